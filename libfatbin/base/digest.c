@@ -1,0 +1,38 @@
+#include "base/digest.h"
+
+#include <nettle/base16.h>
+
+struct hasher hasher_start(void) {
+    struct hasher hasher;
+    sha256_init(&hasher.state);
+    return hasher;
+}
+
+void hasher_add(struct hasher *hasher, struct bytes bytes) {
+    if (bytes.size)
+        sha256_update(&hasher->state, bytes.size, bytes.data);
+}
+
+void hasher_add_field(struct hasher *hasher, struct bytes bytes) {
+    uint64_t size = bytes.size;
+    hasher_add(hasher, bytes_of(&size, sizeof size));
+    hasher_add(hasher, bytes);
+}
+
+struct digest hasher_finish(struct hasher *hasher) {
+    struct digest digest;
+    sha256_digest(&hasher->state, sizeof digest.bytes, digest.bytes);
+    return digest;
+}
+
+struct digest digest_of(struct bytes bytes) {
+    struct hasher hasher = hasher_start();
+    hasher_add(&hasher, bytes);
+    return hasher_finish(&hasher);
+}
+
+struct digest_text digest_hex(const struct digest *digest) {
+    struct digest_text hex = {{0}};
+    base16_encode_update(hex.text, sizeof digest->bytes, digest->bytes);
+    return hex;
+}

@@ -1,0 +1,38 @@
+/* SHA-256. */
+#ifndef BASE_DIGEST_H
+#define BASE_DIGEST_H
+
+#include "base/bytes.h"
+
+#include <nettle/sha2.h>
+
+struct digest {
+    uint8_t bytes[SHA256_DIGEST_SIZE];
+};
+
+struct digest_text {
+    char text[2 * SHA256_DIGEST_SIZE + 1];
+};
+
+struct hasher {
+    struct sha256_ctx state;
+};
+
+struct hasher hasher_start(void);
+void hasher_add(struct hasher *hasher, struct bytes bytes);
+/* Adds the length too, so that the border between two fields is part of the hash. */
+void hasher_add_field(struct hasher *hasher, struct bytes bytes);
+struct digest hasher_finish(struct hasher *hasher);
+
+struct digest digest_of(struct bytes bytes);
+struct digest_text digest_hex(const struct digest *digest);
+
+static inline struct bytes digest_bytes(const struct digest *digest) {
+    return bytes_of(digest->bytes, sizeof digest->bytes);
+}
+
+static inline bool digest_is(struct digest digest, struct bytes expected) {
+    return bytes_equal(digest_bytes(&digest), expected);
+}
+
+#endif

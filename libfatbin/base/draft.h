@@ -1,0 +1,29 @@
+/* A file being written. It takes its name only when published, so a reader sees the old file or
+ * the whole new one; closed unpublished, it leaves nothing behind. */
+#ifndef BASE_DRAFT_H
+#define BASE_DRAFT_H
+
+#include "base/file.h"
+
+struct draft;
+
+/* `directory` must be on the file system where it will be published. */
+struct draft *draft_create(const char *directory, struct error *error);
+/* Accepts NULL. Mappings stay valid. */
+void draft_close(struct draft *draft);
+
+uint64_t draft_size(const struct draft *draft);
+/* Bytes whose data is NULL are zeros. */
+bool draft_append(struct draft *draft, struct bytes bytes, struct error *error);
+bool draft_overwrite(struct draft *draft, uint64_t offset, struct bytes bytes, struct error *error);
+/* The mapping sees later overwrites. */
+bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error);
+
+/* Takes the mode of `model`, and where permitted its owner and extended attributes. */
+bool draft_imitate(struct draft *draft, const char *model, struct error *error);
+/* Waits until the content would survive a power cut. */
+bool draft_sync(struct draft *draft, struct error *error);
+/* Replaces `path` by rename: other hard links, and processes that map it, keep the old file. */
+bool draft_publish(struct draft *draft, const char *path, struct error *error);
+
+#endif

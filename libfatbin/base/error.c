@@ -1,0 +1,25 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void error_set(struct error *error, enum fatbin_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error->status = status;
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+}
+
+void error_add_context(struct error *error, const char *format, ...) {
+    /* Bounded, so that a long name cannot push the cause out. */
+    char context[sizeof error->message / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context, sizeof context, format, arguments);
+    va_end(arguments);
+
+    struct error cause = *error;
+    error_set(error, cause.status, "%s: %s", context, cause.message);
+}

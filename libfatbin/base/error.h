@@ -1,0 +1,26 @@
+/* A function that can fail returns false or NULL and fills the error that it was given. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include "fatbin.h"
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+struct error {
+    enum fatbin_status status;
+    char message[2048];
+};
+
+void error_set(struct error *error, enum fatbin_status status, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* Puts "context: " before the message. */
+void error_add_context(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Macros, so that static analysis sees the false. */
+#define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)
+#define FAIL_IN(error, ...) (error_add_context(error, __VA_ARGS__), false)
+#define FAIL_DAMAGED(error, ...) FAIL(error, FATBIN_ERROR_DAMAGED, __VA_ARGS__)
+#define FAIL_NO_MEMORY(error) FAIL(error, FATBIN_ERROR_SYSTEM, "out of memory")
+
+#endif

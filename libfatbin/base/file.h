@@ -1,0 +1,62 @@
+/* Reading files, and working with directories. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/pool.h"
+
+enum file_kind {
+    FILE_MISSING,
+    FILE_REGULAR,
+    FILE_DIRECTORY,
+    FILE_LINK,
+    FILE_OTHER,
+};
+
+struct file_info {
+    enum file_kind kind;
+    bool executable;
+    uint64_t size;
+    uint64_t device;
+    uint64_t inode;
+    int64_t modified_ns;
+};
+
+/* What cannot be looked at counts as missing. */
+struct file_info file_info(const char *path);
+/* The same, but describes a symbolic link itself. */
+struct file_info file_link_info(const char *path);
+
+static inline bool file_is_same(struct file_info a, struct file_info b) {
+    return a.kind != FILE_MISSING && a.kind == b.kind && a.device == b.device && a.inode == b.inode;
+}
+
+static inline bool file_is_unchanged(struct file_info before, struct file_info now) {
+    return file_is_same(before, now) && before.size == now.size &&
+           before.modified_ns == now.modified_ns;
+}
+
+/* A read-only view of a whole file. A zeroed one may be unmapped. */
+struct mapping {
+    struct bytes bytes;
+    struct file_info info;
+};
+
+bool file_map(const char *path, struct mapping *mapping, struct error *error);
+void file_unmap(struct mapping *mapping);
+
+/* Copies a file that may change or vanish into the pool, with a NUL after it. */
+bool file_read(struct pool *pool, const char *path, struct bytes *content, struct error *error);
+/* For scratch files only: see draft.h for files that matter. */
+bool file_write(const char *path, struct bytes content, struct error *error);
+void file_remove(const char *path);
+
+/* Creates the directory and its parents, where they are missing. */
+bool directory_create(const char *path, struct error *error);
+/* Fails if the directory's file system is known to have less room than this. */
+bool directory_check_space(const char *path, uint64_t size, struct error *error);
+/* A new directory for scratch files that only this user can enter. */
+char *directory_create_private(struct pool *pool, struct error *error);
+/* Removes a tree as far as it can, following no link. */
+void directory_remove(const char *path);
+
+#endif

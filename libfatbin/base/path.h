@@ -1,0 +1,26 @@
+/* File names. */
+#ifndef BASE_PATH_H
+#define BASE_PATH_H
+
+#include "base/pool.h"
+
+/* Separates the directories in PATH. */
+extern const char path_list_separator[];
+
+char *path_join(struct pool *pool, const char *directory, const char *name, struct error *error);
+char *path_parent(struct pool *pool, const char *path, struct error *error);
+const char *path_name(const char *path);
+bool path_ends_in_separator(const char *path);
+
+/* Absolute, with no link in it. The file must exist. */
+char *path_resolve(struct pool *pool, const char *path, struct error *error);
+/* Absolute, with its links kept: some programs act on the name they were called by. */
+char *path_absolute(struct pool *pool, const char *path, struct error *error);
+
+/* Whether the glob matches the path, or its end from some directory on. `*` matches `/` too. */
+bool path_matches(const char *path, const char *glob);
+/* Adds the paths under `directory` that match `glob`, sorted. `directory` is no pattern. */
+bool path_expand(struct pool *pool, const char *directory, const char *glob, string_list *paths,
+                 struct error *error);
+
+#endif

@@ -1,0 +1,165 @@
+#include "base/draft.h"
+
+#include "base/posix/posix.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+struct draft {
+    int descriptor;
+    uint64_t size;
+    bool synced;
+    char directory[PATH_MAX];
+    char name[PATH_MAX + 32]; /* Empty while the file has none. */
+};
+
+static void choose_name(struct draft *draft) {
+    uint64_t unique = (uint64_t)getpid() << 32 ^ (uintptr_t)draft;
+    /* Without randomness the name still differs from every other draft on this machine. */
+    (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
+    snprintf(draft->name, sizeof draft->name, "%s/.fatpatch-%016" PRIx64, draft->directory, unique);
+}
+
+/* An unnamed file vanishes even if the process is killed. Naming it later needs /proc. */
+static int open_unnamed(const char *directory) {
+    if (access("/proc/self/fd", X_OK) != 0)
+        return -1;
+    return open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+}
+
+struct draft *draft_create(const char *directory, struct error *error) {
+    struct draft *draft = calloc(1, sizeof *draft);
+    if (!draft) {
+        (void)FAIL_NO_MEMORY(error);
+        return NULL;
+    }
+    snprintf(draft->directory, sizeof draft->directory, "%s", directory);
+    draft->descriptor = open_unnamed(directory);
+    if (draft->descriptor < 0) {
+        choose_name(draft);
+        draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    }
+    if (draft->descriptor < 0) {
+        posix_error(error, "create a file in", directory);
+        free(draft);
+        return NULL;
+    }
+    return draft;
+}
+
+void draft_close(struct draft *draft) {
+    if (!draft)
+        return;
+    close(draft->descriptor);
+    if (draft->name[0])
+        unlink(draft->name);
+    free(draft);
+}
+
+uint64_t draft_size(const struct draft *draft) {
+    return draft->size;
+}
+
+bool draft_overwrite(struct draft *draft, uint64_t offset, struct bytes bytes,
+                     struct error *error) {
+    return posix_write_at(draft->descriptor, offset, bytes) ||
+           FAIL_ERRNO(error, "write in", draft->directory);
+}
+
+bool draft_append(struct draft *draft, struct bytes bytes, struct error *error) {
+    if (bytes.data) {
+        if (!draft_overwrite(draft, draft->size, bytes, error))
+            return false;
+    } else if (bytes.size && ftruncate(draft->descriptor, (off_t)(draft->size + bytes.size)) != 0) {
+        return FAIL_ERRNO(error, "write in", draft->directory);
+    }
+    draft->size += bytes.size;
+    return true;
+}
+
+bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error) {
+    return posix_map(draft->descriptor, draft->directory, mapping, error);
+}
+
+static bool copy_extended_attributes(int descriptor, const char *model, struct error *error) {
+    struct pool pool = {0};
+    char *names = pool_alloc(&pool, XATTR_LIST_MAX + XATTR_SIZE_MAX, 1, error);
+    if (!names)
+        return false;
+    char *value = names + XATTR_LIST_MAX;
+    ssize_t names_size = listxattr(model, names, XATTR_LIST_MAX);
+    for (ssize_t at = 0; at < names_size; at += (ssize_t)strlen(names + at) + 1) {
+        const char *name = names + at;
+        /* These vouch for the old content. */
+        if (strcmp(name, "security.ima") == 0 || strcmp(name, "security.evm") == 0)
+            continue;
+        ssize_t size = getxattr(model, name, value, XATTR_SIZE_MAX);
+        if (size >= 0)
+            fsetxattr(descriptor, name, value, (size_t)size, 0);
+    }
+    pool_free(&pool);
+    return true;
+}
+
+bool draft_imitate(struct draft *draft, const char *model, struct error *error) {
+    struct stat status;
+    if (stat(model, &status) != 0)
+        return FAIL_ERRNO(error, "read", model);
+    /* A set-ID bit must not pass to another owner or group. */
+    mode_t mode = status.st_mode & 07777;
+    if (fchown(draft->descriptor, (uid_t)-1, status.st_gid) != 0)
+        mode &= ~(mode_t)S_ISGID;
+    if (fchown(draft->descriptor, status.st_uid, (gid_t)-1) != 0)
+        mode &= ~(mode_t)S_ISUID;
+    /* After the owner, which clears capabilities; before the mode, which may forbid writing. */
+    if (!copy_extended_attributes(draft->descriptor, model, error))
+        return false;
+    /* A file system without Unix modes refuses, and has no mode to lose. */
+    if (fchmod(draft->descriptor, mode) != 0 && errno != EPERM && errno != ENOTSUP &&
+        errno != ENOSYS)
+        return FAIL_ERRNO(error, "set the mode of a file in", draft->directory);
+    return true;
+}
+
+bool draft_sync(struct draft *draft, struct error *error) {
+    draft->synced = true;
+    return fsync(draft->descriptor) == 0 || FAIL_ERRNO(error, "write in", draft->directory);
+}
+
+static bool give_name(struct draft *draft, struct error *error) {
+    char source[64];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", draft->descriptor);
+    choose_name(draft);
+    if (linkat(AT_FDCWD, source, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) == 0)
+        return true;
+    draft->name[0] = 0;
+    return FAIL_ERRNO(error, "create a file in", draft->directory);
+}
+
+/* If this fails the rename may be lost in a power cut, which leaves the whole old file. */
+static void sync_directory(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor >= 0) {
+        fsync(descriptor);
+        close(descriptor);
+    }
+}
+
+bool draft_publish(struct draft *draft, const char *path, struct error *error) {
+    if (!draft->name[0] && !give_name(draft, error))
+        return false;
+    if (rename(draft->name, path) != 0)
+        return FAIL_ERRNO(error, "replace", path);
+    draft->name[0] = 0;
+    if (draft->synced)
+        sync_directory(draft->directory);
+    return true;
+}

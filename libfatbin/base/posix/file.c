@@ -1,0 +1,217 @@
+#include "base/file.h"
+
+#include "base/path.h"
+#include "base/posix/posix.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static const char *remedy_for(int number) {
+    switch (number) {
+    case ENOSPC:
+    case EDQUOT:
+        return "; free some space there, or choose another place (-o for output, TMPDIR for "
+               "scratch files)";
+    case EFBIG:
+        return "; raise the file size limit (ulimit -f)";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return "; check the permissions, or write elsewhere with -o";
+    case ENOENT:
+        return "; check the path";
+    default:
+        return "";
+    }
+}
+
+void posix_error(struct error *error, const char *action, const char *path) {
+    int number = errno;
+    error_set(error, FATBIN_ERROR_SYSTEM, "cannot %s %s: %s%s", action, path, strerror(number),
+              remedy_for(number));
+}
+
+static struct file_info describe(const struct stat *status) {
+    return (struct file_info){
+        .kind = S_ISREG(status->st_mode)   ? FILE_REGULAR
+                : S_ISDIR(status->st_mode) ? FILE_DIRECTORY
+                : S_ISLNK(status->st_mode) ? FILE_LINK
+                                           : FILE_OTHER,
+        .executable = (status->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
+        .size = (uint64_t)status->st_size,
+        .device = status->st_dev,
+        .inode = status->st_ino,
+        .modified_ns = (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 +
+                                 (uint64_t)status->st_mtim.tv_nsec),
+    };
+}
+
+struct file_info file_info(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? describe(&status) : (struct file_info){0};
+}
+
+struct file_info file_link_info(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 ? describe(&status) : (struct file_info){0};
+}
+
+static bool describe_regular(int descriptor, const char *path, struct file_info *info,
+                             struct error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return FAIL_ERRNO(error, "read", path);
+    *info = describe(&status);
+    return info->kind == FILE_REGULAR ||
+           FAIL(error, FATBIN_ERROR_UNSUPPORTED, "%s is not a regular file", path);
+}
+
+bool posix_map(int descriptor, const char *path, struct mapping *mapping, struct error *error) {
+    struct file_info info;
+    if (!describe_regular(descriptor, path, &info, error))
+        return false;
+    const void *data = info.size ? mmap(NULL, info.size, PROT_READ, MAP_SHARED, descriptor, 0) : "";
+    /* Some FUSE and 9p mounts refuse shared mappings. */
+    if (data == MAP_FAILED)
+        data = mmap(NULL, info.size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return FAIL_ERRNO(error, "map", path);
+    *mapping = (struct mapping){bytes_of(data, info.size), info};
+    return true;
+}
+
+/* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+static int open_for_reading(const char *path) {
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+bool file_map(const char *path, struct mapping *mapping, struct error *error) {
+    int descriptor = open_for_reading(path);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "read", path);
+    bool mapped = posix_map(descriptor, path, mapping, error);
+    close(descriptor);
+    return mapped;
+}
+
+void file_unmap(struct mapping *mapping) {
+    if (mapping->bytes.size)
+        munmap((void *)mapping->bytes.data, mapping->bytes.size);
+    *mapping = (struct mapping){0};
+}
+
+static bool read_all(struct pool *pool, int descriptor, const char *path, struct bytes *content,
+                     struct error *error) {
+    struct file_info info;
+    if (!describe_regular(descriptor, path, &info, error))
+        return false;
+    VECTOR(uint8_t) data = {0};
+    for (;;) {
+        /* Files under /proc state a size of 0. */
+        size_t wanted = MAX(data.count + 2, MAX(info.size + 2, 4 * KIB));
+        if (!VECTOR_RESERVE(pool, error, &data, wanted))
+            return false;
+        ssize_t got = read(descriptor, data.items + data.count, data.capacity - data.count - 1);
+        if (got < 0 && errno != EINTR)
+            return FAIL_ERRNO(error, "read", path);
+        if (got == 0)
+            break;
+        data.count += (size_t)MAX(got, 0);
+    }
+    data.items[data.count] = 0;
+    *content = bytes_of(data.items, data.count);
+    return true;
+}
+
+bool file_read(struct pool *pool, const char *path, struct bytes *content, struct error *error) {
+    int descriptor = open_for_reading(path);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "read", path);
+    bool complete = read_all(pool, descriptor, path, content, error);
+    close(descriptor);
+    return complete;
+}
+
+bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes) {
+    while (bytes.size) {
+        ssize_t written = pwrite(descriptor, bytes.data, bytes.size, (off_t)offset);
+        if (written < 0 && errno != EINTR)
+            return false;
+        offset += (uint64_t)MAX(written, 0);
+        bytes = bytes_from(bytes, (uint64_t)MAX(written, 0));
+    }
+    return true;
+}
+
+bool file_write(const char *path, struct bytes content, struct error *error) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "create", path);
+    bool written = posix_write_at(descriptor, 0, content) || FAIL_ERRNO(error, "write", path);
+    if (close(descriptor) != 0 && written)
+        return FAIL_ERRNO(error, "write", path);
+    return written;
+}
+
+void file_remove(const char *path) {
+    unlink(path);
+}
+
+bool directory_create(const char *path, struct error *error) {
+    if (file_info(path).kind == FILE_DIRECTORY)
+        return true;
+    struct pool pool = {0};
+    char *prefix = pool_copy(&pool, bytes_of_text(path), error);
+    bool created = prefix != NULL;
+    for (size_t end = 1; created && path[end - 1]; end++) {
+        if (path[end] != '/' && path[end] != 0)
+            continue;
+        prefix[end] = 0;
+        if (mkdir(prefix, 0777) != 0) {
+            posix_error(error, "create the directory", prefix);
+            created = file_info(prefix).kind == FILE_DIRECTORY;
+        }
+        prefix[end] = path[end];
+    }
+    pool_free(&pool);
+    return created;
+}
+
+bool directory_check_space(const char *path, uint64_t size, struct error *error) {
+    struct statvfs status;
+    if (statvfs(path, &status) != 0 || status.f_blocks == 0)
+        return true;
+    uint64_t available = (geteuid() == 0 ? status.f_bfree : status.f_bavail) * status.f_frsize;
+    return available >= size ||
+           FAIL(error, FATBIN_ERROR_SYSTEM,
+                "%s has %.1f MB free, and at least %.1f MB are needed%s", path,
+                (double)available / 1e6, (double)size / 1e6, remedy_for(ENOSPC));
+}
+
+char *directory_create_private(struct pool *pool, struct error *error) {
+    const char *parent = path_absolute(pool, system_temporary_directory(), error);
+    char *path = parent ? path_join(pool, parent, "fatpatch-XXXXXX", error) : NULL;
+    if (path && !mkdtemp(path)) {
+        posix_error(error, "create a scratch directory in TMPDIR,", parent);
+        return NULL;
+    }
+    return path;
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void directory_remove(const char *path) {
+    nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+}

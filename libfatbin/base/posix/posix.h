@@ -1,0 +1,15 @@
+/* Shared by the POSIX implementation of base/. */
+#ifndef BASE_POSIX_POSIX_H
+#define BASE_POSIX_POSIX_H
+
+#include "base/file.h"
+
+/* Reports errno as "cannot ACTION PATH: cause", with a remedy where there is one. */
+void posix_error(struct error *error, const char *action, const char *path);
+#define FAIL_ERRNO(error, action, path) (posix_error(error, action, path), false)
+
+bool posix_map(int descriptor, const char *path, struct mapping *mapping, struct error *error);
+/* On failure errno says why. */
+bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes);
+
+#endif

@@ -1,0 +1,180 @@
+#include "base/process.h"
+
+#include "base/posix/posix.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    OUTPUT_LIMIT = 64 * 1024,
+    WATCH_INTERVAL_MS = 100,
+    STATUS_NOT_STARTED = 127,
+};
+
+struct child {
+    pid_t id;
+    int output; /* -1 once it is closed. */
+    char *text;
+    size_t text_size;
+};
+
+/* Runs between fork and exec, so only async-signal-safe calls may appear. */
+static _Noreturn void become_child(const struct process_request *request, pid_t parent, int output,
+                                   int failure) {
+    /* Its own group lets us kill a wrapper script together with what that started. */
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(STATUS_NOT_STARTED);
+    /* When memory runs out, the kernel should take a job that can be retried. */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0)
+        (void)!write(score, "1000", 4);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    int input = open("/dev/null", O_RDONLY);
+    if (input >= 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+        dup2(output, STDERR_FILENO) >= 0 && chdir(request->directory) == 0)
+        execv(request->arguments[0], (char *const *)request->arguments);
+    int number = errno;
+    (void)!write(failure, &number, sizeof number);
+    _exit(STATUS_NOT_STARTED);
+}
+
+static int reap(pid_t id) {
+    int status = 0;
+    while (waitpid(id, &status, 0) < 0) {
+        if (errno != EINTR)
+            return -1;
+    }
+    return status;
+}
+
+static bool start_child(const struct process_request *request, struct child *child,
+                        struct error *error) {
+    int output[2] = {-1, -1};
+    int failure[2] = {-1, -1};
+    pid_t parent = getpid();
+    child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child->id == 0)
+        become_child(request, parent, output[1], failure[1]);
+    int number = child->id < 0 ? errno : 0;
+    close(output[1]);
+    close(failure[1]);
+    /* A successful exec closes the pipe with nothing in it. */
+    while (child->id > 0 && read(failure[0], &number, sizeof number) < 0 && errno == EINTR)
+        continue;
+    close(failure[0]);
+    child->output = output[0];
+    if (number == 0)
+        return true;
+    close(output[0]);
+    if (child->id > 0)
+        reap(child->id);
+    return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "cannot run %s: %s", request->arguments[0],
+                strerror(number));
+}
+
+static uint64_t resident_bytes(pid_t id) {
+    char text[128];
+    snprintf(text, sizeof text, "/proc/%d/statm", (int)id);
+    int descriptor = open(text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    ssize_t size = read(descriptor, text, sizeof text - 1);
+    close(descriptor);
+    text[MAX(size, 0)] = 0;
+    const char *second_field = strchr(text, ' ');
+    return second_field ? strtoull(second_field, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+/* Returns whether anything happened within the interval. */
+static bool collect_output(struct child *child, int interval_ms) {
+    if (poll(&(struct pollfd){.fd = child->output, .events = POLLIN}, 1, interval_ms) <= 0)
+        return false;
+    if (child->text_size == OUTPUT_LIMIT) {
+        /* Errors come last, after any number of warnings. */
+        size_t quarter = OUTPUT_LIMIT / 4;
+        memmove(child->text + quarter, child->text + 2 * quarter, 2 * quarter);
+        child->text_size -= quarter;
+    }
+    ssize_t got =
+        read(child->output, child->text + child->text_size, OUTPUT_LIMIT - child->text_size);
+    if (got > 0) {
+        child->text_size += (size_t)got;
+    } else if (got == 0 || errno != EINTR) {
+        close(child->output);
+        child->output = -1;
+    }
+    return true;
+}
+
+/* Leaves it unreaped, so that its group's number cannot be reused before we kill the group. */
+static bool has_ended(pid_t id) {
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)id, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+static enum process_end supervise(const struct process_request *request, struct child *child) {
+    double start = system_seconds();
+    double watched = start;
+    long pause_ns = 50000;
+    for (;;) {
+        bool active = child->output >= 0 && collect_output(child, WATCH_INTERVAL_MS);
+        if (!active && has_ended(child->id))
+            return PROCESS_EXITED;
+        if (!active && child->output < 0) {
+            nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
+            pause_ns = MIN(pause_ns * 2, WATCH_INTERVAL_MS * 1000000L);
+        }
+        double now = system_seconds();
+        if (request->timeout_seconds > 0 && now - start > request->timeout_seconds)
+            return PROCESS_TIMED_OUT;
+        if (request->watch && now - watched >= WATCH_INTERVAL_MS / 1000.0) {
+            watched = now;
+            if (!request->watch(request->context, resident_bytes(child->id)))
+                return PROCESS_STOPPED_BY_WATCH;
+        }
+    }
+}
+
+bool process_run(struct pool *pool, const struct process_request *request,
+                 struct process_result *result, struct error *error) {
+    struct child child = {.text = pool_alloc(pool, OUTPUT_LIMIT + 1, 1, error)};
+    if (!child.text || !start_child(request, &child, error))
+        return false;
+    enum process_end end = supervise(request, &child);
+    kill(-child.id, SIGKILL);
+    int status = reap(child.id);
+    if (status < 0)
+        posix_error(error, "wait for", request->arguments[0]);
+    if (child.output >= 0)
+        collect_output(&child, 0);
+    if (child.output >= 0)
+        close(child.output);
+    if (status < 0)
+        return false;
+
+    child.text[child.text_size] = 0;
+    if (end == PROCESS_EXITED && WIFSIGNALED(status))
+        end = WTERMSIG(status) == SIGKILL ? PROCESS_KILLED : PROCESS_CRASHED;
+    *result = (struct process_result){
+        .end = end,
+        .code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+        .output = bytes_of(child.text, child.text_size),
+    };
+    return true;
+}

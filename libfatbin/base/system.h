@@ -1,0 +1,26 @@
+/* Facts about the machine and this process. */
+#ifndef BASE_SYSTEM_H
+#define BASE_SYSTEM_H
+
+#include "base/pool.h"
+
+/* The cores that affinity and cgroup limits leave to this process. */
+unsigned system_cores(void);
+/* The memory that it could use now, within cgroup limits. */
+uint64_t system_available_memory(void);
+/* From a clock that only goes forward. */
+double system_seconds(void);
+
+/* NULL when unset or empty. */
+const char *system_variable(const char *name);
+const char *system_temporary_directory(void);
+/* Sets *path to NULL for a user with no home. */
+bool system_cache_directory(struct pool *pool, const char **path, struct error *error);
+/* NULL when unknown. */
+const char *system_own_executable(struct pool *pool);
+
+typedef void (*system_function)(void);
+/* Loads the GPU driver for good and looks a function up. NULL when either is missing. */
+system_function system_driver_function(const char *name);
+
+#endif

@@ -1,0 +1,42 @@
+#include "base/text.h"
+
+bool text_take(struct bytes *text, const char *prefix) {
+    if (!bytes_start_with(*text, bytes_of_text(prefix)))
+        return false;
+    *text = bytes_from(*text, strlen(prefix));
+    return true;
+}
+
+bool text_take_number(struct bytes *text, unsigned *number) {
+    size_t length = 0;
+    unsigned value = 0;
+    for (; length < text->size && is_digit(text->data[length]); length++)
+        value = value * 10 + (unsigned)(text->data[length] - '0');
+    if (length == 0 || length > 9)
+        return false;
+    *number = value;
+    *text = bytes_from(*text, length);
+    return true;
+}
+
+bool text_take_word(struct bytes *text, const char *separators, struct bytes *word) {
+    size_t start = 0;
+    while (start < text->size && is_one_of(text->data[start], separators))
+        start++;
+    if (start == text->size)
+        return false;
+    size_t end = start;
+    while (end < text->size && !is_one_of(text->data[end], separators))
+        end++;
+    *word = bytes_of(text->data + start, end - start);
+    *text = bytes_from(*text, end);
+    return true;
+}
+
+bool text_skip_past(struct bytes *text, const char *marker) {
+    size_t offset = bytes_find(*text, 0, bytes_of_text(marker));
+    if (offset == text->size)
+        return false;
+    *text = bytes_from(*text, offset + strlen(marker));
+    return true;
+}

@@ -1,0 +1,45 @@
+/* ASCII text, whatever the locale. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include "base/bytes.h"
+
+/* For "%.*s". Bounded, since the text may come from an input. */
+#define TEXT_ARGUMENT(bytes) (int)MIN((bytes).size, 300), (const char *)(bytes).data
+
+#define WHITE_SPACE " \t\r\n\v\f"
+
+static inline bool is_digit(int character) {
+    return character >= '0' && character <= '9';
+}
+
+static inline bool is_letter(int character) {
+    return (character | 0x20) >= 'a' && (character | 0x20) <= 'z';
+}
+
+static inline bool is_one_of(int character, const char *set) {
+    return character && strchr(set, character);
+}
+
+static inline char to_lower(int character) {
+    return (char)(is_letter(character) ? character | 0x20 : character);
+}
+
+static inline bool text_is(struct bytes text, const char *wanted) {
+    return bytes_equal(text, bytes_of_text(wanted));
+}
+
+static inline bool text_contains(struct bytes text, const char *wanted) {
+    return bytes_find(text, 0, bytes_of_text(wanted)) < text.size;
+}
+
+/* Removes `prefix` from the front of the text, if it is there. */
+bool text_take(struct bytes *text, const char *prefix);
+/* Removes a decimal number of up to nine digits from the front. */
+bool text_take_number(struct bytes *text, unsigned *number);
+/* Removes the next run of characters that are not separators. False when none is left. */
+bool text_take_word(struct bytes *text, const char *separators, struct bytes *word);
+/* Moves to just after the first `marker`, if there is one. */
+bool text_skip_past(struct bytes *text, const char *marker);
+
+#endif

@@ -1,0 +1,232 @@
+/* libfatbin: adds machine code for new GPUs to the fatbinaries in existing files.
+ *
+ * The library neither prints nor exits, and keeps no global state: calls on different reports may
+ * run at the same time. Strings in a report come from the inputs and may hold any byte but NUL;
+ * escape them before showing them. Structs that the library allocates may gain fields at their
+ * end, and enums may gain values. */
+#ifndef FATBIN_H
+#define FATBIN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__) && !defined(_WIN32)
+#define FATBIN_API __attribute__((visibility("default")))
+#else
+#define FATBIN_API
+#endif
+
+enum fatbin_status {
+    FATBIN_OK = 0,
+    FATBIN_ERROR_USAGE = 1,       /* An option is wrong. */
+    FATBIN_ERROR_DAMAGED = 2,     /* An input breaks the rules of its own format. */
+    FATBIN_ERROR_UNSUPPORTED = 3, /* An input may be sound, but is of a kind not handled. */
+    FATBIN_ERROR_TOOLCHAIN = 4,   /* No ptxas fits, or ptxas crashed. */
+    FATBIN_ERROR_SYSTEM = 5,      /* A read, a write or an allocation failed. */
+    FATBIN_ERROR_VERIFY = 6,      /* An output failed its check and was thrown away. */
+    FATBIN_ERROR_CANCELLED = 7,
+};
+
+/* ---- Options ---- */
+
+enum fatbin_phase {
+    FATBIN_PHASE_READING = 0,
+    FATBIN_PHASE_COMPILING = 1,
+    FATBIN_PHASE_WRITING = 2,
+};
+
+struct fatbin_progress {
+    enum fatbin_phase phase;
+    const char *path; /* NULL while compiling, which serves all inputs at once. */
+    size_t done;
+    size_t total;
+    double fraction;     /* Of the expected time, 0 to 1. */
+    double seconds_left; /* Negative when unknown. */
+};
+
+enum fatbin_message_level {
+    FATBIN_MESSAGE_WARNING = 0,
+    FATBIN_MESSAGE_DETAIL = 1,
+};
+
+/* Each may be NULL. All are called on the thread that called the library, and their arguments
+ * last only for the call. */
+struct fatbin_callbacks {
+    void *context;
+    void (*progress)(void *context, const struct fatbin_progress *progress);
+    void (*message)(void *context, enum fatbin_message_level level, const char *text);
+    bool (*cancelled)(void *context);
+};
+
+enum fatbin_flag {
+    FATBIN_DRY_RUN = 1 << 0,        /* Plan, but neither compile nor write. */
+    FATBIN_STRICT = 1 << 1,         /* Write an input only if all its modules are served. */
+    FATBIN_NO_CACHE = 1 << 2,       /* Neither read nor fill the compile cache. */
+    FATBIN_COPY_UNCHANGED = 1 << 3, /* Copy inputs that need nothing to `output`. */
+    FATBIN_DROP_SIGNATURE = 1 << 4, /* Patch signed Windows files, which voids their signature. */
+};
+
+/* Zero the struct, then set `size` to its sizeof. Zero or NULL chooses a field's default.
+ * Lists end with NULL. */
+struct fatbin_options {
+    size_t size;
+    const char *targets; /* Required: "sm_120", "8.6;12.0", "rtx5090", "native". */
+    const char *output;  /* Default: replace each file. */
+    const char *cache_dir;
+    const char *const *ptxas;    /* Default: every ptxas that can be found. */
+    const char *const *loaders;  /* "NAME:ARGUMENT": more functions that take a fatbin. */
+    const char *const *excludes; /* Globs of files to leave alone. */
+    struct fatbin_callbacks callbacks;
+    uint64_t flags;           /* Of enum fatbin_flag. */
+    uint64_t max_memory;      /* Bytes for all ptxas processes together. */
+    uint32_t jobs;            /* Default: every core that the process may use. */
+    uint32_t oldest_driver;   /* Such as 535: rules out a ptxas whose output it cannot load. */
+    uint64_t timeout_seconds; /* For one run of ptxas. Default: no limit. */
+};
+
+/* ---- Reports ---- */
+
+enum fatbin_outcome {
+    FATBIN_ALREADY_SERVED = 0,
+    FATBIN_WILL_COMPILE = 1, /* In a dry run, or where an error stopped the work. */
+    FATBIN_COMPILED = 2,
+    FATBIN_CACHED = 3,
+    FATBIN_CANNOT = 4,
+};
+
+/* What the driver does with a module on a GPU. */
+enum fatbin_behaviour {
+    FATBIN_RUNS_NATIVELY = 0,
+    FATBIN_NEEDS_JIT = 1,
+    FATBIN_CANNOT_RUN = 2,
+};
+
+enum fatbin_reason {
+    FATBIN_REASON_HAS_SASS = 0,
+    FATBIN_REASON_HAS_PTX = 1,
+    FATBIN_REASON_NO_PTX = 2,
+    FATBIN_REASON_PTX_FOR_NEWER_GPU = 3,
+    FATBIN_REASON_PTX_FOR_ONE_GPU = 4,
+    FATBIN_REASON_LTO_IR_ONLY = 5,
+    FATBIN_REASON_PTX_UNREADABLE = 6,
+    FATBIN_REASON_UNKNOWN_OPTION = 7,
+    FATBIN_REASON_PTX_TOO_NEW = 8,
+    FATBIN_REASON_PTXAS_REFUSED = 9,
+    FATBIN_REASON_DEVICE_LINK = 10,
+    FATBIN_REASON_UNPROVED_REFERENCE = 11,
+    FATBIN_REASON_EXPORTED = 12,
+    FATBIN_REASON_NO_REFERENCE = 13,
+    FATBIN_REASON_OUT_OF_REACH = 14,
+    FATBIN_REASON_UNSUPPORTED_FILE = 15,
+    FATBIN_REASON_SIGNED = 16,
+};
+
+struct fatbin_reason_info {
+    const char *name;        /* Stable, for scripts: "no-ptx". */
+    const char *explanation; /* What is the matter, as a phrase. */
+    const char *remedy;      /* NULL where nothing is wrong. */
+};
+
+struct fatbin_verdict {
+    enum fatbin_outcome outcome;
+    enum fatbin_reason reason;
+    enum fatbin_behaviour before;
+    enum fatbin_behaviour after; /* Once what was, or would be, compiled is in the file. */
+    uint64_t ptx_size;           /* Of the PTX that the driver would compile; else 0. */
+    const char *detail;          /* May be NULL. */
+};
+
+enum fatbin_linkage {
+    FATBIN_STANDALONE = 0, /* In a .fatbin file. */
+    FATBIN_WRAPPED = 1,    /* Registered with the CUDA runtime through a wrapper record. */
+    FATBIN_BARE = 2,       /* Handed to the driver by the file's own code. */
+    FATBIN_DEVICE_LINK = 3,
+};
+
+struct fatbin_module {
+    uint64_t offset; /* Of its container in the input file. */
+    uint64_t size;
+    enum fatbin_linkage linkage;
+    const struct fatbin_verdict *const *verdicts; /* One for each of the report's targets. */
+};
+
+enum fatbin_action {
+    FATBIN_UNCHANGED = 0,
+    FATBIN_WRITTEN = 1,
+    FATBIN_WOULD_WRITE = 2,
+    FATBIN_COPIED = 3,
+    FATBIN_WITHHELD = 4, /* By FATBIN_STRICT. */
+    FATBIN_EXCLUDED = 5,
+    FATBIN_DUPLICATE = 6, /* Another name for an earlier input. */
+    FATBIN_FAILED = 7,
+};
+
+/* One library, executable or .fatbin. */
+struct fatbin_file {
+    const char *path;
+    const char *format; /* "elf", "pe" or "fatbin". */
+    enum fatbin_action action;
+    uint64_t size_before;
+    uint64_t size_after;    /* Equals size_before unless written. */
+    uint32_t oldest_driver; /* That can load the result on every target; 0 if unknown. */
+    size_t module_count;
+    const struct fatbin_module *const *modules;
+};
+
+/* One path that the caller gave. */
+struct fatbin_input {
+    const char *path;
+    const char *kind;   /* "file"; NULL if it could not be told. */
+    const char *output; /* NULL unless something was, or would be, written. */
+    enum fatbin_action action;
+    enum fatbin_status status;
+    const char *error; /* NULL when status is FATBIN_OK. */
+    size_t file_count;
+    const struct fatbin_file *const *files;
+};
+
+struct fatbin_ptxas {
+    const char *path;
+    const char *version; /* "12.9.86" */
+    bool chosen;
+};
+
+struct fatbin_report {
+    enum fatbin_status status; /* Of the run as a whole; each input has its own. */
+    const char *error;         /* NULL when status is FATBIN_OK. */
+    size_t target_count;
+    const char *const *targets; /* "sm_120", in ascending order. */
+    size_t ptxas_count;
+    const struct fatbin_ptxas *const *ptxas; /* Empty when nothing needed compiling. */
+    size_t input_count;
+    const struct fatbin_input *const *inputs;
+};
+
+/* ---- Functions ---- */
+
+/* Compiles the PTX in `paths` for the targets and writes the SASS back. Each file is replaced
+ * whole or not at all, and one failed input does not stop the others.
+ *
+ * Returns NULL only when memory runs out at the start. The caller should ignore SIGXFSZ, so that
+ * a file-size limit is an error in the report, and must not ignore SIGCHLD. */
+FATBIN_API struct fatbin_report *fatbin_add_arch(const char *const *paths,
+                                                 const struct fatbin_options *options);
+
+/* Frees a report and all that it points to. Accepts NULL. */
+FATBIN_API void fatbin_report_free(struct fatbin_report *report);
+
+/* Returns static text, or NULL for a value that is no reason. */
+FATBIN_API const struct fatbin_reason_info *fatbin_reason_info(enum fatbin_reason reason);
+
+FATBIN_API const char *fatbin_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
