@@ -1,0 +1,69 @@
+/* Fatbin containers and their entries. docs/formats.md has the layout. */
+#ifndef CONTAINER_CONTAINER_H
+#define CONTAINER_CONTAINER_H
+
+#include "arch/arch.h"
+#include "base/pool.h"
+
+enum {
+    CONTAINER_HEADER_SIZE = 16,
+    CONTAINER_ALIGNMENT = 8,
+    /* The driver reads the size as a signed 32-bit number. */
+    CONTAINER_SIZE_LIMIT = INT32_MAX,
+};
+
+enum entry_kind {
+    ENTRY_PTX = 1,
+    ENTRY_CUBIN = 2,
+    ENTRY_LTO_IR = 8,
+};
+
+enum entry_flag {
+    ENTRY_64_BIT = 0x1,
+    ENTRY_DEBUG = 0x2,
+    ENTRY_HOST_MASK = 0x70,
+    ENTRY_LZ4 = 0x2000,
+    ENTRY_ZSTD = 0x8000,
+    ENTRY_COMPRESSION_MASK = 0xF000,
+    ENTRY_OBFUSCATED = 0x10000,
+    ENTRY_SUFFIX_A = 0x100000,
+    ENTRY_SUFFIX_F = 0x200000,
+    ENTRY_MERCURY = 0x1000000,
+};
+
+struct entry {
+    struct bytes whole; /* Header, payload and padding, as stored. */
+    unsigned kind;
+    struct arch arch;
+    unsigned major_version;
+    unsigned minor_version;
+    uint64_t flags;
+    struct bytes identifier;
+    struct bytes options; /* PTX: for ptxas. A cubin to be built: its compat block. */
+    struct bytes payload; /* As stored; without padding if compressed. */
+    uint64_t plain_size;
+};
+
+static inline bool entry_is_compressed(const struct entry *entry) {
+    return (entry->flags & ENTRY_COMPRESSION_MASK) != 0;
+}
+
+bool container_starts_at(struct bytes bytes);
+/* Offset of the next container header at or after `from`; the size of `bytes` if none. */
+size_t container_find(struct bytes bytes, size_t from);
+/* Checks the whole structure of the container at the front of `bytes`, and gives its extent. */
+bool container_parse(struct bytes bytes, struct bytes *container, struct error *error);
+
+static inline struct bytes container_entries(struct bytes container) {
+    return bytes_from(container, CONTAINER_HEADER_SIZE);
+}
+
+/* Removes the next entry from the entries of a parsed container. False at their end. */
+bool entry_take(struct bytes *entries, struct entry *entry);
+
+void container_build_header(uint8_t header[CONTAINER_HEADER_SIZE], uint64_t entries_size);
+/* Appends the header that fatbinary 12.8 and later write. The payload follows it, then zeros up
+ * to CONTAINER_ALIGNMENT. `whole` is ignored. */
+void entry_build_header(struct buffer *header, const struct entry *entry);
+
+#endif

@@ -1,0 +1,25 @@
+/* The directives at the top of a PTX module. */
+#ifndef CONTAINER_PTX_H
+#define CONTAINER_PTX_H
+
+#include "container/container.h"
+
+/* 8.8 is 808, so that versions compare as numbers. */
+#define PTX_VERSION(major, minor) ((major)*100 + (minor))
+
+struct ptx_header {
+    unsigned version;
+    struct arch target;
+};
+
+bool ptx_parse_header(struct bytes text, struct ptx_header *header);
+
+/* Decompresses only as much as it takes. Sets *found to false for text that is no PTX. */
+bool ptx_read_header(const struct entry *entry, struct ptx_header *header, bool *found,
+                     struct error *error);
+
+/* The text up to its NUL, which is where the driver stops and which ptxas 13 rejects. */
+bool ptx_read(struct pool *pool, const struct entry *entry, struct bytes *text,
+              struct error *error);
+
+#endif

@@ -1,0 +1,13 @@
+/* A model of the driver: which entry it loads on a GPU. docs/formats.md has the rules. */
+#ifndef CONTAINER_SELECTION_H
+#define CONTAINER_SELECTION_H
+
+#include "container/container.h"
+
+/* Any cubin that runs beats any PTX. False when no entry runs on the GPU. */
+bool select_entry(struct bytes container, unsigned gpu, struct entry *chosen);
+
+/* The oldest driver that loads the entry, as far as its header tells; 0 if unknown. */
+unsigned entry_oldest_driver(const struct entry *entry);
+
+#endif
