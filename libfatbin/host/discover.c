@@ -1,0 +1,78 @@
+/* Finds a host's containers, and tells which of them are modules. */
+#include "container/container.h"
+#include "host/format.h"
+#include "host/references.h"
+
+#include <inttypes.h>
+
+static bool scan_section(struct host *host, const struct section *section,
+                         const span_list *superseded, struct error *error) {
+    /* Elsewhere the magic may be chance, so only a sound container counts. */
+    bool expected = section->role == SECTION_FATBINS || section->role == SECTION_MEMBERS;
+    size_t offset = 0;
+    while ((offset = container_find(section->bytes, offset)) < section->bytes.size) {
+        struct bytes rest = bytes_from(section->bytes, offset);
+        struct container container = {
+            .address = section->address + offset,
+            .section = section,
+            .linkage = host->format->visit_addresses ? FATBIN_BARE : FATBIN_STANDALONE,
+            .id = host->containers.count,
+        };
+        if (!container_parse(rest, &container.bytes, error)) {
+            if (expected)
+                return FAIL_IN(error, "the fatbin at offset %#" PRIx64, host_offset_of(host, rest));
+            offset++;
+            continue;
+        }
+        if (!span_at(superseded, container.address) &&
+            !VECTOR_PUSH(&host->pool, error, &host->containers, container))
+            return false;
+        offset += container.bytes.size;
+    }
+    return true;
+}
+
+static bool is_member(const struct container *container) {
+    return container->section->role == SECTION_MEMBERS;
+}
+
+static void mark_modules(struct host *host) {
+    bool has_members = false;
+    bool has_link = false;
+    FOR_EACH (container, &host->containers) {
+        has_members |= is_member(container);
+        has_link |= container->linkage == FATBIN_DEVICE_LINK;
+    }
+    FOR_EACH (container, &host->containers) {
+        bool empty = container_entries(container->bytes).size == 0;
+        if (is_member(container)) {
+            /* With no link to stand for it, a member must still be reported. */
+            container->is_module = !has_link && !empty;
+            container->linkage = FATBIN_DEVICE_LINK;
+        } else {
+            /* nvcc emits an empty link, of nothing, into most libraries. */
+            container->is_module =
+                !empty || (container->linkage == FATBIN_DEVICE_LINK && has_members);
+        }
+        if (container->references.count)
+            container->id = container->references.items[0].site;
+        else if (container->linkage != FATBIN_STANDALONE)
+            container->id = container->address;
+    }
+}
+
+bool host_find_containers(struct host *host, const span_list *superseded, struct error *error) {
+    bool structure_known = host->sections.count > 0;
+    if (!structure_known &&
+        !host_add_section(host, (struct section){.role = SECTION_DATA, .bytes = host->file}, error))
+        return false;
+    FOR_EACH (section, &host->sections) {
+        if (section->role != SECTION_CODE && section->role != SECTION_RECORD &&
+            !scan_section(host, section, superseded, error))
+            return false;
+    }
+    if (structure_known && host->format->visit_addresses && !references_find(host, error))
+        return false;
+    mark_modules(host);
+    return true;
+}

@@ -1,0 +1,228 @@
+/* Decides how an ELF file grows: what is cut, and where the new program headers go.
+ * docs/architecture.md says which later tool each choice is for. */
+#include "host/elf/image.h"
+
+enum {
+    PAGE_SIZE_X86 = 4096,
+    /* patchelf 0.17 and older overwrite what follows the table when they extend it. */
+    SPARE_HEADERS = 4,
+};
+
+#define HUGE_PAGE_SIZE (2 * MIB)
+
+size_t elf_find_locating_tags(const struct host *host, uint64_t address, uint64_t *offsets,
+                              size_t capacity) {
+    static const uint64_t tags[] = {DT_HASH,   DT_GNU_HASH, DT_SYMTAB,  DT_STRTAB,
+                                    DT_VERSYM, DT_VERDEF,   DT_VERNEED, DT_RELA,
+                                    DT_REL,    DT_RELR,     DT_JMPREL};
+    const struct elf_image *image = host->image;
+    size_t count = 0;
+    FOR_EACH (section, &image->sections) {
+        struct reader entries = {.rest = elf_section_bytes(host, section)};
+        while (section->sh_type == SHT_DYNAMIC && entries.rest.size >= sizeof(Elf64_Dyn)) {
+            uint64_t tag = reader_integer(&entries, 8);
+            struct bytes value = reader_take(&entries, 8);
+            if (tag == DT_NULL)
+                break;
+            for (size_t i = 0; i < COUNT_OF(tags); i++) {
+                if (tag == tags[i] && load64(value.data) == address && count < capacity)
+                    offsets[count++] = host_offset_of(host, value);
+            }
+        }
+    }
+    return count;
+}
+
+static bool has_appended_data(const struct host *host, struct elf_image *image) {
+    const Elf64_Ehdr *header = &image->header;
+    uint64_t end = header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr);
+    FOR_EACH (segment, &image->segments) {
+        if (segment->p_type == PT_LOAD && segment->p_filesz)
+            end = MAX(end, segment->p_offset + segment->p_filesz);
+    }
+    FOR_EACH (section, &image->sections) {
+        struct bytes bytes = elf_section_bytes(host, section);
+        end = MAX(end, host_offset_of(host, bytes) + bytes.size);
+    }
+    uint64_t table_end = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
+    image->growth.kept_size = end;
+    return !bytes_are_zero(bytes_from(host->file, MAX(end, table_end)));
+}
+
+static uint64_t load_alignment(const struct elf_image *image, bool may_lower) {
+    uint64_t alignment = PAGE_SIZE_X86;
+    FOR_EACH (segment, &image->segments) {
+        if (segment->p_type == PT_LOAD)
+            alignment = MAX(alignment, segment->p_align);
+    }
+    if (!may_lower || alignment < HUGE_PAGE_SIZE)
+        return alignment;
+    /* Old linkers' default, which nothing needs unless a section asks for it. */
+    uint64_t needed = PAGE_SIZE_X86;
+    FOR_EACH (section, &image->sections) {
+        while (needed < alignment && needed < section->sh_addralign)
+            needed *= 2;
+    }
+    return needed;
+}
+
+static bool plan_cut(const struct elf_image *image, size_t index, struct elf_growth *growth) {
+    const Elf64_Shdr *cut = &image->sections.items[index];
+    const Elf64_Phdr *holder = NULL;
+    FOR_EACH (segment, &image->segments) {
+        if (!ranges_overlap(segment->p_offset, segment->p_filesz, cut->sh_offset, cut->sh_size))
+            continue;
+        if (holder || segment->p_type != PT_LOAD)
+            return false;
+        holder = segment;
+    }
+    growth->alignment = load_alignment(image, true);
+    growth->cut_shift = align_down(cut->sh_size, growth->alignment);
+    if (!holder || !growth->cut_shift || image->header.e_phoff > cut->sh_offset)
+        return false;
+
+    growth->cut_section = index;
+    growth->cut_segment = (size_t)(holder - image->segments.items);
+    growth->keeps_before = cut->sh_offset > holder->p_offset;
+    FOR_EACH (section, &image->sections) {
+        uint64_t distance = section->sh_addr - holder->p_vaddr;
+        if ((section->sh_flags & SHF_ALLOC) && section->sh_size && distance < holder->p_memsz &&
+            section->sh_addr > cut->sh_addr &&
+            (!growth->after_start || distance < growth->after_start))
+            growth->after_start = distance;
+    }
+    return true;
+}
+
+static bool holds_build_id(const struct elf_image *image, const Elf64_Phdr *segment) {
+    FOR_EACH (section, &image->sections) {
+        if (range_holds(segment->p_offset, segment->p_filesz, section->sh_offset) &&
+            strcmp(elf_section_name(image, section), ".note.gnu.build-id") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Lower is given up sooner. */
+enum expense {
+    UNUSED,
+    PLAIN_NOTE,
+    BUILD_ID_NOTE,
+    NEEDED,
+};
+
+static enum expense expense_of(const struct elf_image *image, const Elf64_Phdr *segment) {
+    if (segment->p_type == PT_NOTE)
+        return holds_build_id(image, segment) ? BUILD_ID_NOTE : PLAIN_NOTE;
+    return segment->p_type == PT_NULL ? UNUSED : NEEDED;
+}
+
+static bool reuse_slots(const struct elf_image *image, size_t wanted, struct elf_growth *growth) {
+    for (enum expense expense = UNUSED; expense < NEEDED; expense++) {
+        for (size_t i = 0; i < image->segments.count && growth->given_up_count < wanted; i++) {
+            if (expense_of(image, &image->segments.items[i]) == expense)
+                growth->given_up[growth->given_up_count++] = i;
+        }
+    }
+    if (growth->given_up_count == wanted)
+        return true;
+    growth->given_up_count = 0;
+    return false;
+}
+
+static bool locates_sections(const Elf64_Phdr *segment) {
+    return segment->p_type == PT_INTERP || segment->p_type == PT_NOTE ||
+           segment->p_type == PT_GNU_PROPERTY;
+}
+
+/* Code holds no address of such a section, so moving it needs only its locator changed. */
+static bool can_move(const struct host *host, const Elf64_Shdr *section) {
+    const struct elf_image *image = host->image;
+    FOR_EACH (segment, &image->segments) {
+        if (locates_sections(segment) &&
+            range_holds(segment->p_offset, segment->p_filesz, section->sh_offset))
+            return true;
+    }
+    uint64_t offset;
+    return section->sh_type != SHT_PROGBITS && (section->sh_flags & SHF_ALLOC) &&
+           (section->sh_type == SHT_NOTE ||
+            elf_find_locating_tags(host, section->sh_addr, &offset, 1));
+}
+
+/* Widens `block` over a range that it touches. Returns whether that changed it. */
+static bool take_in(struct span *block, uint64_t offset, uint64_t size) {
+    if (!ranges_overlap(block->start, block->size, offset, size) || offset < block->start ||
+        offset + size <= block->start + block->size)
+        return false;
+    block->size = offset + size - block->start;
+    return true;
+}
+
+static bool make_room(const struct host *host, size_t wanted, struct elf_growth *growth) {
+    const struct elf_image *image = host->image;
+    uint64_t table = image->header.e_phoff;
+    struct span block = {table + growth->table_room, (wanted + SPARE_HEADERS) * sizeof(Elf64_Phdr)};
+    growth->table_room += block.size;
+    /* A segment of several notes moves whole. */
+    for (bool widened = true; widened;) {
+        widened = false;
+        FOR_EACH (section, &image->sections)
+            widened |= take_in(&block, section->sh_offset, elf_section_bytes(host, section).size);
+        FOR_EACH (segment, &image->segments) {
+            widened |=
+                locates_sections(segment) && take_in(&block, segment->p_offset, segment->p_filesz);
+        }
+    }
+    uint64_t end = block.start + block.size;
+    uint64_t first = end;
+    FOR_EACH (section, &image->sections) {
+        if (!ranges_overlap(block.start, block.size, section->sh_offset,
+                            elf_section_bytes(host, section).size))
+            continue;
+        if (section->sh_offset < block.start || !can_move(host, section))
+            return false;
+        first = MIN(first, section->sh_offset);
+    }
+    growth->moved = (struct span){first, end - first};
+    FOR_EACH (segment, &image->segments) {
+        if (segment->p_type == PT_LOAD &&
+            range_fits(segment->p_filesz, table - segment->p_offset, end - table))
+            return true;
+    }
+    return false;
+}
+
+static bool plan_growth(const struct host *host, struct elf_growth *growth) {
+    const struct elf_image *image = host->image;
+    *growth = (struct elf_growth){
+        .alignment = load_alignment(image, false),
+        .kept_size = growth->kept_size,
+        .table_room = image->segments.count * sizeof(Elf64_Phdr),
+    };
+    size_t wanted = 1;
+    if (host->vacated) {
+        if (!plan_cut(image, host->vacated->index, growth))
+            return false;
+        wanted = (size_t)growth->keeps_before + (growth->after_start != 0);
+    }
+    return reuse_slots(image, wanted, growth) || make_room(host, wanted, growth);
+}
+
+bool elf_prepare(struct host *host, struct error *error) {
+    (void)error;
+    struct elf_image *image = host->image;
+    if (has_appended_data(host, image))
+        return host_refuse(host, "unknown data is appended to it, which a patch would displace");
+    if (!plan_growth(host, &image->growth)) {
+        host->vacated = NULL;
+        if (!plan_growth(host, &image->growth))
+            return host_refuse(host, "there is no room for another program header");
+    }
+    uint64_t top = 0;
+    FOR_EACH (segment, &image->segments) {
+        if (segment->p_type == PT_LOAD)
+            top = MAX(top, segment->p_vaddr + segment->p_memsz);
+    }
+    host->growth_address = align_up(top, image->growth.alignment);
+    return true;
+}

@@ -1,0 +1,161 @@
+#include "host/elf/image.h"
+
+#include <inttypes.h>
+
+#define FAIL_LIBELF(error, part)                                                                   \
+    FAIL_DAMAGED(error, "its %s cannot be read: %s", part, elf_errmsg(-1))
+
+const char *elf_section_name(const struct elf_image *image, const Elf64_Shdr *section) {
+    const char *name = bytes_string_at(image->section_names, section->sh_name);
+    return name ? name : "";
+}
+
+struct bytes elf_section_bytes(const struct host *host, const Elf64_Shdr *section) {
+    if (section->sh_type == SHT_NOBITS || section->sh_type == SHT_NULL)
+        return bytes_of(host->file.data, 0);
+    return bytes_of(host->file.data + section->sh_offset, section->sh_size);
+}
+
+/* libelf takes a table that is cut short for one that is absent. */
+static bool check_tables(const struct host *host, const Elf64_Ehdr *header, struct error *error) {
+    if ((header->e_phnum && header->e_phentsize != sizeof(Elf64_Phdr)) ||
+        (header->e_shnum && header->e_shentsize != sizeof(Elf64_Shdr)) ||
+        (header->e_phnum && header->e_phoff < sizeof *header))
+        return FAIL_DAMAGED(error, "its ELF header is invalid");
+    if (!range_fits(host->file.size, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)) ||
+        !range_fits(host->file.size, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)))
+        return FAIL_DAMAGED(error, "it is truncated: its ELF tables lie past its end at %zu bytes",
+                            host->file.size);
+    return true;
+}
+
+static bool read_segments(struct host *host, struct elf_image *image, struct error *error) {
+    for (int i = 0; i < image->header.e_phnum; i++) {
+        Elf64_Phdr segment;
+        if (!gelf_getphdr(image->elf, i, &segment))
+            return FAIL_LIBELF(error, "program headers");
+        bool loaded = segment.p_type == PT_LOAD;
+        if (loaded && segment.p_filesz &&
+            !range_fits(host->file.size, segment.p_offset, segment.p_filesz))
+            return FAIL_DAMAGED(error, "it is truncated: segment %d runs past its end", i);
+        if (loaded && (segment.p_filesz > segment.p_memsz || segment.p_align > 4 * GIB ||
+                       (segment.p_align & (segment.p_align - 1)) ||
+                       !range_fits(INT64_MAX, segment.p_vaddr, segment.p_memsz)))
+            return FAIL_DAMAGED(error, "segment %d is invalid", i);
+        if (!VECTOR_PUSH(&host->pool, error, &image->segments, segment))
+            return false;
+    }
+    return true;
+}
+
+static bool read_sections(struct host *host, struct elf_image *image, struct error *error) {
+    for (size_t i = 0; i < image->header.e_shnum; i++) {
+        Elf64_Shdr section;
+        if (!gelf_getshdr(elf_getscn(image->elf, i), &section))
+            return FAIL_LIBELF(error, "section headers");
+        if (section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL &&
+            !range_fits(host->file.size, section.sh_offset, section.sh_size))
+            return FAIL_DAMAGED(error, "it is truncated: section %zu runs past its end", i);
+        if (!VECTOR_PUSH(&host->pool, error, &image->sections, section))
+            return false;
+    }
+    size_t names = image->header.e_shstrndx;
+    if (names >= image->sections.count || image->sections.items[names].sh_type != SHT_STRTAB)
+        return FAIL_DAMAGED(error, "its section names are missing");
+    image->section_names = elf_section_bytes(host, &image->sections.items[names]);
+    return true;
+}
+
+/* The loader goes by segments and we go by sections, so the two must agree. */
+static bool is_loaded_as_stated(const struct elf_image *image, const Elf64_Shdr *section) {
+    FOR_EACH (segment, &image->segments) {
+        uint64_t distance = section->sh_addr - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD &&
+            range_fits(segment->p_filesz, distance, section->sh_size) &&
+            section->sh_offset - segment->p_offset == distance)
+            return true;
+    }
+    return false;
+}
+
+static enum section_role role_of(const char *name, const Elf64_Shdr *section) {
+    return section->sh_flags & SHF_EXECINSTR       ? SECTION_CODE
+           : strcmp(name, ELF_FATBIN_SECTION) == 0 ? SECTION_FATBINS
+           : strcmp(name, "__nv_relfatbin") == 0   ? SECTION_MEMBERS
+           : strcmp(name, ".nvFatBinSegment") == 0 ? SECTION_WRAPPERS
+           : strcmp(name, ELF_RECORD_SECTION) == 0 ? SECTION_RECORD
+                                                   : SECTION_DATA;
+}
+
+static bool describe_sections(struct host *host, const struct elf_image *image,
+                              struct error *error) {
+    FOR_EACH (section, &image->sections) {
+        struct bytes bytes = elf_section_bytes(host, section);
+        if (!(section->sh_flags & SHF_ALLOC) || !bytes.size)
+            continue;
+        if (!is_loaded_as_stated(image, section))
+            return host_give_up(host, "its sections disagree with its segments");
+        if (section->sh_type == SHT_PROGBITS &&
+            !host_add_section(host,
+                              (struct section){
+                                  .role = role_of(elf_section_name(image, section), section),
+                                  .writable = (section->sh_flags & SHF_WRITE) != 0,
+                                  .index = (size_t)(section - image->sections.items),
+                                  .address = section->sh_addr,
+                                  .bytes = bytes,
+                              },
+                              error))
+            return false;
+    }
+    return host->sections.count || host_give_up(host, "it has no mapped sections");
+}
+
+static bool open_elf(struct host *host, struct error *error) {
+    if (host->file.size < sizeof(Elf32_Ehdr))
+        return FAIL_DAMAGED(error, "it is truncated: its ELF header is incomplete");
+    if (host->file.data[EI_CLASS] != ELFCLASS64 || host->file.data[EI_DATA] != ELFDATA2LSB)
+        return host_give_up(host, "32-bit and big-endian ELF files are not supported");
+    struct elf_image *image = host->image = POOL_NEW(&host->pool, struct elf_image, 1, error);
+    if (!image)
+        return false;
+    elf_version(EV_CURRENT);
+    /* libelf writes to its input only to swap bytes, which is ruled out above. */
+    image->elf = elf_memory((char *)host->file.data, host->file.size);
+    const Elf64_Ehdr *header = &image->header;
+    if (!image->elf || !gelf_getehdr(image->elf, &image->header))
+        return FAIL_LIBELF(error, "ELF header");
+    if (!check_tables(host, header, error))
+        return false;
+    if (header->e_machine != EM_X86_64)
+        return host_give_up(host, "ELF files for processors other than x86-64 are not supported");
+    if (header->e_type != ET_DYN && header->e_type != ET_EXEC)
+        return host_give_up(host, "it is not linked; patch the library that it is linked into");
+    if (!read_segments(host, image, error))
+        return false;
+    if (!header->e_shoff)
+        return host_give_up(host, "it has no section headers; use a copy from before sstrip");
+    if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 2 || header->e_phnum >= PN_XNUM - 2)
+        return host_give_up(host, "it has too many sections or segments");
+
+    host->convention = CONVENTION_SYSTEM_V;
+    host->fixed_address = header->e_type == ET_EXEC;
+    return read_sections(host, image, error) && describe_sections(host, image, error);
+}
+
+static void close_elf(struct host *host) {
+    const struct elf_image *image = host->image;
+    if (image)
+        elf_end(image->elf);
+}
+
+const struct host_format elf_format = {
+    .name = "elf",
+    .magic = ELFMAG,
+    .open = open_elf,
+    .close = close_elf,
+    .visit_addresses = elf_visit_addresses,
+    .visit_names = elf_visit_names,
+    .read_functions = elf_read_functions,
+    .prepare = elf_prepare,
+    .lay_out = elf_lay_out,
+};

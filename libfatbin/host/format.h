@@ -1,0 +1,66 @@
+/* What each file format implements, and what the formats share. */
+#ifndef HOST_FORMAT_H
+#define HOST_FORMAT_H
+
+#include "host/host.h"
+
+/* An address that the file stores or publishes. */
+struct stored_address {
+    uint64_t target;
+    uint64_t site;       /* Where it is stored, unless exported. */
+    uint64_t relocation; /* As in struct reference. */
+    bool exported;
+    uint64_t size; /* Of an exported object, if known. */
+};
+
+/* A function, or a slot that the loader fills with a function's address. */
+struct function_name {
+    const char *name;
+    uint64_t address;
+    bool is_slot;
+};
+
+typedef bool (*address_visitor)(void *context, const struct stored_address *address,
+                                struct error *error);
+typedef bool (*name_visitor)(void *context, const struct function_name *name, struct error *error);
+
+struct host_format {
+    const char *name;
+    const char *magic;
+    /* May be NULL, where the magic is enough. */
+    bool (*recognises)(struct bytes file);
+    /* Fills in the sections, or calls host_give_up. */
+    bool (*open)(struct host *host, struct error *error);
+    /* May be NULL. */
+    void (*close)(struct host *host);
+
+    /* These three are NULL for a format without code. */
+    bool (*visit_addresses)(const struct host *host, address_visitor visit, void *context,
+                            struct error *error);
+    bool (*visit_names)(const struct host *host, name_visitor visit, void *context,
+                        struct error *error);
+    bool (*read_functions)(struct host *host, struct error *error);
+
+    /* May be NULL. May set `vacated` back to NULL, or refuse the file. */
+    bool (*prepare)(struct host *host, struct error *error);
+    bool (*lay_out)(const struct host *host, const struct rewrite *rewrite, struct layout *layout);
+    /* May be NULL. */
+    uint32_t (*checksum)(const struct host *host, struct bytes file);
+};
+
+extern const struct host_format elf_format;
+extern const struct host_format pe_format;
+extern const struct host_format standalone_format;
+
+/* Marks the file as one that can be read but not changed. `why` is static text. Returns true. */
+bool host_refuse(struct host *host, const char *why);
+/* The same for a file whose structure is not read: its fatbins are still found, by their magic. */
+bool host_give_up(struct host *host, const char *why);
+
+/* Sections with no content are passed over. */
+bool host_add_section(struct host *host, struct section section, struct error *error);
+
+/* The container that holds the address, or NULL. */
+struct container *host_container_at(const struct host *host, uint64_t address);
+
+#endif

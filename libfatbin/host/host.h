@@ -1,0 +1,136 @@
+/* A host is a file that holds fatbins. Nothing above this interface asks which format it has. */
+#ifndef HOST_HOST_H
+#define HOST_HOST_H
+
+#include "host/layout.h"
+#include "host/loaders.h"
+
+/* How a patch record starts. */
+#define HOST_RECORD_MAGIC "FATPATCH"
+
+enum section_role {
+    SECTION_CODE,
+    SECTION_DATA,
+    SECTION_FATBINS,  /* Where compilers put wrapped containers. */
+    SECTION_MEMBERS,  /* The members of device links. */
+    SECTION_WRAPPERS, /* The records that register containers with the CUDA runtime. */
+    SECTION_RECORD,
+};
+
+/* A mapped section with content of the program's own. */
+struct section {
+    enum section_role role;
+    bool writable;
+    size_t index; /* In the format's own table. */
+    uint64_t address;
+    struct bytes bytes;
+};
+
+/* A field that is proved to do nothing but hand a container to CUDA. */
+struct reference {
+    uint64_t site;       /* The field's address. */
+    unsigned width;      /* 4 or 8 bytes. */
+    uint64_t base;       /* The field holds the container's address less this. */
+    uint64_t relocation; /* File offset of a record that repeats the address; 0 if none. */
+};
+
+/* Why a container, or a whole file, cannot be changed. */
+struct obstacle {
+    bool present;
+    enum fatbin_reason reason;
+    const char *detail;
+};
+
+struct container {
+    struct bytes bytes;
+    uint64_t address;
+    const struct section *section;
+    enum fatbin_linkage linkage;
+    bool is_module; /* Not so an empty container, or a member of a device link. */
+    uint64_t id;    /* Stays the same when the container is moved. */
+    VECTOR(struct reference) references;
+    struct obstacle obstacle;
+    bool otherwise_reached; /* By a stored address or an export, so its old bytes must stay. */
+};
+
+struct host_options {
+    loader_list loaders;
+    unsigned threads;
+    bool drop_signature;
+};
+
+struct function {
+    uint64_t start;
+    uint64_t end;
+    bool has_handler;   /* An exception can resume in it, where no jump leads. */
+    bool continues_one; /* It is a further part of a function that starts elsewhere. */
+};
+
+enum calling_convention {
+    CONVENTION_SYSTEM_V,
+    CONVENTION_MICROSOFT,
+};
+
+struct host {
+    struct pool pool;
+    struct bytes file;
+    const struct host_options *options;
+    const struct host_format *format;
+    void *image; /* The format's own state. */
+
+    VECTOR(struct section) sections;     /* By address. */
+    VECTOR(struct container) containers; /* By address. */
+    struct bytes record;                 /* The section with the newest patch record, if any. */
+    struct obstacle obstacle;
+
+    enum calling_convention convention;
+    bool fixed_address;  /* Code and data may hold addresses with no relocation. */
+    uint64_t index_base; /* If not 0, code may index data by its distance from here. */
+    VECTOR(struct function) functions; /* By address; read when first needed. */
+
+    uint64_t checksum_offset;      /* Of a 4-byte checksum of the whole file; 0 if none. */
+    uint64_t image_size;           /* In memory. */
+    uint64_t image_limit;          /* 0 if none. */
+    uint64_t growth_address;       /* About where new containers go. */
+    const struct section *vacated; /* Its containers all move, and their old bytes go. */
+};
+
+/* What to write. */
+struct rewrite {
+    const bytes_list *additions; /* For each container: parts to put after its entries. */
+    uint64_t record_size;
+};
+
+/* Needs no more than the first HOST_PREFIX_SIZE bytes. */
+bool host_may_recognise(struct bytes prefix);
+enum {
+    HOST_PREFIX_SIZE = 4
+};
+bool host_recognises(struct bytes file);
+
+/* Reads the headers. `file` and `options` must outlive the host. Close it even after a failure. */
+bool host_open(struct host *host, struct bytes file, const struct host_options *options,
+               struct error *error);
+/* Accepts a zeroed host. */
+void host_close(struct host *host);
+const char *host_format_name(const struct host *host);
+
+/* Finds the containers and their references. Copies that start in `superseded` are passed over. */
+bool host_find_containers(struct host *host, const span_list *superseded, struct error *error);
+
+/* Works out how the file can grow, which may show more obstacles. Call it before laying out. */
+bool host_prepare(struct host *host, struct error *error);
+/* Describes the new file, with zeros where the record goes. */
+bool host_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout);
+/* The value for `checksum_offset` in a file that was laid out for this host. */
+uint32_t host_checksum(const struct host *host, struct bytes file);
+
+const struct section *host_section_at(const struct host *host, uint64_t address);
+/* From the address to the end of its section; empty if no section holds it. */
+struct bytes host_bytes_at(const struct host *host, uint64_t address);
+
+static inline uint64_t host_offset_of(const struct host *host, struct bytes part) {
+    return (uint64_t)(part.data - host->file.data);
+}
+
+#endif

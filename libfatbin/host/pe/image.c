@@ -1,0 +1,199 @@
+#include "host/pe/image.h"
+
+#include "base/text.h"
+
+enum {
+    DOS_HEADER_SIZE = 64,
+    DOS_NEW_HEADER = 60,
+    MACHINE_X86_64 = 0x8664,
+    OPTIONAL_PE32 = 0x10B,
+    OPTIONAL_PE32_PLUS = 0x20B,
+    RELOCATIONS_STRIPPED = 0x1,
+    LOAD_CONFIG_HYBRID_METADATA = 200,
+};
+
+static uint64_t content_size(const struct pe_section *section) {
+    /* The raw size is padded, and some linkers leave the virtual one 0. */
+    return section->virtual_size ? MIN(section->virtual_size, section->raw_size)
+                                 : section->raw_size;
+}
+
+struct bytes pe_bytes_at(const struct host *host, uint64_t rva) {
+    const struct pe_image *image = host->image;
+    FOR_EACH (section, &image->sections) {
+        if (range_holds(section->rva, content_size(section), rva))
+            return bytes_from(
+                bytes_of(host->file.data + section->raw_offset, content_size(section)),
+                rva - section->rva);
+    }
+    return bytes_of(host->file.data, 0);
+}
+
+struct bytes pe_directory(const struct host *host, enum pe_directory which) {
+    const struct pe_image *image = host->image;
+    struct bytes bytes = pe_bytes_at(host, image->directories[which].start);
+    bytes.size = MIN(bytes.size, image->directories[which].size);
+    return bytes;
+}
+
+static bool recognises_pe(struct bytes file) {
+    return file.size >= DOS_HEADER_SIZE &&
+           bytes_start_with(bytes_from(file, load32(file.data + DOS_NEW_HEADER)),
+                            bytes_of("PE\0", 4));
+}
+
+static bool is_power_of_two(uint32_t value) {
+    return value && !(value & (value - 1));
+}
+
+static bool read_optional_header(struct host *host, struct pe_image *image, struct bytes header,
+                                 struct error *error) {
+    uint64_t optional_end = PE_OPTIONAL + (uint64_t)load16(header.data + PE_OPTIONAL_SIZE);
+    if (optional_end < PE_DIRECTORIES || optional_end > header.size)
+        return FAIL_DAMAGED(error, "its optional header is invalid or cut short");
+    image->table = image->header + optional_end;
+    image->base = load64(header.data + PE_IMAGE_BASE);
+    image->section_alignment = pe_field(host, PE_SECTION_ALIGNMENT);
+    image->file_alignment = pe_field(host, PE_FILE_ALIGNMENT);
+    image->headers_size = pe_field(host, PE_HEADERS_SIZE);
+    uint64_t count = pe_field(host, PE_DIRECTORY_COUNT);
+    if (!is_power_of_two(image->section_alignment) || !is_power_of_two(image->file_alignment) ||
+        image->file_alignment > image->section_alignment || image->base > INT64_MAX ||
+        count > (optional_end - PE_DIRECTORIES) / PE_DIRECTORY_SIZE)
+        return FAIL_DAMAGED(error, "its optional header is invalid");
+    for (uint64_t i = 0; i < MIN(count, PE_DIRECTORY_LIMIT); i++) {
+        const uint8_t *entry = header.data + PE_DIRECTORIES + i * PE_DIRECTORY_SIZE;
+        image->directories[i] = (struct span){load32(entry), load32(entry + 4)};
+    }
+    struct span signature = image->directories[PE_SIGNATURE];
+    if (signature.size && !range_fits(host->file.size, signature.start, signature.size))
+        return FAIL_DAMAGED(error, "it is truncated: its signature runs past its end");
+    return true;
+}
+
+static bool read_sections(struct host *host, struct pe_image *image, size_t count,
+                          struct error *error) {
+    if (image->headers_size > host->file.size ||
+        !range_fits(image->headers_size, image->table, count * sizeof(struct pe_section)))
+        return FAIL_DAMAGED(error, "its section table lies outside its headers, or is cut short");
+    image->sections_end = image->headers_size;
+    uint64_t memory_end = image->headers_size;
+    for (size_t i = 0; i < count; i++) {
+        struct pe_section section;
+        memcpy(&section, host->file.data + image->table + i * sizeof section, sizeof section);
+        if (section.raw_size && !range_fits(host->file.size, section.raw_offset, section.raw_size))
+            return FAIL_DAMAGED(error, "it is truncated: section %zu runs past its end", i + 1);
+        if (section.rva < memory_end)
+            return FAIL_DAMAGED(error, "section %zu overlaps the one before it", i + 1);
+        memory_end = section.rva + MAX(section.virtual_size, content_size(&section));
+        if (section.raw_size)
+            image->sections_end =
+                MAX(image->sections_end, (uint64_t)section.raw_offset + section.raw_size);
+        if (!VECTOR_PUSH(&host->pool, error, &image->sections, section))
+            return false;
+    }
+    host->image_size = align_up(pe_field(host, PE_IMAGE_SIZE), image->section_alignment);
+    return memory_end <= host->image_size ||
+           FAIL_DAMAGED(error, "its sections are larger than its stated size in memory");
+}
+
+/* Loaders ignore the COFF symbols, so a stale pointer to them is no damage. */
+static void find_symbols(const struct host *host, struct pe_image *image) {
+    uint64_t offset = pe_field(host, PE_SYMBOL_TABLE);
+    uint64_t size = (uint64_t)pe_field(host, PE_SYMBOL_COUNT) * PE_SYMBOL_SIZE;
+    if (offset && range_fits(host->file.size, offset, size + 4)) {
+        image->symbols = bytes_of(host->file.data + offset, size);
+        image->strings = bytes_from(host->file, offset + size);
+        image->strings.size = MIN(image->strings.size, MAX(load32(image->strings.data), 4));
+    }
+}
+
+static enum section_role role_of(const struct pe_image *image, const struct pe_section *section) {
+    struct bytes name = bytes_of(section->name, sizeof section->name);
+    unsigned offset;
+    /* GNU ld may keep a long name whole, among the symbols' names. */
+    if (text_take(&name, "/") && text_take_number(&name, &offset))
+        name = bytes_from(image->strings, offset);
+    return section->characteristics & PE_SECTION_EXECUTE ? SECTION_CODE
+           : text_take(&name, PE_FATBIN_SECTION)         ? SECTION_FATBINS
+           : text_take(&name, "__nv_rel")                ? SECTION_MEMBERS
+           : text_take(&name, ".nvFatBi")                ? SECTION_WRAPPERS
+           : text_take(&name, PE_RECORD_SECTION)         ? SECTION_RECORD
+                                                         : SECTION_DATA;
+}
+
+static bool describe_sections(struct host *host, const struct pe_image *image,
+                              struct error *error) {
+    FOR_EACH (section, &image->sections) {
+        if (section->raw_size && !(section->characteristics & PE_SECTION_DISCARDABLE) &&
+            !host_add_section(host,
+                              (struct section){
+                                  .role = role_of(image, section),
+                                  .writable = (section->characteristics & PE_SECTION_WRITE) != 0,
+                                  .index = (size_t)(section - image->sections.items),
+                                  .address = image->base + section->rva,
+                                  .bytes = pe_bytes_at(host, section->rva),
+                              },
+                              error))
+            return false;
+    }
+    return host->sections.count || host_give_up(host, "it has no mapped sections");
+}
+
+/* ARM64EC images call themselves x86-64, and differ in pointing to hybrid metadata. */
+static bool is_arm64ec(const struct host *host) {
+    const struct pe_image *image = host->image;
+    struct bytes config = pe_bytes_at(host, image->directories[PE_LOAD_CONFIG].start);
+    return config.size >= LOAD_CONFIG_HYBRID_METADATA + 8 &&
+           load32(config.data) >= LOAD_CONFIG_HYBRID_METADATA + 8 &&
+           load64(config.data + LOAD_CONFIG_HYBRID_METADATA) != 0;
+}
+
+static bool open_pe(struct host *host, struct error *error) {
+    struct pe_image *image = host->image = POOL_NEW(&host->pool, struct pe_image, 1, error);
+    if (!image)
+        return false;
+    image->header = load32(host->file.data + DOS_NEW_HEADER);
+    struct bytes header = bytes_from(host->file, image->header);
+    if (header.size < PE_OPTIONAL + 2)
+        return FAIL_DAMAGED(error, "it is truncated: its PE header is incomplete");
+    unsigned magic = load16(header.data + PE_OPTIONAL);
+    if (magic == OPTIONAL_PE32)
+        return host_give_up(host, "32-bit Windows files are not supported");
+    if (magic != OPTIONAL_PE32_PLUS)
+        return FAIL_DAMAGED(error, "its optional header is invalid");
+    if (!read_optional_header(host, image, header, error) ||
+        !read_sections(host, image, load16(header.data + PE_SECTION_COUNT), error))
+        return false;
+    if (load16(header.data + PE_MACHINE) != MACHINE_X86_64)
+        return host_give_up(host,
+                            "Windows files for processors other than x86-64 are not supported");
+    if (is_arm64ec(host))
+        return host_give_up(host, "ARM64EC files are not supported");
+    if (image->directories[PE_MANAGED].size)
+        return host_give_up(host, "managed (.NET) files are not supported");
+
+    if (image->directories[PE_SIGNATURE].size && !host->options->drop_signature)
+        host->obstacle = (struct obstacle){true, FATBIN_REASON_SIGNED, "it is signed"};
+    host->convention = CONVENTION_MICROSOFT;
+    host->fixed_address = (load16(header.data + PE_CHARACTERISTICS) & RELOCATIONS_STRIPPED) ||
+                          !image->directories[PE_RELOCATIONS].size;
+    host->index_base = image->base;
+    host->image_limit = 2 * GIB;
+    host->checksum_offset = pe_field(host, PE_CHECKSUM) ? image->header + PE_CHECKSUM : 0;
+    find_symbols(host, image);
+    return describe_sections(host, image, error);
+}
+
+const struct host_format pe_format = {
+    .name = "pe",
+    .magic = "MZ",
+    .recognises = recognises_pe,
+    .open = open_pe,
+    .visit_addresses = pe_visit_addresses,
+    .visit_names = pe_visit_names,
+    .read_functions = pe_read_functions,
+    .prepare = pe_prepare,
+    .lay_out = pe_lay_out,
+    .checksum = pe_checksum,
+};

@@ -1,0 +1,189 @@
+/* Lays out a grown PE file. Images are limited to 2 GiB, so the old fatbin section is refilled
+ * first. A section for the overflow and one for the record follow the last section. */
+#include "container/container.h"
+#include "host/pe/image.h"
+#include "host/placement.h"
+
+#include <inttypes.h>
+
+struct output {
+    const struct host *host;
+    const struct pe_image *image;
+    const struct rewrite *rewrite;
+    struct layout *layout;
+    bool *placed; /* For each container. */
+    struct pe_section *table;
+    size_t section_count;
+    uint64_t image_size;
+    uint64_t data_growth;
+    uint64_t overlay_shift;
+};
+
+/* Places the waiting containers that fit. Bare ones are small, so they come last and fill gaps. */
+static void fill(struct output *output, uint64_t address, uint64_t capacity) {
+    const struct host *host = output->host;
+    struct layout *layout = output->layout;
+    uint64_t start = layout->size;
+    for (int bare = 0; bare <= 1; bare++) {
+        FOR_EACH (container, &host->containers) {
+            bool *placed = &output->placed[container - host->containers.items];
+            uint64_t used = layout->size - start;
+            uint64_t position = align_up(address + used, CONTAINER_ALIGNMENT) - address;
+            if (*placed || (container->linkage == FATBIN_BARE) != bare ||
+                !placement_moves(host, output->rewrite, container) ||
+                !range_fits(capacity, position, placement_size(host, output->rewrite, container)))
+                continue;
+            *placed = true;
+            layout_append_zeros(layout, position - used);
+            placement_append(host, output->rewrite, container, layout);
+            placement_redirect(host, container, address + position, layout);
+        }
+    }
+}
+
+static void append_old_sections(struct output *output) {
+    const struct section *vacated = output->host->vacated;
+    struct layout *layout = output->layout;
+    uint64_t copied = output->image->headers_size;
+    if (vacated) {
+        uint64_t offset = host_offset_of(output->host, vacated->bytes);
+        layout_append_old(layout, copied, offset);
+        uint64_t end = layout->size + vacated->bytes.size;
+        fill(output, vacated->address, vacated->bytes.size);
+        layout_append_zeros(layout, end - layout->size);
+        copied = offset + vacated->bytes.size;
+    }
+    layout_append_old(layout, copied, output->image->sections_end);
+    layout_align(layout, output->image->file_alignment);
+}
+
+static void name_section(struct pe_section *section, const char *name) {
+    memset(section->name, 0, sizeof section->name);
+    memcpy(section->name, name, strnlen(name, sizeof section->name));
+}
+
+/* Makes a section of what was appended since `start`. */
+static void close_section(struct output *output, const char *name, uint64_t start) {
+    uint64_t size = output->layout->size - start;
+    if (!size)
+        return;
+    layout_align(output->layout, output->image->file_alignment);
+    struct pe_section *section = &output->table[output->section_count++];
+    *section = (struct pe_section){
+        .virtual_size = (uint32_t)size,
+        .rva = (uint32_t)output->image_size,
+        .raw_size = (uint32_t)(output->layout->size - start),
+        .raw_offset = (uint32_t)start,
+        .characteristics = PE_SECTION_DATA | PE_SECTION_READ,
+    };
+    name_section(section, name);
+    output->data_growth += section->raw_size;
+    output->image_size += align_up(size, output->image->section_alignment);
+}
+
+static uint32_t new_offset(const struct output *output, uint32_t old) {
+    const struct pe_image *image = output->image;
+    if (old < image->headers_size)
+        return old;
+    return (uint32_t)(old +
+                      (old < image->sections_end ? image->header_growth : output->overlay_shift));
+}
+
+static void update_old_sections(const struct output *output) {
+    for (size_t i = 0; i < output->image->sections.count; i++) {
+        struct pe_section *section = &output->table[i];
+        *section = output->image->sections.items[i];
+        section->raw_offset = new_offset(output, section->raw_offset);
+        section->relocations_offset = new_offset(output, section->relocations_offset);
+        section->line_numbers_offset = new_offset(output, section->line_numbers_offset);
+    }
+    FOR_EACH (section, &output->host->sections) {
+        if (section->role == SECTION_FATBINS && !output->host->vacated)
+            name_section(&output->table[section->index], PE_OLD_FATBIN_SECTION);
+    }
+}
+
+static void update_debug_offsets(const struct output *output) {
+    struct reader entries = {.rest = pe_directory(output->host, PE_DEBUG)};
+    while (entries.rest.size >= PE_DEBUG_ENTRY_SIZE) {
+        struct bytes field =
+            bytes_from(reader_take(&entries, PE_DEBUG_ENTRY_SIZE), PE_DEBUG_DATA_OFFSET);
+        layout_edit(output->layout, host_offset_of(output->host, field),
+                    new_offset(output, load32(field.data)), 4);
+    }
+}
+
+static void clear_directory(uint8_t *header, enum pe_directory which) {
+    memset(header + PE_DIRECTORIES + (size_t)which * PE_DIRECTORY_SIZE, 0, PE_DIRECTORY_SIZE);
+}
+
+static void write_headers(const struct output *output, uint8_t *headers) {
+    const struct host *host = output->host;
+    const struct pe_image *image = output->image;
+    memcpy(headers, host->file.data, image->headers_size);
+    memcpy(headers + image->table, output->table, output->section_count * sizeof *output->table);
+    uint8_t *header = headers + image->header;
+    store16(header + PE_SECTION_COUNT, output->section_count);
+    store32(header + PE_SYMBOL_TABLE, new_offset(output, pe_field(host, PE_SYMBOL_TABLE)));
+    store32(header + PE_DATA_SIZE, pe_field(host, PE_DATA_SIZE) + output->data_growth);
+    store32(header + PE_IMAGE_SIZE, output->image_size);
+    store32(header + PE_HEADERS_SIZE, image->headers_size + image->header_growth);
+    if (image->directories[PE_SIGNATURE].size)
+        clear_directory(header, PE_SIGNATURE);
+    if (image->drops_bound_imports)
+        clear_directory(header, PE_BOUND_IMPORTS);
+}
+
+bool pe_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout) {
+    const struct pe_image *image = host->image;
+    struct output output = {
+        .host = host,
+        .image = image,
+        .rewrite = rewrite,
+        .layout = layout,
+        .placed = POOL_NEW(layout->pool, bool, host->containers.count, layout->error),
+        .table =
+            POOL_NEW(layout->pool, struct pe_section, image->sections.count + 2, layout->error),
+        .section_count = image->sections.count,
+        .image_size = host->image_size,
+    };
+    uint8_t *headers = layout_append_room(layout, image->headers_size + image->header_growth);
+    if (!output.placed || !output.table || !headers)
+        return false;
+    append_old_sections(&output);
+
+    uint64_t start = layout->size;
+    fill(&output, image->base + output.image_size, UINT64_MAX);
+    close_section(&output, PE_FATBIN_SECTION, start);
+    start = layout->size;
+    layout_append_record(layout, rewrite->record_size);
+    close_section(&output, PE_RECORD_SECTION, start);
+    output.overlay_shift = layout->size - image->sections_end;
+    layout_append_old(layout, image->sections_end, image->overlay_end);
+    if (output.image_size >= host->image_limit || layout->size > UINT32_MAX)
+        return FAIL(layout->error, FATBIN_ERROR_UNSUPPORTED,
+                    "the result would take %" PRIu64 " bytes in memory, and Windows loads no image "
+                    "of 2 GiB or more; add fewer architectures",
+                    output.image_size);
+
+    update_old_sections(&output);
+    update_debug_offsets(&output);
+    write_headers(&output, headers);
+    return !layout->failed;
+}
+
+/* The ones'-complement sum of the file's 16-bit words, the checksum's own left out, plus its size.
+ */
+uint32_t pe_checksum(const struct host *host, struct bytes file) {
+    uint64_t sum = 0;
+    size_t whole = align_down(file.size, 4);
+    for (size_t at = 0; at < whole; at += 4)
+        sum += load32(file.data + at);
+    for (size_t at = whole; at < file.size; at++)
+        sum += (uint64_t)file.data[at] << (8 * (at % 4));
+    for (size_t at = host->checksum_offset; at < host->checksum_offset + 4; at++)
+        sum -= (uint64_t)file.data[at] << (8 * (at % 4));
+    while (sum > UINT16_MAX)
+        sum = (sum & UINT16_MAX) + (sum >> 16);
+    return (uint32_t)(sum + file.size);
+}

@@ -1,0 +1,23 @@
+/* Putting containers into a layout, the same way in every format. */
+#ifndef HOST_PLACEMENT_H
+#define HOST_PLACEMENT_H
+
+#include "host/host.h"
+
+/* Whether the container gets a new copy: it grows, or its section is vacated. */
+bool placement_moves(const struct host *host, const struct rewrite *rewrite,
+                     const struct container *container);
+
+/* With its additions. */
+uint64_t placement_size(const struct host *host, const struct rewrite *rewrite,
+                        const struct container *container);
+
+/* Appends the container with its additions. */
+void placement_append(const struct host *host, const struct rewrite *rewrite,
+                      const struct container *container, struct layout *layout);
+
+/* Points the container's references at its new copy, and notes an old one that stays. */
+void placement_redirect(const struct host *host, const struct container *container,
+                        uint64_t address, struct layout *layout);
+
+#endif

@@ -1,0 +1,213 @@
+#include "host/references.h"
+
+#include "container/container.h"
+#include "host/format.h"
+#include "host/x86/uses.h"
+
+#include <inttypes.h>
+
+enum {
+    WRAPPER_MAGIC = 0x466243B1,
+    WRAPPER_SLOT = 8,
+    WRAPPER_OF_OBJECT = 1,
+    WRAPPER_OF_LINK = 2,
+};
+
+/* The first obstacle found is the one reported. */
+static bool block(struct host *host, struct container *container, enum fatbin_reason reason,
+                  const char *what, uint64_t address, struct error *error) {
+    if (container->obstacle.present)
+        return true;
+    const char *detail = pool_format(&host->pool, error, "%s at address %#" PRIx64, what, address);
+    container->obstacle = (struct obstacle){true, reason, detail};
+    return detail != NULL;
+}
+
+/* The version of the wrapper whose slot this is; 0 if it is none. */
+static unsigned wrapper_version(const struct host *host, uint64_t site) {
+    const struct section *section = host_section_at(host, site - WRAPPER_SLOT);
+    if (!section || section->role != SECTION_WRAPPERS)
+        return 0;
+    struct bytes wrapper = host_bytes_at(host, site - WRAPPER_SLOT);
+    if (wrapper.size < WRAPPER_SLOT + sizeof(uint64_t) || load32(wrapper.data) != WRAPPER_MAGIC)
+        return 0;
+    unsigned version = load32(wrapper.data + 4);
+    return version == WRAPPER_OF_OBJECT || version == WRAPPER_OF_LINK ? version : 0;
+}
+
+static bool note_wrapper(struct host *host, const struct stored_address *stored, unsigned version,
+                         struct error *error) {
+    struct container *container = host_container_at(host, stored->target);
+    if (!container || container->address != stored->target) {
+        struct bytes ignored;
+        if (container_parse(host_bytes_at(host, stored->target), &ignored, error))
+            error_set(error, FATBIN_ERROR_DAMAGED, "it overlaps another, or was superseded");
+        return FAIL_IN(error, "the fatbin that the wrapper at address %#" PRIx64 " names",
+                       stored->site - WRAPPER_SLOT);
+    }
+    container->linkage = version == WRAPPER_OF_LINK ? FATBIN_DEVICE_LINK : FATBIN_WRAPPED;
+    return VECTOR_PUSH(&host->pool, error, &container->references,
+                       (struct reference){
+                           .site = stored->site,
+                           .width = sizeof(uint64_t),
+                           .relocation = stored->relocation,
+                       });
+}
+
+/* An exported object may hold several containers. */
+static bool note_export(struct host *host, const struct stored_address *stored,
+                        struct error *error) {
+    uint64_t size = MAX(stored->size, 1);
+    size_t count = VECTOR_COUNT_UP_TO(&host->containers, address, stored->target + size - 1);
+    while (count--) {
+        struct container *container = &host->containers.items[count];
+        if (!ranges_overlap(stored->target, size, container->address, container->bytes.size))
+            break;
+        container->otherwise_reached = true;
+        container->obstacle.present &= container->obstacle.reason == FATBIN_REASON_EXPORTED;
+        if (!block(host, container, FATBIN_REASON_EXPORTED, "the symbol", stored->target, error))
+            return false;
+    }
+    return true;
+}
+
+static bool note_address(void *context, const struct stored_address *stored, struct error *error) {
+    struct host *host = context;
+    if (stored->exported)
+        return note_export(host, stored, error);
+    unsigned version = wrapper_version(host, stored->site);
+    if (version)
+        return note_wrapper(host, stored, version, error);
+    struct container *container = host_container_at(host, stored->target);
+    if (!container)
+        return true;
+    container->otherwise_reached = true;
+    /* A pointer into the middle cannot be loaded, but could be written through. */
+    return (stored->target != container->address && !container->section->writable) ||
+           block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "a pointer", stored->site,
+                 error);
+}
+
+/* In a fixed-address image any aligned word may be a pointer. */
+static bool note_plain_words(struct host *host, struct error *error) {
+    const struct container *first = host->containers.items;
+    const struct container *last = first + host->containers.count - 1;
+    uint64_t extent = last->address + last->bytes.size - first->address;
+    FOR_EACH (section, &host->sections) {
+        if (section->role != SECTION_DATA && section->role != SECTION_WRAPPERS)
+            continue;
+        for (uint64_t offset = -section->address % 8; offset + 8 <= section->bytes.size;
+             offset += 8) {
+            struct stored_address word = {.target = load64(section->bytes.data + offset),
+                                          .site = section->address + offset};
+            bool relevant = section->role == SECTION_WRAPPERS
+                                ? word.target != 0
+                                : range_holds(first->address, extent, word.target);
+            if (relevant && !note_address(host, &word, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static int compare_references(const void *a, const void *b) {
+    const struct reference *first = a;
+    const struct reference *second = b;
+    return first->site != second->site ? COMPARE(first->site, second->site)
+                                       : COMPARE(second->relocation, first->relocation);
+}
+
+/* A slot is seen twice when it has both a relocation and the address in it. */
+static void drop_repeated_references(struct container *container) {
+    VECTOR_SORT(&container->references, compare_references);
+    struct reference *references = container->references.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < container->references.count; i++) {
+        if (kept == 0 || references[kept - 1].site != references[i].site)
+            references[kept++] = references[i];
+    }
+    container->references.count = kept;
+}
+
+static bool prove_bare_containers(struct host *host, struct error *error) {
+    span_list watched = {0};
+    FOR_EACH (container, &host->containers) {
+        if (container->linkage != FATBIN_BARE || container->section->role == SECTION_MEMBERS)
+            continue;
+        struct span span = {container->address,
+                            container->section->writable ? container->bytes.size : 1};
+        if (!VECTOR_PUSH(&host->pool, error, &watched, span))
+            return false;
+    }
+    use_list uses = {0};
+    if (!x86_find_uses(host, &watched, true, &uses, error))
+        return false;
+    FOR_EACH (use, &uses) {
+        struct container *container = host_container_at(host, use->target);
+        if (use->proved ? !VECTOR_PUSH(&host->pool, error, &container->references, use->reference)
+                        : !block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "the code",
+                                 use->instruction, error))
+            return false;
+    }
+    return true;
+}
+
+bool references_find(struct host *host, struct error *error) {
+    bool has_wrappers = false;
+    FOR_EACH (section, &host->sections)
+        has_wrappers |= section->role == SECTION_WRAPPERS;
+    if (!host->containers.count && !has_wrappers)
+        return true;
+    if (!host->format->visit_addresses(host, note_address, host, error) ||
+        (host->fixed_address && host->containers.count && !note_plain_words(host, error)) ||
+        !prove_bare_containers(host, error))
+        return false;
+
+    FOR_EACH (container, &host->containers) {
+        drop_repeated_references(container);
+        /* CUDA gets a wrapped container through its wrapper, whatever else points at it. */
+        if (container->linkage != FATBIN_BARE)
+            container->obstacle.present = false;
+        else if (!container->references.count && !container->obstacle.present)
+            container->obstacle = (struct obstacle){true, FATBIN_REASON_NO_REFERENCE, NULL};
+    }
+    return true;
+}
+
+/* Gives the containers' spans, or none if the section holds anything but wrapped ones and zeros. */
+static bool list_wrapped_content(struct host *host, const struct section *section, span_list *spans,
+                                 struct error *error) {
+    uint64_t checked = 0;
+    bool only_wrapped = !section->writable;
+    FOR_EACH (container, &host->containers) {
+        if (container->section != section)
+            continue;
+        uint64_t offset = container->address - section->address;
+        only_wrapped &= container->linkage != FATBIN_BARE && !container->otherwise_reached &&
+                        bytes_are_zero(bytes_of(section->bytes.data + checked, offset - checked));
+        checked = offset + container->bytes.size;
+        if (!VECTOR_PUSH(&host->pool, error, spans,
+                         (struct span){container->address, container->bytes.size}))
+            return false;
+    }
+    if (!only_wrapped || !bytes_are_zero(bytes_from(section->bytes, checked)))
+        spans->count = 0;
+    return true;
+}
+
+bool references_find_vacatable(struct host *host, const struct section **vacatable,
+                               struct error *error) {
+    *vacatable = NULL;
+    FOR_EACH (section, &host->sections) {
+        if (section->role != SECTION_FATBINS)
+            continue;
+        span_list spans = {0};
+        use_list uses = {0};
+        if (!list_wrapped_content(host, section, &spans, error) ||
+            !x86_find_uses(host, &spans, false, &uses, error))
+            return false;
+        *vacatable = spans.count && !uses.count ? section : NULL;
+        break;
+    }
+    return true;
+}

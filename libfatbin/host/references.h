@@ -1,0 +1,14 @@
+/* Which references to a container may be changed. docs/architecture.md gives the reasons. */
+#ifndef HOST_REFERENCES_H
+#define HOST_REFERENCES_H
+
+#include "host/host.h"
+
+/* Gives each container its linkage, its proved references, or an obstacle. */
+bool references_find(struct host *host, struct error *error);
+
+/* The fatbin section, if nothing but wrappers leads into it; else NULL. */
+bool references_find_vacatable(struct host *host, const struct section **vacatable,
+                               struct error *error);
+
+#endif
