@@ -1,0 +1,91 @@
+#include "compile/batch.h"
+
+#include "base/monitor.h"
+#include "base/parallel.h"
+
+/* Between slices of this many jobs, the caller can cancel. */
+enum {
+    SLICE_SIZE = 512
+};
+
+struct pass {
+    struct store *store;
+    struct job **jobs;
+    void (*act)(struct store *store, struct job *job);
+};
+
+bool batch_add(struct batch *batch, struct job *job, struct error *error) {
+    return VECTOR_PUSH(&batch->pool, error, &batch->jobs, job);
+}
+
+void batch_close(struct batch *batch) {
+    store_close(&batch->store);
+    pool_free(&batch->pool);
+}
+
+static bool act_on_one(void *context, size_t index, struct error *error) {
+    (void)error;
+    struct pass *pass = context;
+    pass->act(pass->store, pass->jobs[index]);
+    return true;
+}
+
+static bool act_on_all(struct store *store, const job_list *jobs, unsigned threads,
+                       void (*act)(struct store *store, struct job *job),
+                       const struct fatbin_callbacks *monitor, struct error *error) {
+    for (size_t done = 0; done < jobs->count; done += SLICE_SIZE) {
+        struct pass pass = {store, jobs->items + done, act};
+        if (!monitor_continue(monitor, error) ||
+            !parallel_for(MIN(SLICE_SIZE, jobs->count - done), threads, act_on_one, &pass, error))
+            return false;
+    }
+    return true;
+}
+
+static void make_key(struct store *store, struct job *job) {
+    struct error error;
+    store_claim_heap(store, job);
+    bool made = ptxas_make_key(job, &error);
+    store_release_heap(store, job);
+    if (!made)
+        store_keep_failure(store, job, &error);
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return memcmp(&(*(struct job *const *)a)->key, &(*(struct job *const *)b)->key,
+                  sizeof(struct digest));
+}
+
+static bool repeats_previous(const job_list *sorted, struct job *const *job) {
+    return job > sorted->items && compare_keys(job - 1, job) == 0;
+}
+
+bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
+               const struct fatbin_callbacks *monitor, struct error *error) {
+    struct store *store = &batch->store;
+    if (!batch->jobs.count)
+        return true;
+    if (!store_open(store, cache_dir, error) ||
+        !act_on_all(store, &batch->jobs, limits.workers, make_key, monitor, error))
+        return false;
+
+    VECTOR_SORT(&batch->jobs, compare_keys);
+    job_list distinct = {0};
+    FOR_EACH (job, &batch->jobs) {
+        if ((*job)->result.state == JOB_WAITING && !repeats_previous(&batch->jobs, job) &&
+            !VECTOR_PUSH(&batch->pool, error, &distinct, *job))
+            return false;
+    }
+    if (!act_on_all(store, &distinct, limits.workers, store_try_cache, monitor, error) ||
+        !scheduler_run(&distinct, store, limits, monitor, error))
+        return false;
+    FOR_EACH (job, &batch->jobs) {
+        if ((*job)->result.state == JOB_WAITING)
+            (*job)->result = job[-1]->result;
+    }
+    if (store->cache_fault.status != FATBIN_OK)
+        monitor_message(monitor, FATBIN_MESSAGE_WARNING,
+                        "not all results were cached; choose a writable --cache-dir (%s)",
+                        store->cache_fault.message);
+    return store_seal(store, error);
+}

@@ -1,0 +1,21 @@
+/* All the jobs of one run. Each distinct one comes from the cache or is compiled, once. */
+#ifndef COMPILE_BATCH_H
+#define COMPILE_BATCH_H
+
+#include "compile/scheduler.h"
+
+/* A zeroed batch is empty. */
+struct batch {
+    struct pool pool;
+    job_list jobs;
+    struct store store;
+};
+
+/* The job must outlive the batch's use. */
+bool batch_add(struct batch *batch, struct job *job, struct error *error);
+/* A job that is refused or fails does not fail the run. */
+bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
+               const struct fatbin_callbacks *monitor, struct error *error);
+void batch_close(struct batch *batch);
+
+#endif

@@ -1,0 +1,308 @@
+#include "compile/scheduler.h"
+
+#include "base/monitor.h"
+#include "base/system.h"
+#include "base/thread.h"
+
+#include <inttypes.h>
+
+/* Rough costs of ptxas, from TensorFlow's modules. Size predicts neither well, so memory is
+ * watched and the time estimate is corrected as jobs end. */
+#define BASE_MEMORY (64 * MIB)
+#define MEMORY_PER_PTX_BYTE 48
+#define BASE_SECONDS 0.015
+#define SECONDS_PER_PTX_BYTE 3.4e-6
+/* How many seconds of measurement weigh as much as those guesses. */
+#define GUESS_WEIGHT 5.0
+#define TICK_SECONDS 0.1
+
+struct task {
+    struct job *job;
+    bool taken;
+    bool alone; /* It ran out of memory beside others. */
+    bool broke_before;
+};
+
+struct worker {
+    struct scheduler *scheduler;
+    struct thread *thread;
+    const char *directory;
+    struct task *task;
+    double started;
+    uint64_t resident;
+    bool had_company;
+};
+
+/* The lock guards all but the first three fields. */
+struct scheduler {
+    struct store *store;
+    struct schedule_limits limits;
+    struct lock *lock;
+    uint64_t budget;
+    VECTOR(struct task) tasks;
+    size_t first_untaken;
+    struct worker *workers;
+    size_t settled;
+    bool stopping;
+    double guessed_total;
+    double guessed_settled;
+    double measured_settled;
+};
+
+static double guessed_seconds(const struct task *task) {
+    return BASE_SECONDS + SECONDS_PER_PTX_BYTE * (double)task->job->ptx.plain_size;
+}
+
+static uint64_t guessed_memory(const struct task *task) {
+    return BASE_MEMORY + MEMORY_PER_PTX_BYTE * task->job->ptx.plain_size;
+}
+
+static struct task *next_task(struct scheduler *scheduler) {
+    uint64_t reserved = 0;
+    for (unsigned i = 0; i < scheduler->limits.workers; i++) {
+        const struct worker *worker = &scheduler->workers[i];
+        if (worker->task && worker->task->alone)
+            return NULL;
+        if (worker->task)
+            reserved += MAX(worker->resident, guessed_memory(worker->task));
+    }
+    struct task *waiting_alone = NULL;
+    for (size_t i = scheduler->first_untaken; i < scheduler->tasks.count; i++) {
+        struct task *task = &scheduler->tasks.items[i];
+        if (task->taken)
+            scheduler->first_untaken += i == scheduler->first_untaken;
+        else if (task->alone)
+            waiting_alone = task;
+        else if (!reserved || reserved + guessed_memory(task) <= scheduler->budget)
+            return task;
+    }
+    return reserved ? NULL : waiting_alone;
+}
+
+static bool take_task(struct worker *worker) {
+    struct scheduler *scheduler = worker->scheduler;
+    lock_acquire(scheduler->lock);
+    while (!scheduler->stopping && scheduler->settled < scheduler->tasks.count &&
+           !(worker->task = next_task(scheduler)))
+        lock_wait(scheduler->lock, 1);
+    if (worker->task) {
+        worker->task->taken = true;
+        worker->started = system_seconds();
+        worker->resident = 0;
+        worker->had_company = false;
+    }
+    lock_release(scheduler->lock);
+    return worker->task != NULL;
+}
+
+static void return_task(struct worker *worker) {
+    struct scheduler *scheduler = worker->scheduler;
+    struct task *task = worker->task;
+    lock_acquire(scheduler->lock);
+    if (task->job->result.state == JOB_WAITING) {
+        task->taken = false;
+        scheduler->first_untaken =
+            MIN(scheduler->first_untaken, (size_t)(task - scheduler->tasks.items));
+    } else {
+        scheduler->settled++;
+        scheduler->guessed_settled += guessed_seconds(task);
+        scheduler->measured_settled += system_seconds() - worker->started;
+    }
+    worker->task = NULL;
+    lock_notify(scheduler->lock);
+    lock_release(scheduler->lock);
+}
+
+/* Over budget, the largest job gives way. */
+static bool watch_memory(void *context, uint64_t resident) {
+    struct worker *self = context;
+    struct scheduler *scheduler = self->scheduler;
+    lock_acquire(scheduler->lock);
+    self->resident = resident;
+    uint64_t others = 0;
+    bool largest = true;
+    for (unsigned i = 0; i < scheduler->limits.workers; i++) {
+        const struct worker *other = &scheduler->workers[i];
+        if (other != self && other->task) {
+            others += other->resident;
+            largest &= other->resident <= resident;
+        }
+    }
+    self->had_company = others > 0;
+    bool gives_way = largest && resident + others > scheduler->budget &&
+                     (self->had_company || scheduler->limits.max_memory);
+    bool goes_on = !scheduler->stopping && !gives_way;
+    lock_release(scheduler->lock);
+    return goes_on;
+}
+
+/* Leaves the job waiting where it deserves another try. */
+static bool judge(struct worker *worker, const struct attempt *attempt, struct error *error) {
+    struct scheduler *scheduler = worker->scheduler;
+    struct task *task = worker->task;
+    const char *ptxas = task->job->ptxas->path;
+    bool for_memory = attempt->end == ATTEMPT_STOPPED || attempt->end == ATTEMPT_OUT_OF_MEMORY;
+    if (attempt->end == ATTEMPT_SUCCEEDED) {
+        store_keep_cubin(scheduler->store, task->job, attempt);
+    } else if (attempt->end == ATTEMPT_REFUSED) {
+        store_keep_refusal(scheduler->store, task->job, attempt->message);
+    } else if (attempt->end == ATTEMPT_STOPPED && !worker->had_company) {
+        return FAIL(error, FATBIN_ERROR_TOOLCHAIN,
+                    "ptxas needs more than %" PRIu64 " MiB for it; raise --max-memory",
+                    scheduler->budget / MIB);
+    } else if (for_memory && task->alone) {
+        return FAIL(error, FATBIN_ERROR_TOOLCHAIN,
+                    "%s %s, even when run alone; use a machine with more memory", ptxas,
+                    attempt->message);
+    } else if (!for_memory && task->broke_before) {
+        return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s %s, twice; try another version with --ptxas",
+                    ptxas, attempt->message);
+    } else {
+        lock_acquire(scheduler->lock);
+        task->alone |= for_memory;
+        task->broke_before |= !for_memory;
+        lock_release(scheduler->lock);
+    }
+    return true;
+}
+
+static void attempt_task(struct worker *worker) {
+    struct store *store = worker->scheduler->store;
+    struct job *job = worker->task->job;
+    /* Another run that shares the cache may have got there first. */
+    store_try_cache(store, job);
+    if (job->result.state != JOB_WAITING)
+        return;
+
+    struct error error;
+    store_claim_heap(store, job);
+    bool prepared = ptxas_prepare(job, worker->directory, &error);
+    store_release_heap(store, job);
+
+    struct pool pool = {0};
+    struct process_request request = {
+        .directory = worker->directory,
+        .timeout_seconds = worker->scheduler->limits.timeout_seconds,
+        .watch = watch_memory,
+        .context = worker,
+    };
+    struct attempt attempt;
+    if (!prepared || !ptxas_run(&pool, job, request, &attempt, &error) ||
+        !judge(worker, &attempt, &error))
+        store_keep_failure(store, job, &error);
+    pool_free(&pool);
+}
+
+static void work(void *context) {
+    struct worker *worker = context;
+    while (take_task(worker)) {
+        attempt_task(worker);
+        return_task(worker);
+    }
+}
+
+static struct fatbin_progress measure_progress(const struct scheduler *scheduler) {
+    double pace =
+        (GUESS_WEIGHT + scheduler->measured_settled) / (GUESS_WEIGHT + scheduler->guessed_settled);
+    double left = (scheduler->guessed_total - scheduler->guessed_settled) * pace;
+    double longest = 0;
+    for (unsigned i = 0; i < scheduler->limits.workers; i++) {
+        const struct worker *worker = &scheduler->workers[i];
+        if (!worker->task)
+            continue;
+        double expected = guessed_seconds(worker->task) * pace;
+        double spent = MIN(system_seconds() - worker->started, expected);
+        left -= spent;
+        longest = MAX(longest, expected - spent);
+    }
+    left = MAX(left, 0);
+    return (struct fatbin_progress){
+        .phase = FATBIN_PHASE_COMPILING,
+        .done = scheduler->settled,
+        .total = scheduler->tasks.count,
+        .fraction = 1 - MIN(left / (scheduler->guessed_total * pace), 1),
+        .seconds_left = MAX(left / scheduler->limits.workers, longest),
+    };
+}
+
+static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks *monitor,
+                      struct error *error) {
+    for (;;) {
+        lock_acquire(scheduler->lock);
+        if (scheduler->settled < scheduler->tasks.count)
+            lock_wait(scheduler->lock, TICK_SECONDS);
+        struct fatbin_progress progress = measure_progress(scheduler);
+        lock_release(scheduler->lock);
+        monitor_progress(monitor, progress);
+        if (!monitor_continue(monitor, error))
+            return false;
+        if (progress.done == progress.total)
+            return true;
+    }
+}
+
+static bool start_workers(struct scheduler *scheduler, struct pool *pool, const char *scratch,
+                          struct error *error) {
+    for (unsigned i = 0; i < scheduler->limits.workers; i++) {
+        struct worker *worker = &scheduler->workers[i];
+        worker->scheduler = scheduler;
+        worker->directory = pool_format(pool, error, "%s/%u", scratch, i);
+        if (!worker->directory || !directory_create(worker->directory, error) ||
+            !(worker->thread = thread_start(work, worker, error)))
+            return false;
+    }
+    return true;
+}
+
+static int compare_longest_first(const void *a, const void *b) {
+    return COMPARE(((const struct task *)b)->job->ptx.plain_size,
+                   ((const struct task *)a)->job->ptx.plain_size);
+}
+
+static bool list_tasks(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
+                       struct error *error) {
+    FOR_EACH (job, jobs) {
+        struct task task = {.job = *job};
+        if (task.job->result.state != JOB_WAITING)
+            continue;
+        scheduler->guessed_total += guessed_seconds(&task);
+        if (!VECTOR_PUSH(pool, error, &scheduler->tasks, task))
+            return false;
+    }
+    VECTOR_SORT(&scheduler->tasks, compare_longest_first);
+    return true;
+}
+
+static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
+                      const struct fatbin_callbacks *monitor, struct error *error) {
+    struct schedule_limits *limits = &scheduler->limits;
+    limits->workers = (unsigned)MIN(limits->workers, scheduler->tasks.count);
+    scheduler->budget =
+        limits->max_memory ? limits->max_memory : system_available_memory() / 10 * 9;
+    scheduler->workers = POOL_NEW(pool, struct worker, limits->workers, error);
+    const char *scratch = scheduler->workers ? directory_create_private(pool, error) : NULL;
+    if (!scratch)
+        return false;
+    bool finished =
+        start_workers(scheduler, pool, scratch, error) && supervise(scheduler, monitor, error);
+
+    lock_acquire(scheduler->lock);
+    scheduler->stopping = true;
+    lock_notify(scheduler->lock);
+    lock_release(scheduler->lock);
+    for (unsigned i = 0; i < limits->workers; i++)
+        thread_join(scheduler->workers[i].thread);
+    directory_remove(scratch);
+    return finished;
+}
+
+bool scheduler_run(const job_list *jobs, struct store *store, struct schedule_limits limits,
+                   const struct fatbin_callbacks *monitor, struct error *error) {
+    struct pool pool = {0};
+    struct scheduler scheduler = {.store = store, .limits = limits, .lock = lock_create(error)};
+    bool finished = scheduler.lock && list_tasks(&scheduler, &pool, jobs, error) &&
+                    (!scheduler.tasks.count || run_tasks(&scheduler, &pool, monitor, error));
+    lock_destroy(scheduler.lock);
+    pool_free(&pool);
+    return finished;
+}

@@ -1,0 +1,20 @@
+/* Runs jobs through ptxas on all cores, longest first, under a memory budget. */
+#ifndef COMPILE_SCHEDULER_H
+#define COMPILE_SCHEDULER_H
+
+#include "compile/store.h"
+
+typedef VECTOR(struct job *) job_list;
+
+struct schedule_limits {
+    unsigned workers;
+    uint64_t max_memory; /* 0: what is available, which a job that runs alone may exceed. */
+    double timeout_seconds;
+};
+
+/* Settles every job, though perhaps as refused or failed. Fails when cancelled or unable to start.
+ */
+bool scheduler_run(const job_list *jobs, struct store *store, struct schedule_limits limits,
+                   const struct fatbin_callbacks *monitor, struct error *error);
+
+#endif

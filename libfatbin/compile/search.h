@@ -1,0 +1,9 @@
+#ifndef COMPILE_SEARCH_H
+#define COMPILE_SEARCH_H
+
+#include "base/pool.h"
+
+/* Lists every program called ptxas in the usual places. One file may appear under several names. */
+bool search_for_ptxas(struct pool *pool, string_list *paths, struct error *error);
+
+#endif

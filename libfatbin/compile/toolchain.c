@@ -1,0 +1,202 @@
+#include "compile/toolchain.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "compile/search.h"
+#include "container/ptx.h"
+
+enum {
+    PROBE_TIMEOUT_SECONDS = 60
+};
+
+static bool ask(struct pool *pool, const char *const *arguments, struct bytes *answer,
+                struct error *error) {
+    struct process_request request = {
+        .arguments = arguments,
+        .directory = "/",
+        .timeout_seconds = PROBE_TIMEOUT_SECONDS,
+    };
+    struct process_result result;
+    if (!process_run(pool, &request, &result, error))
+        return false;
+    *answer = result.output;
+    return true;
+}
+
+static bool take_dotted(struct bytes *text, unsigned *number) {
+    return text_take(text, ".") && text_take_number(text, number);
+}
+
+static bool probe(struct pool *pool, struct ptxas *ptxas, struct error *error) {
+    const char *path = ptxas->path;
+    struct ptxas_version *version = &ptxas->version;
+    struct bytes text;
+    if (!ask(pool, (const char *const[]){path, "--version", NULL}, &text, error))
+        return false;
+    if (!text_skip_past(&text, ", V") || !text_take_number(&text, &version->major) ||
+        !take_dotted(&text, &version->minor) || !take_dotted(&text, &version->patch))
+        return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not answer --version as ptxas does",
+                    path);
+
+    if (!ask(pool, (const char *const[]){path, "--help", NULL}, &text, error))
+        return false;
+    while (text_skip_past(&text, "'sm_")) {
+        struct arch target;
+        if (arch_take(&text, &target) && !VECTOR_PUSH(pool, error, &ptxas->targets, target))
+            return false;
+    }
+
+    /* Every version names its newest PTX when it refuses a newer one. */
+    const char *const too_new[] = {path, "--input-as-string", ".version 99.9", NULL};
+    unsigned major;
+    unsigned minor;
+    if (!ask(pool, too_new, &text, error))
+        return false;
+    if (!ptxas->targets.count || !text_skip_past(&text, "current version is '") ||
+        !text_take_number(&text, &major) || !take_dotted(&text, &minor))
+        return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not say what it supports", path);
+    ptxas->newest_ptx = PTX_VERSION(major, minor);
+    ptxas->version_text =
+        pool_format(pool, error, "%u.%u.%u", version->major, version->minor, version->patch);
+    return ptxas->version_text != NULL;
+}
+
+static bool is_repeat(const string_list *paths, const char *const *path) {
+    for (const char *const *earlier = paths->items; earlier < path; earlier++) {
+        if (file_is_same(file_info(*earlier), file_info(*path)))
+            return true;
+    }
+    return false;
+}
+
+bool toolchains_find(struct toolchains *toolchains, const char *const *given, struct error *error) {
+    struct pool *pool = &toolchains->pool;
+    string_list paths = {0};
+    bool searching = !given || !*given;
+    for (; given && *given; given++) {
+        if (!VECTOR_PUSH(pool, error, &paths, *given))
+            return false;
+    }
+    if (searching && !search_for_ptxas(pool, &paths, error))
+        return false;
+
+    FOR_EACH (path, &paths) {
+        if (is_repeat(&paths, path))
+            continue;
+        struct ptxas ptxas = {.path = path_absolute(pool, *path, error)};
+        if (ptxas.path && probe(pool, &ptxas, error)) {
+            if (!VECTOR_PUSH(pool, error, &toolchains->found, ptxas))
+                return false;
+            continue;
+        }
+        if (error->status != FATBIN_ERROR_TOOLCHAIN)
+            return false;
+        if (!searching)
+            return FAIL_IN(error, "check --ptxas");
+        const char *why = pool_copy(pool, bytes_of_text(error->message), error);
+        if (!why || !VECTOR_PUSH(pool, error, &toolchains->unusable, why))
+            return false;
+    }
+    return true;
+}
+
+static bool knows_target(const struct ptxas *ptxas, struct arch target) {
+    FOR_EACH (known, &ptxas->targets) {
+        if (arch_compare(*known, target) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool suits_driver(const struct toolchains *toolchains, const struct ptxas *ptxas) {
+    return !toolchains->oldest_driver ||
+           driver_for_cuda(ptxas->version.major) <= toolchains->oldest_driver;
+}
+
+static bool is_preferred(struct ptxas_version a, struct ptxas_version b) {
+    return a.major != b.major   ? a.major < b.major
+           : a.minor != b.minor ? a.minor > b.minor
+                                : a.patch > b.patch;
+}
+
+struct ptxas *toolchains_choose(const struct toolchains *toolchains, struct arch target,
+                                unsigned ptx_version) {
+    struct ptxas *best = NULL;
+    FOR_EACH (ptxas, &toolchains->found) {
+        if (knows_target(ptxas, target) && ptxas->newest_ptx >= ptx_version &&
+            suits_driver(toolchains, ptxas) &&
+            (!best || is_preferred(ptxas->version, best->version)))
+            best = ptxas;
+    }
+    return best;
+}
+
+bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {
+    if (ptxas->chosen)
+        return true;
+    struct mapping program;
+    if (!file_map(ptxas->path, &program, error))
+        return false;
+    struct hasher hasher = hasher_start();
+    hasher_add_field(&hasher, program.bytes);
+    /* The program may be a script that starts the real one. */
+    hasher_add_field(&hasher, bytes_of_text(ptxas->version_text));
+    ptxas->identity = hasher_finish(&hasher);
+    ptxas->chosen = true;
+    file_unmap(&program);
+    return true;
+}
+
+const char *ptxas_package_for(struct arch target, unsigned ptx_version) {
+    unsigned gpu = target.number;
+    if (gpu < 35)
+        return NULL;
+    if (gpu < 50)
+        return "nvidia-cuda-nvcc-cu11";
+    if (gpu > 121 || gpu == 88 || gpu == 110 || ptx_version > PTX_VERSION(8, 8))
+        return "nvidia-cuda-nvcc";
+    return "nvidia-cuda-nvcc-cu12";
+}
+
+static void explain_one(struct buffer *text, const struct ptxas *ptxas, struct arch target) {
+    buffer_format(text, "\n  %s (%s) ", ptxas->path, ptxas->version_text);
+    if (knows_target(ptxas, target)) {
+        buffer_format(text, "needs driver %u, which --driver rules out",
+                      driver_for_cuda(ptxas->version.major));
+        return;
+    }
+    unsigned lowest = UINT32_MAX;
+    unsigned highest = 0;
+    FOR_EACH (known, &ptxas->targets) {
+        lowest = MIN(lowest, known->number);
+        highest = MAX(highest, known->number);
+    }
+    buffer_format(text, "knows sm_%u to sm_%u, but not %s", lowest, highest,
+                  arch_name(target).text);
+}
+
+void toolchains_explain_missing(const struct toolchains *toolchains, struct arch target,
+                                struct error *error) {
+    struct pool pool = {0};
+    struct buffer text = {.pool = &pool, .error = error};
+    buffer_format(&text, "no ptxas can compile for %s.", arch_name(target).text);
+    const char *package = ptxas_package_for(target, 0);
+    if (package)
+        buffer_format(&text, " Check the architecture, or install one:\n  pip install --upgrade %s",
+                      package);
+    buffer_format(&text, "\n%s",
+                  toolchains->found.count || toolchains->unusable.count
+                      ? "Found:"
+                      : "None was found on PATH, in CUDA_HOME, CUDA_PATH or "
+                        "/usr/local/cuda*, or in the active environment; --ptxas "
+                        "names one elsewhere.");
+    FOR_EACH (ptxas, &toolchains->found)
+        explain_one(&text, ptxas, target);
+    FOR_EACH (why, &toolchains->unusable)
+        buffer_format(&text, "\n  %s", *why);
+    if (!text.failed)
+        error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s", buffer_text(&text));
+    pool_free(&pool);
+}

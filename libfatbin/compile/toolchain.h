@@ -1,0 +1,49 @@
+/* The ptxas programs on this machine, and which one to use. */
+#ifndef COMPILE_TOOLCHAIN_H
+#define COMPILE_TOOLCHAIN_H
+
+#include "arch/targets.h"
+#include "base/digest.h"
+
+struct ptxas_version {
+    unsigned major;
+    unsigned minor;
+    unsigned patch;
+};
+
+struct ptxas {
+    const char *path;
+    struct ptxas_version version;
+    const char *version_text;
+    unsigned newest_ptx; /* As PTX_VERSION. */
+    arch_list targets;
+    struct digest identity; /* Set once it is chosen. */
+    bool chosen;
+};
+
+struct toolchains {
+    struct pool pool;
+    VECTOR(struct ptxas) found;
+    string_list unusable;   /* Why each of the others was passed over. */
+    unsigned oldest_driver; /* That must load the result; 0 for any. */
+};
+
+/* Uses only the `given` paths, up to a NULL, if there are any. */
+bool toolchains_find(struct toolchains *toolchains, const char *const *given, struct error *error);
+
+/* The newest ptxas of the oldest CUDA major that takes both, since a later major needs a later
+ * driver. NULL if there is none. A `ptx_version` of 0 asks about the target alone. */
+struct ptxas *toolchains_choose(const struct toolchains *toolchains, struct arch target,
+                                unsigned ptx_version);
+
+/* Marks it as chosen, and hashes the program for the cache. */
+bool ptxas_adopt(struct ptxas *ptxas, struct error *error);
+
+/* Says what was found, why none knows the target, and how to install one that does. */
+void toolchains_explain_missing(const struct toolchains *toolchains, struct arch target,
+                                struct error *error);
+
+/* The pip requirement for a ptxas that takes the target and the PTX; NULL if none is known. */
+const char *ptxas_package_for(struct arch target, unsigned ptx_version);
+
+#endif
