@@ -1,0 +1,134 @@
+#include "api/report.h"
+
+struct report {
+    struct fatbin_report told; /* First, so that the caller's pointer is ours too. */
+    struct pool pool;
+    struct error error;
+    bool failed;
+};
+
+struct report *report_create(void) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct report *report = POOL_NEW(&pool, struct report, 1, &ignored);
+    if (report)
+        report->pool = pool;
+    return report;
+}
+
+void fatbin_report_free(struct fatbin_report *told) {
+    if (!told)
+        return;
+    struct pool pool = ((struct report *)told)->pool;
+    pool_free(&pool);
+}
+
+/* These two give NULL after any failure, which sticks. */
+static void *keep(struct report *report, const void *value, size_t size) {
+    void *copy = report->failed ? NULL : pool_alloc(&report->pool, size, 1, &report->error);
+    report->failed = !copy;
+    return copy && value ? memcpy(copy, value, size) : copy;
+}
+
+static const char *keep_text(struct report *report, const char *text) {
+    return text ? keep(report, text, strlen(text) + 1) : NULL;
+}
+
+static void *keep_pointers(struct report *report, size_t count) {
+    return keep(report, NULL, count * sizeof(void *));
+}
+
+static const struct fatbin_module *tell_module(struct report *report, const struct unit *unit,
+                                               const struct module *module) {
+    size_t count = unit->plan.targets->count;
+    const struct fatbin_verdict **verdicts = keep_pointers(report, count);
+    for (size_t i = 0; verdicts && i < count; i++) {
+        struct fatbin_verdict verdict = module->verdicts[i].told;
+        verdict.detail = keep_text(report, verdict.detail);
+        verdicts[i] = keep(report, &verdict, sizeof verdict);
+    }
+    struct fatbin_module told = {
+        .offset = host_offset_of(&unit->binary.host, module->container->bytes),
+        .size = module->container->bytes.size,
+        .linkage = module->container->linkage,
+        .verdicts = verdicts,
+    };
+    return keep(report, &told, sizeof told);
+}
+
+static const struct fatbin_file *tell_file(struct report *report, const struct input *input,
+                                           const struct unit *unit) {
+    const struct fatbin_module **modules = keep_pointers(report, unit->plan.modules.count);
+    for (size_t i = 0; modules && i < unit->plan.modules.count; i++)
+        modules[i] = tell_module(report, unit, &unit->plan.modules.items[i]);
+    bool written = unit->action == FATBIN_WRITTEN;
+    struct fatbin_file told = {
+        .path = keep_text(report, unit->name),
+        .format = host_format_name(&unit->binary.host),
+        .action = input->action == FATBIN_FAILED && !written ? FATBIN_FAILED : unit->action,
+        .size_before = unit->content.bytes.size,
+        .size_after = written ? unit->size_after : unit->content.bytes.size,
+        .oldest_driver =
+            plan_oldest_driver(&unit->plan, written || unit->action == FATBIN_WOULD_WRITE),
+        .module_count = unit->plan.modules.count,
+        .modules = modules,
+    };
+    return keep(report, &told, sizeof told);
+}
+
+static const struct fatbin_input *tell_input(struct report *report, const struct input *input) {
+    const struct fatbin_file **files = keep_pointers(report, input->units.count);
+    bool has_output = input->action == FATBIN_WRITTEN || input->action == FATBIN_WOULD_WRITE ||
+                      input->action == FATBIN_COPIED;
+    struct fatbin_input told = {
+        .path = keep_text(report, input->path),
+        .kind = input->kind ? input->kind->name : NULL,
+        .output = has_output ? keep_text(report, input->output) : NULL,
+        .action = input->action,
+        .status = input->error.status,
+        .error = input->error.status ? keep_text(report, input->error.message) : NULL,
+        .files = files,
+    };
+    FOR_EACH (unit, &input->units) {
+        if (files && (*unit)->examined)
+            files[told.file_count++] = tell_file(report, input, *unit);
+    }
+    return keep(report, &told, sizeof told);
+}
+
+static void tell_run(struct report *report, const struct run *run) {
+    const char **targets = keep_pointers(report, run->targets.count);
+    for (size_t i = 0; targets && i < run->targets.count; i++)
+        targets[i] = keep_text(report, arch_name(run->targets.items[i]).text);
+    const struct fatbin_ptxas **all_ptxas = keep_pointers(report, run->toolchains.found.count);
+    for (size_t i = 0; all_ptxas && i < run->toolchains.found.count; i++) {
+        const struct ptxas *ptxas = &run->toolchains.found.items[i];
+        struct fatbin_ptxas told = {keep_text(report, ptxas->path),
+                                    keep_text(report, ptxas->version_text), ptxas->chosen};
+        all_ptxas[i] = keep(report, &told, sizeof told);
+    }
+    const struct fatbin_input **inputs = keep_pointers(report, run->inputs.count);
+    for (size_t i = 0; inputs && i < run->inputs.count; i++)
+        inputs[i] = tell_input(report, &run->inputs.items[i]);
+    if (!report->failed)
+        report->told = (struct fatbin_report){
+            .target_count = run->targets.count,
+            .targets = targets,
+            .ptxas_count = run->toolchains.found.count,
+            .ptxas = all_ptxas,
+            .input_count = run->inputs.count,
+            .inputs = inputs,
+        };
+}
+
+struct fatbin_report *report_finish(struct report *report, const struct run *run,
+                                    const struct error *failure) {
+    tell_run(report, run);
+    if (failure)
+        report->error = *failure;
+    if (failure || report->failed) {
+        report->told.status = report->error.status;
+        report->told.error = report->error.message;
+    }
+    return &report->told;
+}

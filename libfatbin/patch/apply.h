@@ -1,0 +1,19 @@
+#ifndef PATCH_APPLY_H
+#define PATCH_APPLY_H
+
+#include "compile/store.h"
+#include "patch/plan.h"
+
+struct apply_request {
+    struct binary *binary;
+    const struct plan *plan; /* Settled. */
+    const struct store *store;
+    const char
+        *scratch_directory; /* Takes a copy of the original, if the file was patched before. */
+    const struct fatbin_callbacks *monitor;
+};
+
+/* Writes the patched file into the empty draft, and verifies it by reading it back. */
+bool patch_apply(const struct apply_request *request, struct draft *draft, struct error *error);
+
+#endif

@@ -1,0 +1,43 @@
+/* What to do with each module on each target. Planning has two steps, and neither changes
+ * anything: what the driver would do, which needs no toolchain; then which ptxas would cure it. */
+#ifndef PATCH_PLAN_H
+#define PATCH_PLAN_H
+
+#include "compile/job.h"
+#include "patch/binary.h"
+
+struct verdict {
+    struct fatbin_verdict told;
+    struct entry picked; /* By the driver, unless `told.before` is that it cannot run. */
+    unsigned ptx_version;
+    struct job *job; /* Serves this target. Earlier targets of the module may share it. */
+};
+
+struct module {
+    const struct container *container;
+    struct verdict *verdicts; /* One for each target. */
+};
+
+/* A zeroed plan is empty. */
+struct plan {
+    struct pool pool;
+    const arch_list *targets;
+    VECTOR(struct module) modules;
+};
+
+bool plan_for_driver(struct plan *plan, struct binary *binary, const arch_list *targets,
+                     struct error *error);
+/* Fails where no ptxas knows a target that is needed. */
+bool plan_toolchains(struct plan *plan, const struct toolchains *toolchains, struct error *error);
+/* Takes the results of the jobs in. Fails where one failed. */
+bool plan_settle(struct plan *plan, const struct host *host, struct error *error);
+
+/* Whether any verdict has the outcome. */
+bool plan_has(const struct plan *plan, enum fatbin_outcome outcome);
+/* The job of this target, unless an earlier target already stands for it; or NULL. */
+struct job *plan_own_job(const struct module *module, size_t target);
+
+/* The oldest driver that loads every module on every target, before or after the patch. */
+unsigned plan_oldest_driver(const struct plan *plan, bool patched);
+
+#endif

@@ -1,0 +1,58 @@
+/* What each reason means to a user, and what to do about it. */
+#include "base/bytes.h"
+#include "fatbin.h"
+
+#define ANOTHER_BUILD "Install a build that supports this GPU, or build from source."
+#define KEEP_JIT_CACHE                                                                             \
+    "The driver compiles these at start-up; keep its cache (CUDA_CACHE_PATH) between runs."
+
+static const struct fatbin_reason_info reasons[] = {
+    [FATBIN_REASON_HAS_SASS] = {"has-sass", "already built for this GPU", NULL},
+    [FATBIN_REASON_HAS_PTX] = {"has-ptx", "PTX that compiles for this GPU", NULL},
+    [FATBIN_REASON_NO_PTX] = {"no-ptx", "no PTX to compile", ANOTHER_BUILD},
+    [FATBIN_REASON_PTX_FOR_NEWER_GPU] = {"ptx-for-newer-gpu", "PTX only for newer GPUs",
+                                         ANOTHER_BUILD},
+    [FATBIN_REASON_PTX_FOR_ONE_GPU] = {"ptx-for-one-gpu", "PTX tied to another GPU", ANOTHER_BUILD},
+    [FATBIN_REASON_LTO_IR_ONLY] = {"lto-ir-only", "only LTO IR, which is linked at run time",
+                                   "Nothing can be compiled ahead. The library needs an nvJitLink "
+                                   "that knows this GPU."},
+    [FATBIN_REASON_PTX_UNREADABLE] = {"ptx-unreadable",
+                                      "PTX that is obfuscated or compressed in an "
+                                      "unknown way",
+                                      ANOTHER_BUILD},
+    [FATBIN_REASON_UNKNOWN_OPTION] = {"unknown-option",
+                                      "a recorded ptxas option that is not known to be safe",
+                                      KEEP_JIT_CACHE " Please report the option."},
+    [FATBIN_REASON_PTX_TOO_NEW] = {"ptx-too-new", "PTX newer than any usable ptxas",
+                                   "Install a newer ptxas, or raise --driver, and run again."},
+    [FATBIN_REASON_PTXAS_REFUSED] = {"ptxas-refused", "refused by ptxas",
+                                     "The driver will probably refuse these too. Try another "
+                                     "--ptxas, or install a build that supports this GPU."},
+    [FATBIN_REASON_DEVICE_LINK] = {"device-link",
+                                   "relocatable device code, which fatpatch does not link",
+                                   KEEP_JIT_CACHE},
+    [FATBIN_REASON_UNPROVED_REFERENCE] = {"unproved-reference",
+                                          "used in a way that is not proved safe to redirect",
+                                          "If it goes to a function of the program's own that only "
+                                          "loads it, name that with --loader NAME:ARGUMENT. "
+                                          "Otherwise the driver compiles it at start-up."},
+    [FATBIN_REASON_EXPORTED] = {"exported", "exported, so other files may depend on its size",
+                                KEEP_JIT_CACHE},
+    [FATBIN_REASON_NO_REFERENCE] = {"no-reference", "no reference found that could be redirected",
+                                    "If the program uses these, the driver compiles them at "
+                                    "start-up; keep its cache (CUDA_CACHE_PATH) between runs."},
+    [FATBIN_REASON_OUT_OF_REACH] = {"out-of-reach",
+                                    "a new copy would lie over 2 GiB from the code that uses it",
+                                    KEEP_JIT_CACHE},
+    [FATBIN_REASON_UNSUPPORTED_FILE] = {"unsupported-file",
+                                        "in a file that fatpatch cannot rewrite",
+                                        "Use an unmodified 64-bit build, or one that supports this "
+                                        "GPU."},
+    [FATBIN_REASON_SIGNED] = {"signed", "in a signed file, whose signature any change would void",
+                              "Some Windows policies (Smart App Control, WDAC) block unsigned "
+                              "files. If yours do not, run again with --drop-signature."},
+};
+
+const struct fatbin_reason_info *fatbin_reason_info(enum fatbin_reason reason) {
+    return (size_t)reason < COUNT_OF(reasons) ? &reasons[reason] : NULL;
+}

@@ -1,0 +1,39 @@
+/* The command line. One table drives both parsing and --help. */
+#ifndef FATPATCH_ARGUMENTS_H
+#define FATPATCH_ARGUMENTS_H
+
+#include <fatbin.h>
+#include <stdio.h>
+
+enum fail_on {
+    FAIL_ON_ANY,
+    FAIL_ON_CANNOT_RUN,
+    FAIL_ON_NEVER,
+};
+
+struct word_list {
+    const char **items; /* A NULL follows them. */
+    size_t count;
+};
+
+struct arguments {
+    struct fatbin_options options;
+    struct word_list operands;
+    struct word_list ptxas;
+    struct word_list loaders;
+    struct word_list excludes;
+    enum fail_on fail_on;
+    int verbosity;
+    bool json;
+    bool help;
+    bool version;
+    char mistake[512]; /* The first one; empty if there is none. */
+};
+
+/* Reads on after a mistake, so that --json is still honoured. Free the result in any case. */
+void arguments_parse(int argc, char **argv, struct arguments *arguments);
+void arguments_free(struct arguments *arguments);
+
+void arguments_print_options(FILE *stream);
+
+#endif

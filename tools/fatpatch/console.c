@@ -1,0 +1,114 @@
+#include "console.h"
+
+#include "platform.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+size_t utf8_length(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return 1;
+    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+    uint32_t point = bytes[0] & (0xFFU >> (length + 1));
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3FU);
+    }
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    bool valid = bytes[0] >= 0xC0 && bytes[0] < 0xF8 && point >= smallest[length] &&
+                 point <= 0x10FFFF && (point < 0xD800 || point > 0xDFFF);
+    return valid ? length : 0;
+}
+
+static bool is_control(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    return bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
+}
+
+static void print_escaped(FILE *stream, const char *text, const char *line_break) {
+    while (*text) {
+        size_t length = is_control(text) ? 0 : utf8_length(text);
+        if (length)
+            fwrite(text, 1, length, stream);
+        else if (*text == '\n' && line_break)
+            fputs(line_break, stream);
+        else
+            fprintf(stream, "\\x%02x", (unsigned char)*text);
+        text += length ? length : 1;
+    }
+}
+
+void console_text(FILE *stream, const char *text) {
+    print_escaped(stream, text, NULL);
+}
+
+void console_coloured(FILE *stream, enum colour colour, const char *text) {
+    const char *no_colour = getenv("NO_COLOR");
+    if (platform_columns(stream) && !(no_colour && no_colour[0]))
+        fprintf(stream, "\033[%dm%s\033[0m", (int)colour, text);
+    else
+        fputs(text, stream);
+}
+
+static void print_message(enum colour colour, const char *label, const char *text) {
+    fflush(stdout);
+    fputs("fatpatch: ", stderr);
+    if (label)
+        console_coloured(stderr, colour, label);
+    print_escaped(stderr, text, "\n  ");
+    fputc('\n', stderr);
+}
+
+void console_error(const char *format, ...) {
+    char text[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    print_message(COLOUR_RED, "error: ", text);
+}
+
+void console_warning(const char *text) {
+    print_message(COLOUR_YELLOW, "warning: ", text);
+}
+
+void console_note(const char *text) {
+    print_message(COLOUR_GREEN, NULL, text);
+}
+
+struct figure figure_count(uint64_t count) {
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    struct figure figure = {{0}};
+    char *next = figure.text;
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[i];
+    }
+    return figure;
+}
+
+struct figure figure_size(uint64_t bytes) {
+    uint64_t unit = bytes >= 1000000 ? 1000000 : 1000;
+    uint64_t tenths = (bytes + unit / 20) / (unit / 10);
+    struct figure figure;
+    snprintf(figure.text, sizeof figure.text, "%.24s.%u %s", figure_count(tenths / 10).text,
+             (unsigned)(tenths % 10), unit == 1000 ? "kB" : "MB");
+    return figure;
+}
+
+struct figure figure_duration(double seconds) {
+    unsigned whole = seconds < 1e9 ? (unsigned)seconds + 1 : 1000000000;
+    struct figure figure;
+    if (whole < 60)
+        snprintf(figure.text, sizeof figure.text, "%u s", whole);
+    else if (whole < 3600)
+        snprintf(figure.text, sizeof figure.text, "%u min %u s", whole / 60, whole % 60);
+    else
+        snprintf(figure.text, sizeof figure.text, "%u h %u min", whole / 3600, whole / 60 % 60);
+    return figure;
+}

@@ -1,0 +1,39 @@
+/* Printing for people. Text from an input can neither control the terminal nor break UTF-8. */
+#ifndef FATPATCH_CONSOLE_H
+#define FATPATCH_CONSOLE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum colour {
+    COLOUR_RED = 31,
+    COLOUR_GREEN = 32,
+    COLOUR_YELLOW = 33,
+};
+
+/* The length of the valid UTF-8 character at the start of the text; 0 if there is none. */
+size_t utf8_length(const char *text);
+
+/* Prints control characters and invalid bytes as \xNN. */
+void console_text(FILE *stream, const char *text);
+/* In colour only on a terminal, and without NO_COLOR. */
+void console_coloured(FILE *stream, enum colour colour, const char *text);
+
+/* Whole lines on stderr. Later lines of a message are indented, so none can pass for a message. */
+void console_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void console_warning(const char *text);
+void console_note(const char *text);
+
+struct figure {
+    char text[32];
+};
+
+/* "1,420" */
+struct figure figure_count(uint64_t count);
+/* "83.1 MB" */
+struct figure figure_size(uint64_t bytes);
+/* "4 min 10 s" */
+struct figure figure_duration(double seconds);
+
+#endif

@@ -1,0 +1,140 @@
+/* json_pack gives NULL when any part is NULL, so a failed allocation reaches the top by itself. */
+#include "json.h"
+
+#include "console.h"
+#include "tally.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SCHEMA_VERSION = 1
+};
+
+static const char *const statuses[] = {"ok",        "usage",  "damaged", "unsupported",
+                                       "toolchain", "system", "verify",  "interrupted"};
+static const char *const outcomes[] = {"already-served", "will-compile", "compiled", "cached",
+                                       "cannot"};
+static const char *const behaviours[] = {"native", "jit", "cannot-run"};
+static const char *const linkages[] = {"standalone", "wrapped", "bare", "device-link"};
+static const char *const actions[] = {"unchanged", "written",  "would-write", "copied",
+                                      "withheld",  "excluded", "duplicate",   "failed"};
+
+/* JSON cannot hold a byte that is not UTF-8, so each becomes U+FFFD. */
+static json_t *text(const char *raw) {
+    static const char replacement[] = "\xEF\xBF\xBD";
+    if (!raw)
+        return json_null();
+    char *clean = malloc(3 * strlen(raw) + 1);
+    if (!clean)
+        return NULL;
+    size_t size = 0;
+    while (*raw) {
+        size_t length = utf8_length(raw);
+        memcpy(clean + size, length ? raw : replacement, length ? length : 3);
+        size += length ? length : 3;
+        raw += length ? length : 1;
+    }
+    json_t *string = json_stringn(clean, size);
+    free(clean);
+    return string;
+}
+
+static json_t *append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *describe_error(enum fatbin_status status, const char *message) {
+    return message ? json_pack("{ss so}", "kind", statuses[status], "message", text(message))
+                   : json_null();
+}
+
+static json_t *describe_verdict(const struct fatbin_file *file,
+                                const struct fatbin_verdict *verdict, const char *target) {
+    const struct fatbin_reason_info *reason = fatbin_reason_info(verdict->reason);
+    return json_pack(
+        "{ss ss ss ss ss sI so so}", "arch", target, "outcome", outcomes[verdict->outcome],
+        "reason", reason->name, "before", behaviours[verdict->before], "after",
+        behaviours[tally_behaviour(file, verdict)], "ptx_size", (json_int_t)verdict->ptx_size,
+        "detail", text(verdict->detail), "remedy", text(reason->remedy));
+}
+
+static json_t *describe_module(const struct fatbin_report *report, const struct fatbin_file *file,
+                               const struct fatbin_module *module) {
+    json_t *verdicts = json_array();
+    for (size_t i = 0; i < report->target_count; i++)
+        verdicts =
+            append(verdicts, describe_verdict(file, module->verdicts[i], report->targets[i]));
+    return json_pack("{sI sI ss so}", "offset", (json_int_t)module->offset, "size",
+                     (json_int_t)module->size, "linkage", linkages[module->linkage], "verdicts",
+                     verdicts);
+}
+
+static json_t *describe_tally(const struct fatbin_file *file, size_t target, const char *name) {
+    struct tally tally = tally_of(file, target);
+    return json_pack("{ss sI sI sI sI sI sI sI sI}", "arch", name, "modules",
+                     (json_int_t)file->module_count, "served", (json_int_t)tally.served,
+                     "already_served", (json_int_t)tally.outcomes[FATBIN_ALREADY_SERVED],
+                     "will_compile", (json_int_t)tally.outcomes[FATBIN_WILL_COMPILE], "compiled",
+                     (json_int_t)tally.outcomes[FATBIN_COMPILED], "cached",
+                     (json_int_t)tally.outcomes[FATBIN_CACHED], "cannot",
+                     (json_int_t)tally.outcomes[FATBIN_CANNOT], "jit_ptx_size",
+                     (json_int_t)tally.jit_bytes);
+}
+
+static json_t *describe_file(const struct fatbin_report *report, const struct fatbin_file *file) {
+    json_t *totals = json_array();
+    for (size_t i = 0; i < report->target_count; i++)
+        totals = append(totals, describe_tally(file, i, report->targets[i]));
+    json_t *modules = json_array();
+    for (size_t i = 0; i < file->module_count; i++)
+        modules = append(modules, describe_module(report, file, file->modules[i]));
+    return json_pack("{so ss ss sI sI so so so}", "path", text(file->path), "format", file->format,
+                     "action", actions[file->action], "size_before", (json_int_t)file->size_before,
+                     "size_after", (json_int_t)file->size_after, "oldest_driver",
+                     file->oldest_driver ? json_integer(file->oldest_driver) : json_null(),
+                     "totals", totals, "modules", modules);
+}
+
+static json_t *describe_input(const struct fatbin_report *report,
+                              const struct fatbin_input *input) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < input->file_count; i++)
+        files = append(files, describe_file(report, input->files[i]));
+    return json_pack("{so so ss so so so}", "path", text(input->path), "kind", text(input->kind),
+                     "action", actions[input->action], "output", text(input->output), "error",
+                     describe_error(input->status, input->error), "files", files);
+}
+
+bool json_print_report(const struct fatbin_report *report, const char *command, bool dry_run,
+                       enum exit_status status) {
+    json_t *targets = json_array();
+    for (size_t i = 0; i < report->target_count; i++)
+        targets = append(targets, text(report->targets[i]));
+    json_t *all_ptxas = json_array();
+    for (size_t i = 0; i < report->ptxas_count; i++) {
+        const struct fatbin_ptxas *ptxas = report->ptxas[i];
+        all_ptxas = append(all_ptxas, json_pack("{so ss sb}", "path", text(ptxas->path), "version",
+                                                ptxas->version, "chosen", ptxas->chosen));
+    }
+    json_t *inputs = json_array();
+    for (size_t i = 0; i < report->input_count; i++)
+        inputs = append(inputs, describe_input(report, report->inputs[i]));
+
+    json_t *document =
+        json_pack("{si ss ss sb si so so so so}", "schema_version", SCHEMA_VERSION,
+                  "fatpatch_version", fatbin_version(), "command", command, "dry_run", dry_run,
+                  "status", (int)status, "error", describe_error(report->status, report->error),
+                  "targets", targets, "ptxas", all_ptxas, "inputs", inputs);
+    if (!document)
+        return false;
+    /* A failed write shows when stdout is flushed. ASCII keeps C1 controls from a terminal. */
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(document);
+    return true;
+}

@@ -1,0 +1,60 @@
+#include "cli.h"
+#include "console.h"
+#include "platform.h"
+
+#include <errno.h>
+#include <fatbin.h>
+#include <string.h>
+
+static const struct command {
+    const char *name;
+    const char *purpose;
+    enum exit_status (*run)(int argc, char **argv);
+} commands[] = {
+    {"add-arch", "compile a file's PTX for a GPU and embed the machine code", command_add_arch},
+};
+
+static void print_usage(FILE *stream) {
+    fputs("fatpatch adds machine code for new GPUs to CUDA libraries that are already built,\n"
+          "so that the driver has nothing to compile at start-up.\n\n"
+          "Usage: fatpatch COMMAND [OPTION...] ARGUMENT...\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\nExample:\n  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n\n"
+          "'fatpatch COMMAND --help' lists a command's options.\n",
+          stream);
+}
+
+static enum exit_status dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_ERROR;
+    }
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_DONE;
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("fatpatch %s\n", fatbin_version());
+        return EXIT_DONE;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    console_error("'%s' is not a command; see 'fatpatch --help'", name);
+    return EXIT_ERROR;
+}
+
+int main(int argc, char **argv) {
+    platform_start();
+    enum exit_status status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        console_error("cannot write to standard output: %s", strerror(errno));
+        if (status < EXIT_ERROR)
+            status = EXIT_ERROR;
+    }
+    return (int)status;
+}

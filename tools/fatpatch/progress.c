@@ -1,0 +1,80 @@
+#include "progress.h"
+
+#include "console.h"
+#include "platform.h"
+
+#define BAR_INTERVAL_SECONDS 0.1
+#define LOG_INTERVAL_SECONDS 30.0
+
+void progress_clear(struct progress *progress) {
+    if (progress->bar_shown)
+        fputs("\r\033[K", stderr);
+    progress->bar_shown = false;
+}
+
+/* One line, never wider than the terminal, or it could not be redrawn. */
+static void draw(struct progress *progress, int columns, const char *line) {
+    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    progress->bar_shown = true;
+}
+
+static void show_compiling(struct progress *progress, const struct fatbin_progress *state,
+                           int columns) {
+    double now = platform_seconds();
+    if (progress->compiling &&
+        now - progress->last_shown < (columns ? BAR_INTERVAL_SECONDS : LOG_INTERVAL_SECONDS))
+        return;
+    progress->compiling = true;
+    progress->last_shown = now;
+
+    char bar[] = "........................";
+    for (size_t i = 0; bar[i] && (double)i + 0.5 < state->fraction * (sizeof bar - 1); i++)
+        bar[i] = '#';
+    char line[200];
+    snprintf(line, sizeof line, "compiling%s%s%s %3.0f%%  %s of %s done, about %s left",
+             columns ? " [" : ":", columns ? bar : "", columns ? "]" : "", state->fraction * 100,
+             figure_count(state->done).text, figure_count(state->total).text,
+             figure_duration(state->seconds_left).text);
+    if (columns)
+        draw(progress, columns, line);
+    else if (state->done < state->total)
+        console_note(line);
+}
+
+static void show_progress(void *context, const struct fatbin_progress *state) {
+    struct progress *progress = context;
+    int columns = platform_columns(stderr);
+    if (progress->verbosity < 0)
+        return;
+    if (state->phase == FATBIN_PHASE_COMPILING) {
+        show_compiling(progress, state, columns);
+        return;
+    }
+    const char *verb = state->phase == FATBIN_PHASE_READING ? "reading" : "writing and verifying";
+    char line[4200];
+    if (progress->verbosity > 0) {
+        progress_clear(progress);
+        snprintf(line, sizeof line, "%s %s", verb, state->path);
+        console_note(line);
+    } else if (columns) {
+        snprintf(line, sizeof line, "%s %zu of %zu", verb, state->done + 1, state->total);
+        draw(progress, columns, line);
+    }
+}
+
+static void show_message(void *context, enum fatbin_message_level level, const char *text) {
+    struct progress *progress = context;
+    if (level != FATBIN_MESSAGE_WARNING && progress->verbosity <= 0)
+        return;
+    progress_clear(progress);
+    (level == FATBIN_MESSAGE_WARNING ? console_warning : console_note)(text);
+}
+
+static bool is_cancelled(void *context) {
+    (void)context;
+    return platform_interrupted();
+}
+
+struct fatbin_callbacks progress_callbacks(struct progress *progress) {
+    return (struct fatbin_callbacks){progress, show_progress, show_message, is_cancelled};
+}

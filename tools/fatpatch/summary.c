@@ -1,0 +1,158 @@
+#include "summary.h"
+
+#include "advice.h"
+#include "console.h"
+#include "tally.h"
+
+#include <inttypes.h>
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static bool is_left_for(const struct fatbin_verdict *verdict, enum fatbin_reason reason) {
+    return verdict->outcome == FATBIN_CANNOT && verdict->reason == reason;
+}
+
+static void print_module(const struct fatbin_module *module, const char *detail) {
+    printf("      at offset %#" PRIx64 "%s", module->offset, detail ? ": " : "");
+    console_text(stdout, detail ? detail : "");
+    putchar('\n');
+}
+
+static void print_left(const struct fatbin_file *file, size_t target, enum fatbin_reason reason,
+                       int verbosity) {
+    size_t count = 0;
+    size_t cannot_run = 0;
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        count += is_left_for(verdict, reason);
+        cannot_run += is_left_for(verdict, reason) && verdict->after == FATBIN_CANNOT_RUN;
+    }
+    if (!count)
+        return;
+    const struct fatbin_reason_info *info = fatbin_reason_info(reason);
+    printf("    %s left (%s): %s\n", figure_count(count).text,
+           cannot_run == count ? "cannot run"
+           : cannot_run        ? "JIT, or cannot run"
+                               : "JIT",
+           info->explanation);
+    /* One example is enough, unless all were asked for. */
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        if (!is_left_for(verdict, reason) || (!verdict->detail && verbosity <= 0))
+            continue;
+        print_module(file->modules[i], verdict->detail);
+        if (verbosity <= 0)
+            break;
+    }
+    printf("      %s\n", info->remedy);
+}
+
+static void print_target(const struct fatbin_file *file, size_t target, const char *name,
+                         int verbosity) {
+    struct tally tally = tally_of(file, target);
+    bool planned = file->action == FATBIN_WOULD_WRITE;
+    printf("  %s: %s of %s module%s %s", name, figure_count(tally.served).text,
+           figure_count(file->module_count).text, plural(file->module_count),
+           planned ? "would be served" : "served");
+    if (file->action == FATBIN_WRITTEN)
+        printf(" (%s compiled, %s cached, %s already served)",
+               figure_count(tally.outcomes[FATBIN_COMPILED]).text,
+               figure_count(tally.outcomes[FATBIN_CACHED]).text,
+               figure_count(tally.outcomes[FATBIN_ALREADY_SERVED]).text);
+    else if (planned)
+        printf(" (%s to compile, %s already served)",
+               figure_count(tally.outcomes[FATBIN_WILL_COMPILE]).text,
+               figure_count(tally.outcomes[FATBIN_ALREADY_SERVED]).text);
+    if (tally.jit_bytes)
+        printf("; %s of PTX left to JIT", figure_size(tally.jit_bytes).text);
+    putchar('\n');
+    for (enum fatbin_reason reason = 0; tally_sets_status(file) && fatbin_reason_info(reason);
+         reason++)
+        print_left(file, target, reason, verbosity);
+}
+
+static void print_file(const struct fatbin_report *report, const struct fatbin_file *file,
+                       int verbosity) {
+    for (size_t i = 0; i < report->target_count && file->module_count; i++)
+        print_target(file, i, report->targets[i], verbosity);
+    if (file->action == FATBIN_WRITTEN)
+        printf("  size: %s -> %s (%+.1f%%)\n", figure_size(file->size_before).text,
+               figure_size(file->size_after).text,
+               100 * ((double)file->size_after / (double)file->size_before - 1));
+    if ((file->action == FATBIN_WRITTEN || file->action == FATBIN_WOULD_WRITE) &&
+        file->oldest_driver)
+        printf("  driver: %" PRIu32 " or later\n", file->oldest_driver);
+}
+
+static bool has_modules_left(const struct fatbin_report *report, const struct fatbin_input *input) {
+    for (size_t i = 0; i < input->file_count; i++) {
+        const struct fatbin_file *file = input->files[i];
+        for (size_t target = 0; target < report->target_count; target++) {
+            if (tally_sets_status(file) && tally_of(file, target).served < file->module_count)
+                return true;
+        }
+    }
+    return false;
+}
+
+static const char *describe_unchanged(const struct fatbin_input *input, bool modules_left) {
+    size_t modules = 0;
+    bool all_excluded = true;
+    for (size_t i = 0; i < input->file_count; i++) {
+        modules += input->files[i]->module_count;
+        all_excluded &= !tally_sets_status(input->files[i]);
+    }
+    return !modules       ? "no GPU code; unchanged"
+           : all_excluded ? "excluded; unchanged"
+           : modules_left ? "nothing could be added; unchanged"
+                          : "nothing to add; unchanged";
+}
+
+static const char *describe_action(const struct fatbin_input *input, bool modules_left) {
+    switch (input->action) {
+    case FATBIN_WRITTEN:
+        return modules_left ? "partly patched" : "patched";
+    case FATBIN_WOULD_WRITE:
+        return "would be written";
+    case FATBIN_COPIED:
+        return "copied unchanged";
+    case FATBIN_WITHHELD:
+        return "not written, because of --strict";
+    case FATBIN_DUPLICATE:
+        return "the same file as an earlier input";
+    default:
+        return describe_unchanged(input, modules_left);
+    }
+}
+
+static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
+                        bool in_place, int verbosity) {
+    bool modules_left = has_modules_left(report, input);
+    if (verbosity < 0 && !modules_left)
+        return;
+    console_text(stdout, input->path);
+    fputs(": ", stdout);
+    console_coloured(stdout, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
+                     describe_action(input, modules_left));
+    if (input->output && !in_place) {
+        fputs(" -> ", stdout);
+        console_text(stdout, input->output);
+    }
+    putchar('\n');
+    for (size_t i = 0; i < input->file_count; i++)
+        print_file(report, input->files[i], verbosity);
+}
+
+void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
+    for (size_t i = 0; i < report->input_count; i++) {
+        const struct fatbin_input *input = report->inputs[i];
+        /* After a failure of the whole run, only what was written is certain. */
+        if (report->status == FATBIN_OK ? input->status == FATBIN_OK
+                                        : input->action == FATBIN_WRITTEN)
+            print_input(report, input, in_place, verbosity);
+    }
+    if (verbosity >= 0)
+        advice_print(report);
+}

@@ -1,0 +1,24 @@
+#include "tally.h"
+
+enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,
+                                      const struct fatbin_verdict *verdict) {
+    bool patched = file->action == FATBIN_WRITTEN || file->action == FATBIN_WOULD_WRITE;
+    return patched ? verdict->after : verdict->before;
+}
+
+bool tally_sets_status(const struct fatbin_file *file) {
+    return file->action != FATBIN_EXCLUDED;
+}
+
+struct tally tally_of(const struct fatbin_file *file, size_t target) {
+    struct tally tally = {0};
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        enum fatbin_behaviour behaviour = tally_behaviour(file, verdict);
+        tally.outcomes[verdict->outcome]++;
+        tally.served += behaviour == FATBIN_RUNS_NATIVELY;
+        tally.cannot_run += behaviour == FATBIN_CANNOT_RUN;
+        tally.jit_bytes += behaviour == FATBIN_NEEDS_JIT ? verdict->ptx_size : 0;
+    }
+    return tally;
+}

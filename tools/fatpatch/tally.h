@@ -1,0 +1,23 @@
+/* Counts of a file's verdicts for one target. */
+#ifndef FATPATCH_TALLY_H
+#define FATPATCH_TALLY_H
+
+#include <fatbin.h>
+
+struct tally {
+    size_t outcomes[FATBIN_CANNOT + 1];
+    size_t served; /* The modules that have SASS in the result. */
+    size_t cannot_run;
+    uint64_t jit_bytes; /* PTX that the driver will still compile. */
+};
+
+struct tally tally_of(const struct fatbin_file *file, size_t target);
+
+/* What the driver does with the module in the result, given what became of the file. */
+enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,
+                                      const struct fatbin_verdict *verdict);
+
+/* Whether the file's modules count towards the exit status. */
+bool tally_sets_status(const struct fatbin_file *file);
+
+#endif
