@@ -1,0 +1,85 @@
+"""NVIDIA's tools and the real inputs. Each function fetches its own on first use."""
+
+from pathlib import Path
+
+from devkit.downloads import conda, once, pip, unpacked, wheel
+
+TENSORFLOW_SPEC = "tensorflow-base=2.14.0=cuda118py311h0476658_0"
+TENSORFLOW_LIBRARY = "lib/python3.11/site-packages/tensorflow/libtensorflow_cc.so.2"
+TENSORFLOW_WINDOWS_LIBRARY = "tensorflow/python/_pywrap_tensorflow_internal.pyd"
+
+
+def cuda12() -> Path:
+    """The directory of nvcc, ptxas, fatbinary and cuobjdump 12.9."""
+    specs = ["cuda-nvcc-impl=12.9.86", "cuda-cuobjdump=12.9", "cuda-nvdisasm=12.9"]
+    return conda("cuda12", *specs) / "bin"
+
+
+def cuda13() -> Path:
+    """The directory of ptxas and fatbinary 13.0."""
+    archive = wheel("nvidia-cuda-nvcc==13.0.88")
+    return unpacked(archive, "bin/ptxas", "bin/fatbinary") / "nvidia/cu13/bin"
+
+
+def cuda11() -> Path:
+    """The directory of ptxas 11.8."""
+    return unpacked(wheel("nvidia-cuda-nvcc-cu11==11.8.89"), "bin/ptxas") / "nvidia/cuda_nvcc/bin"
+
+
+def new_patchelf() -> Path:
+    return conda("patchelf", "patchelf=0.17.2") / "bin/patchelf"
+
+
+def torchvision_wheel() -> Path:
+    return wheel("torchvision==0.20.1", "manylinux1_x86_64")
+
+
+def torchvision_from_wheel() -> Path:
+    return unpacked(torchvision_wheel(), "/_C.so") / "torchvision/_C.so"
+
+
+def torchvision_from_conda() -> Path:
+    prefix = conda("torchvision", "--no-deps", "torchvision=0.12.0=cuda112py37h8d36882_1")
+    return prefix / "lib/python3.7/site-packages/torchvision/_C.so"
+
+
+def xgboost_environment() -> Path:
+    return conda("xgboost", "libxgboost=2.0.3=cuda118_h09a87be_4")
+
+
+def tensorflow_environment() -> Path:
+    return conda("tensorflow", TENSORFLOW_SPEC, "tensorflow-estimator=2.14.0")
+
+
+def tensorflow_windows_wheel() -> Path:
+    return wheel("tensorflow==2.7.0", "win_amd64", "3.7")
+
+
+def tensorflow_windows_library() -> Path:
+    archive = tensorflow_windows_wheel()
+    return unpacked(archive, TENSORFLOW_WINDOWS_LIBRARY) / TENSORFLOW_WINDOWS_LIBRARY
+
+
+def tensorflow_windows_environment() -> Path:
+    """Python 3.7 for Windows with TensorFlow 2.7.0, to be run under Wine."""
+    prefix = conda("windows", "--platform", "win-64", "python=3.7")
+
+    def install(marker: Path) -> None:
+        # micromamba on Linux leaves a `lib`, which hides `Lib` from Wine.
+        if (prefix / "lib").exists():
+            (prefix / "lib").rename(marker)
+        options = ["--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:"]
+        target = prefix / "Lib/site-packages"
+        pip("install", *options, "--target", target, tensorflow_windows_wheel(), "protobuf<3.21")
+
+    once("conda/windows-tensorflow", "TensorFlow 2.7.0 for Windows and what it needs", install)
+    return prefix
+
+
+def xgboost_windows_wheel() -> Path:
+    return wheel("xgboost==1.7.6", "win_amd64")
+
+
+def signed_windows_library() -> Path:
+    name = "onnxruntime/capi/onnxruntime_providers_cuda.dll"
+    return unpacked(wheel("onnxruntime-gpu==1.23.0", "win_amd64"), name) / name

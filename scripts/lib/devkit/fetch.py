@@ -1,0 +1,11 @@
+"""Fetches what the quick tests need, where the user can see it happen."""
+
+from devkit import corpus
+
+if __name__ == "__main__":
+    corpus.cuda11()
+    corpus.cuda12()
+    corpus.cuda13()
+    corpus.new_patchelf()
+    corpus.torchvision_from_wheel()
+    corpus.torchvision_from_conda()
