@@ -91,7 +91,8 @@ const struct span *span_at(const span_list *spans, uint64_t point) {
 static uint8_t *buffer_extend(struct buffer *buffer, size_t size) {
     size_t start = buffer->content.count;
     if (buffer->failed ||
-        !VECTOR_RESERVE(buffer->pool, buffer->error, &buffer->content, start + size + 1)) {
+        !VECTOR_RESERVE(buffer->pool, buffer->error, &buffer->content, start + size + 1) ||
+        !buffer->content.items) {
         buffer->failed = true;
         return NULL;
     }

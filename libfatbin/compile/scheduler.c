@@ -227,9 +227,9 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
 
 static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks *monitor,
                       struct error *error) {
-    for (;;) {
+    for (bool first = true;; first = false) {
         lock_acquire(scheduler->lock);
-        if (scheduler->settled < scheduler->tasks.count)
+        if (!first && scheduler->settled < scheduler->tasks.count)
             lock_wait(scheduler->lock, TICK_SECONDS);
         struct fatbin_progress progress = measure_progress(scheduler);
         lock_release(scheduler->lock);

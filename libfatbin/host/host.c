@@ -122,7 +122,7 @@ bool host_prepare(struct host *host, struct error *error) {
 bool host_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout) {
     if (host->obstacle.present)
         return FAIL(layout->error, FATBIN_ERROR_UNSUPPORTED, "cannot be changed: %s",
-                    host->obstacle.detail);
+                    host->obstacle.detail ? host->obstacle.detail : "it is signed");
     return host->format->lay_out(host, rewrite, layout) && layout_finish(layout);
 }
 

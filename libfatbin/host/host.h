@@ -98,7 +98,7 @@ struct host {
 /* What to write. */
 struct rewrite {
     const bytes_list *additions; /* For each container: parts to put after its entries. */
-    uint64_t record_size;
+    uint64_t record_size;        /* A multiple of 8. */
 };
 
 /* Needs no more than the first HOST_PREFIX_SIZE bytes. */

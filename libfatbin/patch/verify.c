@@ -115,7 +115,7 @@ bool verify_output(struct bytes bytes, const struct binary_options *options,
     struct binary output;
     bool sound =
         binary_open(&output, bytes, options, error) &&
-        (!output.host.obstacle.present || FAIL_CHECK(error, "%s", output.host.obstacle.detail)) &&
+        (!output.host.obstacle.present || FAIL_CHECK(error, "its headers are not understood")) &&
         check_containers(&output, base, rewrite, error) && check_service(&output, plan, error) &&
         check_addresses(&output, &base->host, error) &&
         check_restore(&output, base->host.file, error);

@@ -14,8 +14,10 @@ static bool is_left_for(const struct fatbin_verdict *verdict, enum fatbin_reason
     return verdict->outcome == FATBIN_CANNOT && verdict->reason == reason;
 }
 
-static void print_module(const struct fatbin_module *module, const char *detail) {
-    printf("      at offset %#" PRIx64 "%s", module->offset, detail ? ": " : "");
+static void print_module(const struct fatbin_module *module, const char *detail, int verbosity) {
+    fputs("      ", stdout);
+    if (verbosity > 0)
+        printf("at offset %#" PRIx64 "%s", module->offset, detail ? ": " : "");
     console_text(stdout, detail ? detail : "");
     putchar('\n');
 }
@@ -42,7 +44,7 @@ static void print_left(const struct fatbin_file *file, size_t target, enum fatbi
         const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
         if (!is_left_for(verdict, reason) || (!verdict->detail && verbosity <= 0))
             continue;
-        print_module(file->modules[i], verdict->detail);
+        print_module(file->modules[i], verdict->detail, verbosity);
         if (verbosity <= 0)
             break;
     }

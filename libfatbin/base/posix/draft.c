@@ -156,8 +156,16 @@ static void sync_directory(const char *path) {
 bool draft_publish(struct draft *draft, const char *path, struct error *error) {
     if (!draft->name[0] && !give_name(draft, error))
         return false;
-    if (rename(draft->name, path) != 0)
-        return FAIL_ERRNO(error, "replace", path);
+    if (rename(draft->name, path) != 0) {
+        /* We could create a file there, so it is not the directory that refuses. */
+        if (errno != EACCES && errno != EBUSY && errno != ETXTBSY)
+            return FAIL_ERRNO(error, "replace", path);
+        return FAIL(error, FATBIN_ERROR_SYSTEM,
+                    "cannot replace %s: %s. Under WSL this means that a Windows program has it "
+                    "open: close that and run again, or write elsewhere with -o. The file is "
+                    "unchanged, and what was compiled is in the cache",
+                    path, strerror(errno));
+    }
     draft->name[0] = 0;
     if (draft->synced)
         sync_directory(draft->directory);

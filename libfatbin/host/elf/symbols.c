@@ -26,6 +26,9 @@ struct visit {
 typedef bool (*relocation_visitor)(const struct visit *visit, const struct relocation *relocation,
                                    struct error *error);
 
+typedef bool (*symbol_visitor)(const struct visit *visit, const Elf64_Sym *symbol, const char *name,
+                               struct error *error);
+
 static Elf_Data *section_data(const struct elf_image *image, const Elf64_Shdr *section,
                               struct error *error) {
     size_t index = (size_t)(section - image->sections.items);
@@ -167,12 +170,16 @@ static bool report_slot(const struct visit *visit, const struct relocation *relo
                        &(struct function_name){relocation->name, relocation->site, true}, error);
 }
 
-static bool report_symbol(const struct visit *visit, const Elf64_Sym *symbol, const char *name,
+static bool report_function(const struct visit *visit, const Elf64_Sym *symbol, const char *name,
+                            struct error *error) {
+    return ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+           visit->name(visit->context, &(struct function_name){name, symbol->st_value, false},
+                       error);
+}
+
+static bool report_export(const struct visit *visit, const Elf64_Sym *symbol, const char *name,
                           struct error *error) {
-    if (visit->name)
-        return ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-               visit->name(visit->context, &(struct function_name){name, symbol->st_value, false},
-                           error);
+    (void)name;
     struct stored_address exported = {
         .target = symbol->st_value,
         .exported = true,
@@ -181,7 +188,8 @@ static bool report_symbol(const struct visit *visit, const Elf64_Sym *symbol, co
     return visit->address(visit->context, &exported, error);
 }
 
-static bool visit_symbols(const struct visit *visit, unsigned table_type, struct error *error) {
+static bool visit_symbols(const struct visit *visit, unsigned table_type, symbol_visitor act,
+                          struct error *error) {
     const struct elf_image *image = visit->host->image;
     for (size_t index = 0; index < image->sections.count; index++) {
         struct symbol_table table;
@@ -193,7 +201,7 @@ static bool visit_symbols(const struct visit *visit, unsigned table_type, struct
             Elf64_Sym symbol;
             const char *name;
             if (!read_symbol(&table, i, &symbol, &name, error) ||
-                (has_address(&symbol) && !report_symbol(visit, &symbol, name, error)))
+                (has_address(&symbol) && !act(visit, &symbol, name, error)))
                 return false;
         }
     }
@@ -204,12 +212,13 @@ bool elf_visit_addresses(const struct host *host, address_visitor visitor, void 
                          struct error *error) {
     struct visit visit = {.host = host, .address = visitor, .context = context};
     return visit_relocations(&visit, report_address, error) &&
-           visit_symbols(&visit, SHT_DYNSYM, error);
+           visit_symbols(&visit, SHT_DYNSYM, report_export, error);
 }
 
 bool elf_visit_names(const struct host *host, name_visitor visitor, void *context,
                      struct error *error) {
     struct visit visit = {.host = host, .name = visitor, .context = context};
     return visit_relocations(&visit, report_slot, error) &&
-           visit_symbols(&visit, SHT_DYNSYM, error) && visit_symbols(&visit, SHT_SYMTAB, error);
+           visit_symbols(&visit, SHT_DYNSYM, report_function, error) &&
+           visit_symbols(&visit, SHT_SYMTAB, report_function, error);
 }

@@ -9,6 +9,7 @@ enum {
     OPTIONAL_PE32 = 0x10B,
     OPTIONAL_PE32_PLUS = 0x20B,
     RELOCATIONS_STRIPPED = 0x1,
+    FORCE_INTEGRITY = 0x80,
     LOAD_CONFIG_HYBRID_METADATA = 200,
 };
 
@@ -92,8 +93,9 @@ static bool read_sections(struct host *host, struct pe_image *image, size_t coun
         if (!VECTOR_PUSH(&host->pool, error, &image->sections, section))
             return false;
     }
-    host->image_size = align_up(pe_field(host, PE_IMAGE_SIZE), image->section_alignment);
-    return memory_end <= host->image_size ||
+    /* Sections must be adjacent, so new ones go here even if the header states more. */
+    host->image_size = align_up(memory_end, image->section_alignment);
+    return memory_end <= align_up(pe_field(host, PE_IMAGE_SIZE), image->section_alignment) ||
            FAIL_DAMAGED(error, "its sections are larger than its stated size in memory");
 }
 
@@ -173,8 +175,11 @@ static bool open_pe(struct host *host, struct error *error) {
     if (image->directories[PE_MANAGED].size)
         return host_give_up(host, "managed (.NET) files are not supported");
 
-    if (image->directories[PE_SIGNATURE].size && !host->options->drop_signature)
-        host->obstacle = (struct obstacle){true, FATBIN_REASON_SIGNED, "it is signed"};
+    bool is_signed = image->directories[PE_SIGNATURE].size != 0;
+    if (is_signed && (load16(header.data + PE_DLL_CHARACTERISTICS) & FORCE_INTEGRITY))
+        host_refuse(host, "it is marked to load only with a valid signature");
+    else if (is_signed && !host->options->drop_signature)
+        host->obstacle = (struct obstacle){true, FATBIN_REASON_SIGNED, NULL};
     host->convention = CONVENTION_MICROSOFT;
     host->fixed_address = (load16(header.data + PE_CHARACTERISTICS) & RELOCATIONS_STRIPPED) ||
                           !image->directories[PE_RELOCATIONS].size;

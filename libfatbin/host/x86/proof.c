@@ -1,7 +1,7 @@
 /* Follows an address through registers along every path. Any doubt fails the proof. */
 #include "host/x86/proof.h"
 
-typedef uint16_t register_set;
+typedef int register_set;
 
 enum {
     RAX = 1 << 0,
@@ -51,16 +51,15 @@ struct walk {
 static register_set set_of(ZydisRegister part) {
     ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
     return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
-               ? (register_set)(1U << (whole - ZYDIS_REGISTER_RAX))
+               ? 1 << (whole - ZYDIS_REGISTER_RAX)
                : 0;
 }
 
 /* Empty unless the operand is a general register wide enough for the address. */
 static register_set holder_of(const struct walk *walk, const ZydisDecodedOperand *operand) {
     bool wide = operand->size == 64 || (operand->size == 32 && walk->fits_32_bits);
-    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && wide
-               ? set_of(operand->reg.value) & (register_set)~RSP
-               : 0;
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && wide ? set_of(operand->reg.value) & ~RSP
+                                                                : 0;
 }
 
 static bool add_path(struct walk *walk, struct path path) {
@@ -100,8 +99,8 @@ static bool leaves_address_alone(struct path *path, const struct instruction *in
     }
     if (read & path->holders)
         return false;
-    path->holders &= (register_set)~written;
-    path->callee &= (register_set)~written;
+    path->holders &= ~written;
+    path->callee &= ~written;
     return true;
 }
 
@@ -112,7 +111,7 @@ static bool follow_move(const struct walk *walk, struct path *path,
     bool conditional = move->info.mnemonic != ZYDIS_MNEMONIC_MOV;
     if (to && ((from & path->holders) || (from && conditional))) {
         path->holders |= from & path->holders ? to : 0;
-        path->callee &= (register_set)~to;
+        path->callee &= ~to;
         return true;
     }
     if (!leaves_address_alone(path, move))
@@ -157,8 +156,8 @@ static bool follow_call(struct walk *walk, struct path *path, const struct instr
     if (!leaves_address_alone(path, call) ||
         (loader ? !pass_to_loader(walk, path, loader) : (path->holders & clobbered) != 0))
         return false;
-    path->holders &= (register_set)~clobbered;
-    path->callee &= (register_set)~clobbered;
+    path->holders &= ~clobbered;
+    path->callee &= ~clobbered;
     if (!path->holders)
         return true;
 
