@@ -89,7 +89,18 @@ def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool)
     output, report = work / "output", work / "report.json"
     # A copy, so that a rebuild during the run changes nothing.
     patch: list[str | Path] = [shutil.copy(program, work), "add-arch", TARGET, library]
-    patch += ["-o", output, "--ptxas", ptxas, "--cache-dir", cache, "-j", str(cores), "-q", "--json"]
+    patch += [
+        "-o",
+        output,
+        "--ptxas",
+        ptxas,
+        "--cache-dir",
+        cache,
+        "-j",
+        str(cores),
+        "-q",
+        "--json",
+    ]
 
     print(f"{library.name}, {TARGET}, {cores} cores\n")
     print("| Work | Time | Baseline | Its time | Ratio | Own heap |\n|---|---|---|---|---|---|")

@@ -12,6 +12,7 @@ TENSORFLOW_WINDOWS_LIBRARY = "tensorflow/python/_pywrap_tensorflow_internal.pyd"
 def cuda12() -> Path:
     """The directory of nvcc, ptxas, fatbinary and cuobjdump 12.9."""
     specs = ["cuda-nvcc-impl=12.9.86", "cuda-cuobjdump=12.9", "cuda-nvdisasm=12.9"]
+    specs += ["cuda-driver-dev=12.9"]
     return conda("cuda12", *specs) / "bin"
 
 

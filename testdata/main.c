@@ -1,0 +1,7 @@
+/* Makes an executable of a fixture. */
+#include "spy.h"
+
+int main(void) {
+    run();
+    return 0;
+}

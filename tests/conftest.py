@@ -1,0 +1,43 @@
+import pytest
+
+from support import builds, windows
+from support.program import Program
+from support.tools import ROOT
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "wine" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("wine"))
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(params=["build", "build/sanitized"], ids=["plain", "sanitized"])
+def fatpatch(request, tmp_path):
+    """Every test runs on both builds, with a cache and a TMPDIR of its own."""
+    program = Program(ROOT / request.param / "bin/fatpatch", tmp_path)
+    yield program
+    assert not list(program.scratch.iterdir()), "scratch files were left behind"
+    assert not list(tmp_path.rglob(".fatpatch-*")), "a draft was left behind"
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return builds.Builder(tmp_path_factory.mktemp("fixtures"))
+
+
+@pytest.fixture(scope="session")
+def build_windows(build):
+    return windows.Builder(build)
+
+
+@pytest.fixture(scope="session")
+def wine():
+    with windows.Wine() as session:
+        yield session

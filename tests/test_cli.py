@@ -1,0 +1,133 @@
+"""What the user reads, and what scripts and programs depend on."""
+
+import os
+import pty
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support.tools import ROOT, run
+
+
+def test_the_summary(fatpatch, build):
+    result = fatpatch.run("rtx5090", fatpatch.copy(build.library(), "libtensorflow_cc.so.2").name)
+    lines = result.stdout.splitlines()
+    assert lines[:2] == [
+        "libtensorflow_cc.so.2: patched",
+        "  sm_120: 4 of 4 modules served (4 compiled, 0 cached, 0 already served)",
+    ]
+    assert re.fullmatch(r"  size: [\d.]+ kB -> [\d.]+ kB \(\+[\d.]+%\)", lines[2])
+    assert "TensorFlow will still warn" in result.stdout and "PyTorch" not in result.stdout
+    assert "CUDA_CACHE_PATH" in result.stdout
+    assert "\033" not in result.stdout + result.stderr and "\r" not in result.stderr
+
+
+def test_quiet_and_verbose(fatpatch, build):
+    result = fatpatch.run("sm_120", build.pack(), "-q")
+    assert result.stdout == result.stderr == ""
+    assert (
+        f"using ptxas 12.9.86 at {fatpatch.ptxas[0]}"
+        in fatpatch.run("120", build.pack(), "-v").stderr
+    )
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_a_bar(fatpatch, build, no_color):
+    fatpatch.variables |= {"TERM": "xterm", "NO_COLOR": no_color}
+    ours, theirs = pty.openpty()
+    fatpatch.run("sm_120", build.pack(), stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    with os.fdopen(ours, "rb") as terminal:
+        shown = terminal.read1().decode()
+    assert re.search(r"\rcompiling \[[#.]+\] +\d+% .* left", shown)
+    assert ("\033[32m" in shown) == (not no_color)
+
+
+def test_odd_names_stay_text(fatpatch, build):
+    name = os.fsdecode(b'-a "b"\n\x1b[31m\xff\xc3\xa9.fatbin')
+    fatpatch.copy(build.pack(), name)
+    report = fatpatch.json("sm_120", "--dry-run", "--", name)
+    assert report.input["path"] == '-a "b"\n\x1b[31m\ufffdé.fatbin'
+    assert fatpatch.run("sm_120", "--", name).stdout.startswith(
+        '-a "b"\\x0a\\x1b[31m\\xffé.fatbin: '
+    )
+    assert "\033" not in fatpatch.run("sm_120", "--", name + "x", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "needs an architecture and a path"),
+        (("file.so", "sm_120"), "'file.so' is not a GPU architecture"),
+        (("--frobnicate",), "'--frobnicate' is not an option"),
+        (("sm_120", "x", "-o"), "'-o' needs a value"),
+        (("sm_120", "x", "-o", ""), "not empty"),
+        (("sm_120", "x", "-j0"), "--jobs takes"),
+        (("sm_120", "x", "--max-memory=12"), "such as 12G"),
+        (("sm_120", "x", "--driver=12.4"), "such as 535"),
+        (("sm_120", "x", "--fail-on=some"), "cannot-run"),
+        (("sm_120", "x", "--loader=f:0"), "is not a loader"),
+    ],
+)
+def test_usage_errors(fatpatch, arguments, message):
+    assert message in fatpatch.run(*arguments, status=2).stderr
+    assert fatpatch.json(*arguments, status=2)["error"]["kind"] == "usage"
+
+
+def test_a_closed_stdout_is_an_error_and_the_file_is_whole(fatpatch, build):
+    path = build.pack()
+    assert (
+        "standard output"
+        in fatpatch.run("sm_120", path, status=2, preexec_fn=lambda: os.close(1)).stderr
+    )
+    assert fatpatch.json("sm_120", path).verdicts("outcome") == ["already-served"]
+
+
+def test_the_manual_has_every_option_field_and_reason(fatpatch, build):
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*map(keys, value.values()))
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    manual = (ROOT / "docs/commands.md").read_text()
+    options = set(re.findall(r"--[a-z-]+", run(fatpatch.path, "add-arch", "--help")))
+    assert options == set(re.findall(r"`(?:-\w, )?(--[a-z-]+)", manual))
+    assert {
+        key for key in keys(fatpatch.json("sm_120", build.pack())) if f"`{key}`" not in manual
+    } == set()
+    reasons = re.findall(r'=\s*\{"([a-z-]+)"', (ROOT / "libfatbin/patch/reasons.c").read_text())
+    assert reasons and [name for name in reasons if f"`{name}`" not in manual] == []
+
+
+def test_the_libraries_export_only_the_header():
+    header = (ROOT / "libfatbin/include/fatbin.h").read_text()
+    declared = set(re.findall(r"^FATBIN_API [^(]*?(\w+)\(", header, re.MULTILINE))
+    for name, table in (("libfatbin.so", "--dynamic"), ("libfatbin.a", "--extern-only")):
+        listing = run("nm", table, "--defined-only", ROOT / "build/lib" / name)
+        assert set(re.findall(r" [B-Z] (\w+)", listing)) == declared != set()
+
+
+def test_the_library_neither_prints_nor_exits():
+    listing = run("nm", "--dynamic", "--undefined-only", ROOT / "build/lib/libfatbin.so")
+    assert not re.findall(
+        r" (stdout|stderr|(?:__)?printf\w*|puts|perror|exit|abort|system)@", listing
+    )
+
+
+def test_includes_point_one_way():
+    layers = ["base", "arch", "container", "host compile", "patch", "package", "api"]
+    level = {name: i for i, names in enumerate(layers) for name in names.split()}
+    for path in (ROOT / "libfatbin").glob("*/**/*.[ch]"):
+        own = path.relative_to(ROOT / "libfatbin").parts[0]
+        for used in re.findall(r'#include "(\w+)/', path.read_text()):
+            assert used == own or level[used] < level[own], path
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="there may be a GPU")
+def test_gpu_check_says_when_there_is_no_gpu():
+    result = subprocess.run(
+        [ROOT / "scripts/gpu-check"], capture_output=True, text=True, check=False
+    )
+    assert (result.returncode, "no NVIDIA GPU" in result.stdout) == (77, True)

@@ -1,0 +1,120 @@
+"""Real libraries. The large ones share a compile cache that outlives the run."""
+
+import shutil
+
+import pefile
+import pytest
+
+from devkit import corpus, downloads
+from support import elf, record
+from support.tools import ROOT, listed_cubins, run
+
+KEPT_CACHE = f"--cache-dir={downloads.ROOT / 'compile-cache'}"
+COMPUTE = "import tensorflow as tf; print(int(tf.reduce_sum(tf.ones((4, 4)) @ tf.ones((4, 4)))))"
+
+
+@pytest.fixture
+def big(fatpatch):
+    """As `fatpatch`, but gigabyte files do not stay behind."""
+    yield fatpatch
+    for path in fatpatch.directory.iterdir():
+        if path != fatpatch.scratch:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def clone(big, prefix):
+    """Hard links will do, since a patch replaces a file by rename."""
+    target = big.directory / "environment"
+    same_disk = prefix.stat().st_dev == big.directory.stat().st_dev
+    run("cp", "-al" if same_disk else "-a", prefix, target)
+    return target
+
+
+def patch_completely(fatpatch, path, modules, growth):
+    report = fatpatch.json("sm_120", path, KEPT_CACHE)
+    assert report.totals["served"] == report.totals["modules"] == modules
+    assert (
+        report.file["size_before"]
+        < path.stat().st_size
+        <= report.file["size_before"] * (1 + growth)
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "modules"), [(corpus.torchvision_from_wheel, 6), (corpus.torchvision_from_conda, 7)]
+)
+def test_torchvision(fatpatch, source, modules):
+    path = fatpatch.copy(source())
+    assert fatpatch.json("sm_120", path).totals["compiled"] == modules
+    assert listed_cubins(path, "sm_120") == modules
+    assert record.read(path).original == source().read_bytes()
+    elf.assert_well_formed(path)
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("xgboost")
+def test_xgboost(big):
+    prefix = clone(big, corpus.xgboost_environment())
+    for path in (prefix / "lib/libxgboost.so", prefix / "bin/xgboost"):
+        patch_completely(big, path, 46, growth=0.4)
+        assert listed_cubins(path, "sm_120") == 46
+    assert "2.0.3" in run(prefix / "bin/xgboost", "--version")
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("tensorflow")
+def test_tensorflow(big):
+    prefix = clone(big, corpus.tensorflow_environment())
+    path = prefix / corpus.TENSORFLOW_LIBRARY
+    patch_completely(big, path, 1420, growth=0.08)
+    mapped = f"; assert '{path}' in open('/proc/self/maps').read()"
+    for tool in ("true", "strip"):
+        run(tool, path)
+        assert listed_cubins(path, "sm_120") == 1420
+        assert run(prefix / "bin/python", "-c", COMPUTE + mapped) == "64\n"
+        assert big.json("sm_120", path).totals["already_served"] == 1420
+
+
+@pytest.mark.full
+def test_tensorflow_for_windows(big, wine):
+    prefix = clone(big, corpus.tensorflow_windows_environment())
+    path = prefix / "Lib/site-packages" / corpus.TENSORFLOW_WINDOWS_LIBRARY
+    patch_completely(big, path, 2031, growth=0.10)
+    run("llvm-readobj", "--file-headers", "--sections", path)
+    search = f"{prefix};{prefix / 'Library/bin'}"
+    assert wine.run(prefix / "python.exe", "-c", COMPUTE, WINEPATH=search).split() == ["64"]
+    assert big.json("sm_120", path).totals["already_served"] == 2031
+
+
+@pytest.mark.full
+def test_xgboost_for_windows(big, wine):
+    files = downloads.unpacked(corpus.xgboost_windows_wheel(), ".dll")
+    path, _ = (big.copy(next(files.rglob(name))) for name in ("xgboost.dll", "vcomp140.dll"))
+    patch_completely(big, path, 41, growth=0.5)
+    assert not pefile.PE(path, fast_load=True).get_warnings()
+    prefix = corpus.tensorflow_windows_environment()
+    script = (
+        "import ctypes, sys; parts = [ctypes.c_int() for _ in range(3)];"
+        "ctypes.CDLL(sys.argv[1]).XGBoostVersion(*map(ctypes.byref, parts));"
+        "print(*(part.value for part in parts))"
+    )
+    output = wine.run(prefix / "python.exe", "-c", script, path, WINEPATH=f"{prefix};{path.parent}")
+    assert output.split() == ["1", "7", "6"]
+
+
+@pytest.mark.full
+def test_onnxruntimes_signed_library(big):
+    big.refuses(big.copy(corpus.signed_windows_library()), status=1, saying="--drop-signature")
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("gpu-check")
+def test_gpu_checks_programs_build_and_patch(fatpatch):
+    run(ROOT / "scripts/gpu-check", "--prepare")
+    for name, linkages in (
+        ("wrapped", ["wrapped"]),
+        ("bare", ["bare"] * 2),
+        ("thrust", ["wrapped"]),
+    ):
+        report = fatpatch.json("sm_90", fatpatch.copy(ROOT / "build/gpu-check" / name))
+        assert [module["linkage"] for module in report.file["modules"]] == linkages

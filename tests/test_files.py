@@ -1,0 +1,169 @@
+"""Where output goes, what it keeps of the input, and bad input or disks."""
+
+import os
+import random
+import resource
+import shlex
+import struct
+import subprocess
+
+import pytest
+
+from support import elf, record
+from support.builds import assert_gained
+
+
+def test_mode_owner_and_attributes_are_kept(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    os.setxattr(path, "user.origin", b"conda")
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    path.chmod(0o2550)
+    before = path.stat()
+    fatpatch.run("sm_120", path)
+    after = path.stat()
+    assert (after.st_mode, after.st_uid, after.st_gid) == (
+        before.st_mode,
+        before.st_uid,
+        before.st_gid,
+    )
+    assert os.getxattr(path, "user.origin") == b"conda"
+    assert after.st_size > before.st_size
+
+
+def test_a_links_target_is_patched_once_and_hard_links_stay(fatpatch, build):
+    path = fatpatch.copy(build.library(), "lib/libfixture.so.1")
+    link, twin = fatpatch.directory / "libfixture.so", fatpatch.directory / "package-cache.so"
+    link.symlink_to("lib/libfixture.so.1")
+    twin.hardlink_to(path)
+    report = fatpatch.json("sm_120", link, path)
+    assert [entry["action"] for entry in report["inputs"]] == ["written", "duplicate"]
+    assert link.is_symlink()
+    assert_gained(build.observe(twin), build.observe(link), 120)
+
+
+def test_output_is_a_file_or_a_directory(fatpatch, build):
+    library, fatbin = fatpatch.copy(build.library()), fatpatch.copy(build.fatbin())
+    assert fatpatch.json("sm_120", library, "-o", "one.so").input["output"] == "one.so"
+    fatpatch.run("sm_120", library, "-o", "new/deep/")
+    fatpatch.run("sm_120", library, fatbin, "-o", "both")
+    assert library.read_bytes() == build.library().read_bytes()
+    results = ["one.so", "new/deep/libfixture.so", "both/libfixture.so"]
+    assert len({(fatpatch.directory / name).read_bytes() for name in results}) == 1
+    assert record.read(fatpatch.directory / "both/kernels.fatbin").original == fatbin.read_bytes()
+
+
+def test_outputs_replace_neither_each_other_nor_an_input(fatpatch, build):
+    first, second = (fatpatch.copy(build.fatbin(), f"{name}/same.fatbin") for name in "ab")
+    assert "already the output" in fatpatch.run("sm_120", first, second, "-o", "c", status=2).stderr
+    assert (
+        "would replace the input"
+        in fatpatch.run("sm_120", first, second, "-o", "b", status=2).stderr
+    )
+    fatpatch.refuses(first, "-o", "/dev/null", saying="not a regular file")
+
+
+def test_nothing_is_written_when_there_is_nothing_to_add(fatpatch, build):
+    path, output = fatpatch.copy(build.library()), fatpatch.directory / "output.so"
+    fatpatch.run("sm_70", path, "-o", output)
+    assert not output.exists()
+    assert (
+        fatpatch.json("sm_70", path, "-o", output, "--copy-unchanged").input["action"] == "copied"
+    )
+    assert output.read_bytes() == path.read_bytes()
+
+
+def test_a_dry_run_touches_nothing(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    report = fatpatch.json("sm_120", path, "--dry-run", "-o", "new/")
+    assert (report.input["action"], report.totals["will_compile"]) == ("would-write", 4)
+    assert sorted(entry.name for entry in fatpatch.directory.iterdir()) == [path.name, "scratch"]
+
+
+def test_an_excluded_file_is_listed_but_sets_no_status(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    report = fatpatch.json("sm_120", path, "--exclude", "libfix*")
+    assert (report.file["action"], report.verdicts("after")) == ("excluded", ["jit"] * 4)
+    assert path.read_bytes() == build.library().read_bytes()
+
+
+def test_a_bad_input_does_not_stop_the_others(fatpatch, build):
+    os.mkfifo(fatpatch.directory / "pipe")
+    inputs = [build.write("notes.so", "INPUT(-lm)"), build.write("empty", ""), "missing.so", "pipe"]
+    report = fatpatch.json("sm_120", *inputs, build.pack(), status=2)
+    assert [entry["action"] for entry in report["inputs"]] == ["failed"] * 4 + ["written"]
+
+
+def test_a_file_with_no_gpu_code_gets_a_note(fatpatch, build):
+    assert "no GPU code" in fatpatch.run("sm_120", fatpatch.copy(build.spy())).stdout
+
+
+@pytest.mark.parametrize("fraction", [0.0005, 0.002, 0.1, 0.6, 0.999])
+def test_a_truncated_library_is_refused(fatpatch, build, fraction):
+    data = build.library().read_bytes()
+    fatpatch.refuses(build.write("cut.so", data[: int(len(data) * fraction)]), saying="damaged")
+
+
+@pytest.mark.parametrize("offset", [0, 4, 10, 16 + 6, 16 + 12])
+def test_a_damaged_wrapped_container_is_refused(fatpatch, build, offset):
+    data = bytearray(build.library().read_bytes())
+    data[elf.read(build.library()).get_section_by_name(".nv_fatbin")["sh_offset"] + offset] ^= 0x40
+    fatpatch.refuses(build.write("bad.so", bytes(data)), saying="damaged: the fatbin")
+
+
+def test_ptx_that_does_not_decompress_is_refused(fatpatch, build):
+    data = bytearray(build.pack().read_bytes())
+    struct.pack_into("<Q", data, 16 + 0x38, 5000)
+    fatpatch.refuses(build.write("bad.fatbin", bytes(data)), saying="does not decompress")
+
+
+@pytest.mark.parametrize(("offset", "message"), [(8, "upgrade"), (100, "fails its checksum")])
+def test_a_record_that_cannot_be_trusted_is_refused(fatpatch, build, offset, message):
+    path = fatpatch.copy(build.library())
+    fatpatch.run("sm_86", path)
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"FATPATCH") + offset] ^= 2
+    path.write_bytes(data)
+    fatpatch.refuses(path, saying=message)
+
+
+@pytest.mark.parametrize("kind", ["elf", "pe"])
+def test_random_damage_is_refused_or_restorable(fatpatch, build, build_windows, kind):
+    original = (build.library() if kind == "elf" else build_windows.lld_link()).read_bytes()
+    generator = random.Random(kind)
+    damaged = {}
+    for number in range(300):
+        data = bytearray(original)
+        for _ in range(generator.randint(1, 3)):
+            # The headers and tables are at the two ends.
+            data[generator.randrange(-2500, 2500)] = generator.choice([0, 1, 8, 0x7F, 0xFF])
+        damaged[build.write(f"{number}.bin", bytes(data))] = data
+    report = fatpatch.json("sm_120", *damaged, status=2)
+    for (path, data), entry in zip(damaged.items(), report["inputs"], strict=True):
+        written = entry["action"] == "written"
+        assert (record.read(path).original if written else path.read_bytes()) == data
+    assert {"written", "failed"} <= {entry["action"] for entry in report["inputs"]}
+
+
+def test_a_file_size_limit_is_an_error_not_a_signal(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    limit = (path.stat().st_size,) * 2
+    fatpatch.refuses(
+        path,
+        saying="ulimit -f",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit),
+    )
+
+
+@pytest.mark.parametrize(("pages", "message"), [(-1, "are needed"), (1, "No space left")])
+def test_a_full_disk(fatpatch, build, pages, message):
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
+        pytest.skip("mounting a small disk needs user namespaces")
+    path = fatpatch.copy(build.library())
+    disk = fatpatch.directory / "disk"
+    disk.mkdir()
+    name, size = shlex.quote(str(disk)), path.stat().st_size + pages * 4096
+    script = f'mount -t tmpfs -o size={size} none {name}; "$@"; status=$?;'
+    script += f"ls -A {name} | sed s/^/LEFT:/ >&2; exit $status"
+    prefix = ("unshare", "-rm", "sh", "-c", script, "sh")
+    assert "LEFT:" not in fatpatch.refuses(path, "-o", disk, saying=message, prefix=prefix)

@@ -1,0 +1,15 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  # The API is tested through the shared library, as a program would use it.
+  if(name STREQUAL "test_api")
+    target_link_libraries(${name} PRIVATE fatbin PkgConfig::CMOCKA)
+  else()
+    target_link_libraries(${name} PRIVATE fatbin_objects PkgConfig::CMOCKA)
+  endif()
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,67 @@
+/* What is read from PTX and from the options recorded beside it. */
+#include "base/text.h"
+#include "compile/options.h"
+#include "container/ptx.h"
+#include "unit.h"
+
+static void the_header_is_lexed(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {".version 8.8\n.target sm_90a\n", "sm_90a"},
+        {"// .target sm_10\r\n.version 8.8\r\n.target sm_52, debug\r\n", "sm_52"},
+        {"/* .version 1.0\n */.version/**/8.8 .target texmode_independent , sm_60\n", "sm_60"},
+        {".version 8.8\n.target sm_90", NULL}, /* An `a` could have been cut off. */
+        {".version 8.8\n.address_size 64\n", NULL},
+        {"/* .version 8.8\n.target sm_90\n", NULL},
+        {"", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct ptx_header header;
+        assert_int_equal(ptx_parse_header(bytes_of_text(cases[i][0]), &header),
+                         cases[i][1] != NULL);
+        if (cases[i][1]) {
+            assert_int_equal(header.version, PTX_VERSION(8, 8));
+            assert_string_equal(arch_name(header.target).text, cases[i][1]);
+        }
+    }
+}
+
+static void only_listed_options_pass(void **state) {
+    (void)state;
+    /* Recorded, passed on, and refused. */
+    static const char *const cases[][3] = {
+        {" -maxrregcount=96 -v --compile-only ", " --maxrregcount=96", ""},
+        {"--fmad false -O0 -Werror", " --fmad=false --opt-level=0", ""},
+        {"-regUsageLevel=4 -uumn -m64 -arch sm_50", " --register-usage-level=4 --uumn", ""},
+        {"\\\"-dlcm=cg\\\"\r\n-lineinfo", " --def-load-cache=cg --generate-line-info", ""},
+        {"-o /etc/passwd", "", "-o"},
+        {"--options-file=secrets", "", "--options-file=secrets"},
+        {"-maxrregcount=../x", "", "-maxrregcount=../x"},
+        {"-maxrregcount -o", "", "-maxrregcount"},
+        {"other.ptx", "", "other.ptx"},
+        {"-g;rm", "", "-g;rm"},
+        {"--fmad", "", "--fmad"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct pool pool = {0};
+        struct error error;
+        string_list arguments = {0};
+        struct bytes unknown;
+        struct buffer joined = {.pool = &pool, .error = &error};
+        assert_true(
+            options_filter(&pool, bytes_of_text(cases[i][0]), &arguments, &unknown, &error));
+        FOR_EACH (argument, &arguments)
+            buffer_format(&joined, " %s", *argument);
+        assert_string_equal(buffer_text(&joined), cases[i][1]);
+        assert_true(text_is(unknown, cases[i][2]));
+        pool_free(&pool);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_header_is_lexed),
+        cmocka_unit_test(only_listed_options_pass),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
