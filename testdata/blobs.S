@@ -24,3 +24,5 @@ LOCAL(blob_size)
     .quad first_name - first_blob
 LOCAL(blob_stride)
     .quad second_blob - first_blob
+    /* So that none of these lies just before the next section, where it could mean that. */
+    .zero 32

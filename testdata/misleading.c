@@ -95,6 +95,11 @@ ONE_CASE void reads_inside_wrapped_container(void) {
     spy_number(*(const volatile int *)(wrapped_blob + 44));
 }
 
+ONE_CASE void indexes_wrapped_container_from_one(void) {
+    const char *before = opaque(wrapped_blob - 1);
+    spy_number(before[one]);
+}
+
 extern FIXTURE_LOCAL const struct wrapper wrapper;
 
 void run(void) {

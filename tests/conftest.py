@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from support import builds, windows
@@ -25,6 +27,15 @@ def fatpatch(request, tmp_path):
     yield program
     assert not list(program.scratch.iterdir()), "scratch files were left behind"
     assert not list(tmp_path.rglob(".fatpatch-*")), "a draft was left behind"
+
+
+@pytest.fixture
+def big(fatpatch):
+    """As `fatpatch`, but gigabyte files do not stay behind."""
+    yield fatpatch
+    for path in fatpatch.directory.iterdir():
+        if path != fatpatch.scratch:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @pytest.fixture(scope="session")

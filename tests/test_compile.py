@@ -254,6 +254,15 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(fatpatch, build, number):
     assert fatpatch.json("sm_120", path).verdicts("outcome") == ["compiled", "cached", "cached"]
 
 
+def test_a_hanging_probe_can_be_interrupted(fatpatch, build):
+    state = fatpatch.use_script_as_ptxas('true\nelse touch "$state/asked"; sleep 100')
+    with fatpatch.start("sm_120", build.pack()) as process:
+        wait_until((state / "asked").exists)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130
+
+
 def test_an_input_replaced_during_the_run_is_not_overwritten(fatpatch, build):
     path = build.pack()
     fatpatch.use_script_as_ptxas(f"echo newer > '{path}.new'; mv '{path}.new' '{path}'")

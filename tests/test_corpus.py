@@ -1,25 +1,17 @@
 """Real libraries. The large ones share a compile cache that outlives the run."""
 
-import shutil
+import json
+import sys
 
 import pefile
 import pytest
 
 from devkit import corpus, downloads
-from support import elf, record
-from support.tools import ROOT, listed_cubins, run
+from support import elf, record, wheels
+from support.tools import ROOT, listed_cubins, run, sha256
 
 KEPT_CACHE = f"--cache-dir={downloads.ROOT / 'compile-cache'}"
 COMPUTE = "import tensorflow as tf; print(int(tf.reduce_sum(tf.ones((4, 4)) @ tf.ones((4, 4)))))"
-
-
-@pytest.fixture
-def big(fatpatch):
-    """As `fatpatch`, but gigabyte files do not stay behind."""
-    yield fatpatch
-    for path in fatpatch.directory.iterdir():
-        if path != fatpatch.scratch:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def clone(big, prefix):
@@ -84,6 +76,48 @@ def test_tensorflow_for_windows(big, wine):
     search = f"{prefix};{prefix / 'Library/bin'}"
     assert wine.run(prefix / "python.exe", "-c", COMPUTE, WINEPATH=search).split() == ["64"]
     assert big.json("sm_120", path).totals["already_served"] == 2031
+
+
+@pytest.mark.full
+def test_tensorflows_windows_wheel(big, wine):
+    report = big.json("sm_120", corpus.tensorflow_windows_wheel(), "-o", "dist", KEPT_CACHE)
+    assert report.totals["served"] == 2031
+    wheels.assert_sound(big.directory / report.input["output"])
+    prefix = clone(big, corpus.tensorflow_windows_environment())
+    site = prefix / "Lib/site-packages"
+    options = ("--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:")
+    source = ("--no-deps", "--no-index", "--find-links", big.directory / "dist", "tensorflow==2.7.0")
+    run(sys.executable, "-m", "pip", "install", *options, "--upgrade", "--no-compile", "--target", site, *source)
+    assert (site / corpus.TENSORFLOW_WINDOWS_LIBRARY).stat().st_size == report.file["size_after"]
+    search = f"{prefix};{prefix / 'Library/bin'}"
+    assert wine.run(prefix / "python.exe", "-c", COMPUTE, WINEPATH=search).split() == ["64"]
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("tensorflow")
+def test_tensorflows_conda_package(big):
+    package = corpus.conda_archive(corpus.tensorflow_environment(), "tensorflow-base")
+    arguments = ("-o", "channel/linux-64", KEPT_CACHE)
+    report = big.json("sm_120", package, *arguments)
+    files = {file["path"].rsplit("/")[-1]: file for file in report.input["files"]}
+    assert files["libtensorflow_cc.so.2"]["totals"][0]["served"] == 1420
+    assert files["libnccl.so.2"]["action"] == "excluded"
+    _, *index = report.input["next_steps"][0]["arguments"]
+    run(corpus.conda_tools() / "python", *index)
+
+    prefix, cache = big.directory / "env", big.directory / "pkgs"
+    channels = ("--override-channels", "-c", (big.directory / "channel").as_uri(), "-c", "conda-forge")
+    specs = (corpus.TENSORFLOW_SPEC, "tensorflow-estimator=2.14.0")
+    variables = downloads.conda_variables() | {"CONDA_PKGS_DIRS": str(cache)}
+    run(downloads.micromamba(), "create", "--yes", "-p", prefix, *channels, *specs, env=variables)
+    installed = json.loads(next(prefix.glob("conda-meta/tensorflow-base-*.json")).read_text())
+    assert installed["sha256"] == report.input["output_sha256"]
+    (entry,) = (p for p in installed["paths_data"]["paths"] if p["_path"] == corpus.TENSORFLOW_LIBRARY)
+    # The installer writes the prefix into the library, so it has one hash before that, one after.
+    assert entry["sha256"] == sha256(next(cache.rglob("libtensorflow_cc.so.2")))
+    assert entry["sha256_in_prefix"] == sha256(prefix / corpus.TENSORFLOW_LIBRARY)
+    assert listed_cubins(prefix / corpus.TENSORFLOW_LIBRARY, "sm_120") == 1420
+    assert run(prefix / "bin/python", "-c", COMPUTE) == "64\n"
 
 
 @pytest.mark.full

@@ -206,6 +206,14 @@ def test_appended_data_is_refused(fatpatch, build):
     fatpatch.refuses(path, status=1, saying="unknown data is appended")
 
 
+def test_data_hidden_before_the_section_table_is_refused(fatpatch, build):
+    data = bytearray(build.library().read_bytes())
+    (table,) = struct.unpack_from("<Q", data, 40)
+    data[table:table] = b"payload!"
+    struct.pack_into("<Q", data, 40, table + 8)
+    fatpatch.refuses(build.write("libfixture.so", bytes(data)), status=1, saying="unknown data")
+
+
 def test_a_file_without_section_headers_is_refused(fatpatch, build):
     path = fatpatch.copy(build.library())
     run("llvm-objcopy", "--strip-sections", path)

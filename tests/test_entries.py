@@ -6,7 +6,7 @@ import pytest
 
 from devkit import corpus, fatbins
 from support import record
-from support.tools import cuda, listed_cubins, run
+from support.tools import TESTDATA, cuda, listed_cubins, run
 
 TOOLKITS = {"11.8": corpus.cuda11, "12.9": corpus.cuda12, "13.0": corpus.cuda13}
 
@@ -189,6 +189,15 @@ def test_a_device_link_is_one_module(fatpatch, build, code):
     options = ("-shared", "-Xcompiler=-fPIC", "-rdc=true", f"-gencode=arch=compute_52,code={code}")
     report = fatpatch.json("sm_120", fatpatch.copy(build.nvcc("librdc.so", *options)), status=1)
     assert report.verdicts("reason") == ["device-link"]
+
+
+def test_a_patched_fatbins_record_is_no_module(fatpatch, build):
+    patched = build.pack()
+    fatpatch.run("sm_86", patched)
+    joined = build.write("joined.fatbin", patched.read_bytes() * 2)
+    assert fatpatch.json("sm_120", joined).totals["served"] == 2
+    embedded = build.make("libembedded.so", "gcc", "-shared", f'-DBLOB="{patched}"', TESTDATA / "wrapper.S")
+    assert fatpatch.json("sm_86", embedded).totals["modules"] == 1
 
 
 def test_nvccs_empty_link_is_no_module(fatpatch, build):

@@ -60,7 +60,25 @@ def test_outputs_replace_neither_each_other_nor_an_input(fatpatch, build):
         "would replace the input"
         in fatpatch.run("sm_120", first, second, "-o", "b", status=2).stderr
     )
-    fatpatch.refuses(first, "-o", "/dev/null", saying="not a regular file")
+    fatpatch.refuses(first, "-o", "a", saying="names the input itself")
+    for options in ((), ("--dry-run",)):
+        fatpatch.refuses(first, "-o", "/dev/null", *options, saying="not a regular file")
+
+
+def test_each_name_of_a_file_is_written_and_can_exclude_it(fatpatch, build):
+    path = fatpatch.copy(build.library(), "libfixture.so.1")
+    (fatpatch.directory / "libfixture.so").symlink_to(path)
+    names = ("libfixture.so", "libfixture.so.1")
+    for name in names:
+        fatpatch.run("sm_120", *names, "--exclude", name)
+        assert path.read_bytes() == build.library().read_bytes()
+    fatpatch.run("sm_120", *names, "-o", "out")
+    assert len({(fatpatch.directory / "out" / name).read_bytes() for name in names}) == 1
+
+
+def test_an_excluded_file_may_be_damaged(fatpatch, build):
+    path = build.write("cut.so", build.library().read_bytes()[:5000])
+    assert "truncated" in fatpatch.run("sm_120", path, "--exclude=cut.so").stdout
 
 
 def test_nothing_is_written_when_there_is_nothing_to_add(fatpatch, build):

@@ -104,6 +104,24 @@ def test_the_old_section_is_refilled_first(fatpatch, build, build_windows, wine)
     assert_gained(wine.observe(build_windows, original), wine.observe(build_windows, path), 120)
 
 
+def test_a_writable_section_is_refilled_with_wrapped_containers_only(fatpatch, build, build_windows, wine):
+    room = build.write("room.s", '.section .nv_fatbin, "dw"\n.zero 65536\n')
+    original = build_windows.mingw(room, "-s")
+    assert read(original).sections[section_names(original).index(".nv_fatb")].IMAGE_SCN_MEM_WRITE
+    path = patch_and_check(fatpatch, original)
+    assert section_names(path) == [*section_names(original), ".nv_fatb", ".fatpatc"]
+    fatpatch.run("sm_86", path)
+    before, after = (wine.observe(build_windows, p) for p in (original, path))
+    assert_gained(before, after, 86, 120)
+
+
+def test_an_absolute_address_in_a_fixed_image_keeps_the_old_section(fatpatch, build, build_windows):
+    source = build.write("fixed.s", ".text\nmovabs $wrapped_blob, %rax\nret\n")
+    code = build.make("fixed.obj", windows.MINGW, "-c", source)
+    path = patch_and_check(fatpatch, build_windows.lld_link("/fixed", code))
+    assert ".nv_old" in section_names(path)
+
+
 @pytest.mark.parametrize("case", ["end_of_table", "length_in_variable", "copies_wrapped_container"])
 def test_a_misleading_use_behaves_as_before(fatpatch, build_windows, wine, case):
     original = build_windows.mingw(f"-DCASE={case}", code="misleading.c")
@@ -277,6 +295,28 @@ def test_a_chained_function_is_followed(fatpatch, build, build_windows, register
     assert "ChainInfo" in run("llvm-readobj", "--unwind", path)
     report = fatpatch.json("sm_120", path, "--dry-run", "--fail-on=never")
     assert report.verdicts("reason", "bare") == [reason, "has-ptx", "has-ptx"]
+
+
+SWITCH = """.intel_syntax noprefix
+    .text
+    .seh_proc switch
+    switch: .seh_endprologue
+    mov ecx, [rdx + 4 * rax + cases@IMGREL]; jmp rcx
+    .seh_startchained; .seh_endprologue
+    ret
+    cases: mov eax, [rip + wrapped_blob + 100]
+    .seh_endchained
+    .seh_endproc
+"""
+
+
+def test_a_jump_table_is_not_taken_for_code(fatpatch, build, build_windows):
+    """The table's bytes spell an instruction that would keep the old section from being refilled."""
+    compiler = ("clang", "--target=x86_64-pc-windows-msvc", "-c")
+    for text, kept in ((SWITCH, False), (SWITCH.replace("cases@IMGREL", "8"), True)):
+        code = build.make("switch.obj", *compiler, build.write("switch.s", text))
+        path = patch_and_check(fatpatch, build_windows.lld_link(code))
+        assert (".nv_old" in section_names(path)) == kept
 
 
 def test_windows_text_is_read(fatpatch, build):

@@ -18,9 +18,11 @@ MISLEADING = [
     "unknown_loader",
     "copies_wrapped_container",
     "reads_inside_wrapped_container",
+    "indexes_wrapped_container_from_one",
 ]
 FORMS = {
     "library": ("libfixture.so", "-shared", "-fPIC"),
+    "large-model": ("libfixture.so", "-shared", "-fPIC", "-mcmodel=large"),
     "fixed-address": ("fixture", "-fno-pie", "-no-pie", "main.c"),
 }
 
@@ -44,6 +46,19 @@ def test_a_misleading_use_behaves_as_before(fatpatch, build, case, form):
     assert_gained(before, build.observe(path), 120, kinds=["wrapped"])
     run("strip", path)
     assert_gained(before, build.observe(path), 120, kinds=["wrapped"])
+
+
+def test_an_address_just_before_the_section_keeps_only_its_first_container(fatpatch, build):
+    case = ("-DCASE=indexes_wrapped_container_from_one", "misleading.c", "wrapper.S")
+    original = build.link(*FORMS["library"], *case, *build.wrapped_objects("nvcc"))
+    path = fatpatch.copy(original)
+    fatpatch.run("sm_120", path, status=1)
+    kept = elf.read(path).get_section_by_name(".nv_fatbin.old")
+    assert kept.data() == build.fatbin().read_bytes()
+    assert fatpatch.json("sm_120", path, status=1).totals["already_served"] == 3
+    for tool in ("true", "strip"):
+        run(tool, path)
+        assert_gained(build.observe(original), build.observe(path), 120, kinds=["wrapped"])
 
 
 def test_a_loader_can_be_added_and_is_remembered(fatpatch, build):
@@ -123,10 +138,8 @@ def test_unproved(fatpatch, build, case):
     assert reasons_for(fatpatch, build, UNPROVED[case]) == ["unproved-reference"]
 
 
-def test_a_writable_container_must_not_be_written_to(fatpatch, build):
-    assert reasons_for(fatpatch, build, PROVED["a call"], ".data") == ["has-ptx"]
-    code = f"mov byte ptr [rip + blob + 100], 1; {PROVED['a call']}"
-    assert reasons_for(fatpatch, build, code, ".data") == ["unproved-reference"]
+def test_a_writable_container_is_left(fatpatch, build):
+    assert reasons_for(fatpatch, build, PROVED["a call"], ".data") == ["unproved-reference"]
 
 
 def test_a_container_inside_an_exported_object_is_left(fatpatch, build):

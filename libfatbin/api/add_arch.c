@@ -6,20 +6,25 @@
 typedef bool (*input_pass)(struct input *input, struct run *run, struct error *error);
 
 static bool is_active(const struct input *input) {
-    return input->action != FATBIN_FAILED && input->action != FATBIN_DUPLICATE;
+    return input->action == FATBIN_UNCHANGED && !input->passed_over;
 }
 
-static void explain_failure(struct input *input) {
-    struct error cause = input->error;
-    if (cause.status == FATBIN_ERROR_DAMAGED)
-        error_set(&input->error, cause.status, "damaged: %s; download or install it again",
-                  cause.message);
-    input->action = FATBIN_FAILED;
+static void announce(const struct run *run, enum fatbin_phase phase) {
+    size_t index = run->current_input;
+    monitor_progress(run->monitor, (struct fatbin_progress){
+                                       .phase = phase,
+                                       .path = run->inputs.items[index]->path,
+                                       .done = index,
+                                       .total = run->inputs.count,
+                                       .fraction = (double)index / (double)run->inputs.count,
+                                       .seconds_left = -1,
+                                   });
 }
 
-/* Fails only when the run is cancelled. */
+/* Fails only when the run is cancelled. Opening a directory adds inputs on the way. */
 static bool for_each_input(struct run *run, input_pass pass, struct error *error) {
-    FOR_EACH (input, &run->inputs) {
+    for (run->current_input = 0; run->current_input < run->inputs.count; run->current_input++) {
+        struct input *input = run->inputs.items[run->current_input];
         struct error fault;
         if (!monitor_continue(run->monitor, error))
             return false;
@@ -29,33 +34,20 @@ static bool for_each_input(struct run *run, input_pass pass, struct error *error
             *error = fault;
             return false;
         }
-        input->error = fault;
-        explain_failure(input);
+        input_fail(input, &fault);
     }
     return true;
 }
 
-static void announce(const struct input *input, const struct run *run, enum fatbin_phase phase) {
-    size_t index = (size_t)(input - run->inputs.items);
-    monitor_progress(run->monitor, (struct fatbin_progress){
-                                       .phase = phase,
-                                       .path = input->path,
-                                       .done = index,
-                                       .total = run->inputs.count,
-                                       .fraction = (double)index / (double)run->inputs.count,
-                                       .seconds_left = -1,
-                                   });
-}
-
 static bool read_input(struct input *input, struct run *run, struct error *error) {
-    announce(input, run, FATBIN_PHASE_READING);
+    announce(run, FATBIN_PHASE_READING);
     return input_open(input, run, error);
 }
 
 static bool find_toolchains(struct run *run, struct error *error) {
     bool needed = false;
     FOR_EACH (input, &run->inputs)
-        needed |= is_active(input) && input_gains_code(input);
+        needed |= is_active(*input) && input_gains_code(*input);
     return !needed || toolchains_find(&run->toolchains, run->options.ptxas, error);
 }
 
@@ -66,14 +58,14 @@ static bool is_withheld(const struct input *input, const struct run *run) {
 static bool plan_input(struct input *input, struct run *run, struct error *error) {
     FOR_EACH (unit, &input->units) {
         if (!unit_plan_jobs(*unit, run, error))
-            return FAIL_IN_UNIT(error, input, *unit);
+            return FAIL_IN_UNIT(error, *unit);
     }
-    if (run_has_flag(run, FATBIN_DRY_RUN) || !input_gains_code(input) || is_withheld(input, run))
+    if (!input_gains_code(input) || is_withheld(input, run))
         return true;
     if (!input->kind->check_output(input, run, error))
         return false;
     FOR_EACH (unit, &input->units) {
-        if (!unit_submit_jobs(*unit, run, error))
+        if (!run_has_flag(run, FATBIN_DRY_RUN) && !unit_submit_jobs(*unit, run, error))
             return false;
     }
     return true;
@@ -99,31 +91,23 @@ static void mark_unwritten(struct input *input, enum fatbin_action action) {
     }
 }
 
-static bool copy_unchanged(struct input *input, struct run *run, struct error *error) {
-    if (!run_has_flag(run, FATBIN_COPY_UNCHANGED) || !run->options.output ||
-        file_is_same(input->info, file_info(input->output)))
-        return true;
-    input->action = run_has_flag(run, FATBIN_DRY_RUN) ? FATBIN_WOULD_WRITE : FATBIN_COPIED;
-    return input->action == FATBIN_WOULD_WRITE ||
-           (input->kind->check_output(input, run, error) && input->kind->copy(input, run, error));
-}
-
 static bool write_input(struct input *input, struct run *run, struct error *error) {
     FOR_EACH (unit, &input->units) {
-        if (!plan_settle(&(*unit)->plan, &(*unit)->binary.host, error))
-            return FAIL_IN_UNIT(error, input, *unit);
+        if (unit_gains_code(*unit) &&
+            !plan_settle(&(*unit)->subject->plan, &(*unit)->subject->binary.host, error))
+            return FAIL_IN_UNIT(error, *unit);
     }
     if (is_withheld(input, run)) {
         mark_unwritten(input, FATBIN_WITHHELD);
         return true;
     }
     if (!input_gains_code(input))
-        return copy_unchanged(input, run, error);
+        return input->kind->write_unchanged(input, run, error);
     if (run_has_flag(run, FATBIN_DRY_RUN)) {
         mark_unwritten(input, FATBIN_WOULD_WRITE);
         return true;
     }
-    announce(input, run, FATBIN_PHASE_WRITING);
+    announce(run, FATBIN_PHASE_WRITING);
     if (!input->kind->write(input, run, error))
         return false;
     input->action = FATBIN_WRITTEN;

@@ -40,7 +40,7 @@ static void *keep_pointers(struct report *report, size_t count) {
 
 static const struct fatbin_module *tell_module(struct report *report, const struct unit *unit,
                                                const struct module *module) {
-    size_t count = unit->plan.targets->count;
+    size_t count = unit->subject->plan.targets->count;
     const struct fatbin_verdict **verdicts = keep_pointers(report, count);
     for (size_t i = 0; verdicts && i < count; i++) {
         struct fatbin_verdict verdict = module->verdicts[i].told;
@@ -48,7 +48,7 @@ static const struct fatbin_module *tell_module(struct report *report, const stru
         verdicts[i] = keep(report, &verdict, sizeof verdict);
     }
     struct fatbin_module told = {
-        .offset = host_offset_of(&unit->binary.host, module->container->bytes),
+        .offset = host_offset_of(&unit->subject->binary.host, module->container->bytes),
         .size = module->container->bytes.size,
         .linkage = module->container->linkage,
         .verdicts = verdicts,
@@ -58,28 +58,51 @@ static const struct fatbin_module *tell_module(struct report *report, const stru
 
 static const struct fatbin_file *tell_file(struct report *report, const struct input *input,
                                            const struct unit *unit) {
-    const struct fatbin_module **modules = keep_pointers(report, unit->plan.modules.count);
-    for (size_t i = 0; modules && i < unit->plan.modules.count; i++)
-        modules[i] = tell_module(report, unit, &unit->plan.modules.items[i]);
+    const struct fatbin_module **modules = keep_pointers(report, unit->subject->plan.modules.count);
+    for (size_t i = 0; modules && i < unit->subject->plan.modules.count; i++)
+        modules[i] = tell_module(report, unit, &unit->subject->plan.modules.items[i]);
     bool written = unit->action == FATBIN_WRITTEN;
     struct fatbin_file told = {
         .path = keep_text(report, unit->name),
-        .format = host_format_name(&unit->binary.host),
+        .format = host_format_name(&unit->subject->binary.host),
         .action = input->action == FATBIN_FAILED && !written ? FATBIN_FAILED : unit->action,
-        .size_before = unit->content.bytes.size,
-        .size_after = written ? unit->size_after : unit->content.bytes.size,
+        .size_before = unit->subject->size,
+        .size_after = written ? unit->subject->patched_size : unit->subject->size,
         .oldest_driver =
-            plan_oldest_driver(&unit->plan, written || unit->action == FATBIN_WOULD_WRITE),
-        .module_count = unit->plan.modules.count,
+            plan_oldest_driver(&unit->subject->plan, written || unit->action == FATBIN_WOULD_WRITE),
+        .module_count = unit->subject->plan.modules.count,
         .modules = modules,
+        .nvidia = unit->nvidia,
+        .sets_status = unit->sets_status,
     };
     return keep(report, &told, sizeof told);
 }
 
+static const char *const *keep_texts(struct report *report, const char *const *texts,
+                                     size_t count) {
+    const char **copies = keep_pointers(report, count + 1);
+    for (size_t i = 0; copies && i < count; i++)
+        copies[i] = keep_text(report, texts[i]);
+    return copies;
+}
+
+static const struct fatbin_step *tell_step(struct report *report, struct fatbin_step step) {
+    size_t count = 0;
+    while (step.arguments[count])
+        count++;
+    step.arguments = keep_texts(report, step.arguments, count);
+    return keep(report, &step, sizeof step);
+}
+
 static const struct fatbin_input *tell_input(struct report *report, const struct input *input) {
     const struct fatbin_file **files = keep_pointers(report, input->units.count);
+    for (size_t i = 0; files && i < input->units.count; i++)
+        files[i] = tell_file(report, input, input->units.items[i]);
+    const struct fatbin_step **steps = keep_pointers(report, input->steps.count);
+    for (size_t i = 0; steps && i < input->steps.count; i++)
+        steps[i] = tell_step(report, input->steps.items[i]);
     bool has_output = input->action == FATBIN_WRITTEN || input->action == FATBIN_WOULD_WRITE ||
-                      input->action == FATBIN_COPIED;
+                      input->action == FATBIN_COPIED || input->action == FATBIN_SKIPPED;
     struct fatbin_input told = {
         .path = keep_text(report, input->path),
         .kind = input->kind ? input->kind->name : NULL,
@@ -87,12 +110,16 @@ static const struct fatbin_input *tell_input(struct report *report, const struct
         .action = input->action,
         .status = input->error.status,
         .error = input->error.status ? keep_text(report, input->error.message) : NULL,
+        .file_count = input->action == FATBIN_SKIPPED ? 0 : input->units.count,
         .files = files,
+        .output_sha256 = has_output && input->has_output_digest
+                             ? keep_text(report, digest_hex(&input->output_digest).text)
+                             : NULL,
+        .note_count = input->notes.count,
+        .notes = keep_texts(report, input->notes.items, input->notes.count),
+        .step_count = input->steps.count,
+        .steps = steps,
     };
-    FOR_EACH (unit, &input->units) {
-        if (files && (*unit)->examined)
-            files[told.file_count++] = tell_file(report, input, *unit);
-    }
     return keep(report, &told, sizeof told);
 }
 
@@ -108,15 +135,18 @@ static void tell_run(struct report *report, const struct run *run) {
         all_ptxas[i] = keep(report, &told, sizeof told);
     }
     const struct fatbin_input **inputs = keep_pointers(report, run->inputs.count);
-    for (size_t i = 0; inputs && i < run->inputs.count; i++)
-        inputs[i] = tell_input(report, &run->inputs.items[i]);
+    size_t input_count = 0;
+    FOR_EACH (input, &run->inputs) {
+        if (inputs && !(*input)->passed_over)
+            inputs[input_count++] = tell_input(report, *input);
+    }
     if (!report->failed)
         report->told = (struct fatbin_report){
             .target_count = run->targets.count,
             .targets = targets,
             .ptxas_count = run->toolchains.found.count,
             .ptxas = all_ptxas,
-            .input_count = run->inputs.count,
+            .input_count = input_count,
             .inputs = inputs,
         };
 }

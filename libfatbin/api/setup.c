@@ -1,15 +1,21 @@
 #include "api/setup.h"
 
 #include "base/system.h"
+#include "base/text.h"
 #include "compile/cache.h"
+
+#include <stdlib.h>
 
 enum {
     JOB_LIMIT = 4096
 };
 
+#define LAST_SECOND_OF_9999 253402300799
+
 #define KNOWN_FLAGS                                                                                \
     (FATBIN_DRY_RUN | FATBIN_STRICT | FATBIN_NO_CACHE | FATBIN_COPY_UNCHANGED |                    \
-     FATBIN_DROP_SIGNATURE)
+     FATBIN_DROP_SIGNATURE | FATBIN_SKIP_EXISTING | FATBIN_INCLUDE_NVIDIA |                        \
+     FATBIN_BUMP_BUILD_NUMBER | FATBIN_OVERRIDE_FROZEN)
 
 /* An older caller's struct is shorter. A newer one's is longer, and may only leave the rest zero.
  */
@@ -29,11 +35,14 @@ static bool copy_options(const struct fatbin_options *given, struct fatbin_optio
 static bool fill_in_defaults(struct run *run, struct error *error) {
     struct fatbin_options *options = &run->options;
     options->jobs = options->jobs ? MIN(options->jobs, JOB_LIMIT) : system_cores();
+    run->toolchains.monitor = run->monitor;
     run->toolchains.oldest_driver = options->oldest_driver;
     run->binary_options = (struct binary_options){
         .loaders = options->loaders,
         .threads = options->jobs,
-        .drop_signature = run_has_flag(run, FATBIN_DROP_SIGNATURE),
+        .drop_signature =
+            run_has_flag(run, FATBIN_DROP_SIGNATURE | FATBIN_SKIP_EXISTING | FATBIN_INCLUDE_NVIDIA |
+                                  FATBIN_BUMP_BUILD_NUMBER | FATBIN_OVERRIDE_FROZEN),
     };
     if (!run_has_flag(run, FATBIN_NO_CACHE))
         return cache_locate(&run->pool, options->cache_dir, &options->cache_dir, error);
@@ -41,20 +50,57 @@ static bool fill_in_defaults(struct run *run, struct error *error) {
     return true;
 }
 
+static bool check_names(const struct fatbin_options *options, struct error *error) {
+    const char *tag = options->build_tag;
+    const char *label = options->local_version;
+    if (options->output && !options->output[0])
+        return FAIL(error, FATBIN_ERROR_USAGE, "the output path is empty");
+    if (tag && (!is_digit(tag[0]) || !text_is_made_of(tag, "_.")))
+        return FAIL(error, FATBIN_ERROR_USAGE,
+                    "'%s' is not a build tag; start with a digit and use no dash, such as 1sm120",
+                    tag);
+    /* Only the normal form, since a wheel's name must be in it. */
+    if (label && (!label[0] || label[strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789.")] ||
+                  label[0] == '.' || text_ends_with(label, ".") || strstr(label, "..")))
+        return FAIL(error, FATBIN_ERROR_USAGE,
+                    "'%s' is not a local version; use lower-case letters and digits, with dots "
+                    "between them, such as sm120",
+                    label);
+    return true;
+}
+
+static bool read_source_date(struct run *run, struct error *error) {
+    const char *text = system_variable("SOURCE_DATE_EPOCH");
+    run->source_date = text ? strtoll(text, NULL, 10) : -1;
+    return !text ||
+           (!text[strspn(text, "0123456789")] && run->source_date <= LAST_SECOND_OF_9999) ||
+           FAIL(error, FATBIN_ERROR_USAGE, "SOURCE_DATE_EPOCH must be seconds since 1970, not '%s'",
+                text);
+}
+
+static bool read_targets(struct run *run, struct error *error) {
+    if (!targets_parse(&run->pool, run->options.targets ? run->options.targets : "", &run->targets,
+                       error))
+        return false;
+    struct buffer names = {.pool = &run->pool, .error = error};
+    FOR_EACH (target, &run->targets)
+        buffer_format(&names, "%s%s", names.content.count ? "," : "", arch_name(*target).text);
+    run->target_names = buffer_text(&names);
+    return !names.failed;
+}
+
 bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_options *options,
                 struct error *error) {
     run->monitor = &run->options.callbacks;
     loader_list checked_loaders = {0};
-    if (!copy_options(options, &run->options, error) ||
-        !targets_parse(&run->pool, run->options.targets ? run->options.targets : "", &run->targets,
-                       error) ||
+    if (!copy_options(options, &run->options, error) || !read_targets(run, error) ||
         !loaders_make(&run->pool, run->options.loaders, &checked_loaders, error) ||
+        !check_names(&run->options, error) || !read_source_date(run, error) ||
         !fill_in_defaults(run, error))
         return false;
-    if (run->options.output && !run->options.output[0])
-        return FAIL(error, FATBIN_ERROR_USAGE, "the output path is empty");
     for (; paths && *paths; paths++) {
-        if (!VECTOR_PUSH(&run->pool, error, &run->inputs, (struct input){.path = *paths}))
+        run->named_input_count++;
+        if (!input_add(run, *paths, run->options.output, error))
             return false;
     }
     return run->inputs.count || FAIL(error, FATBIN_ERROR_USAGE, "no file was given");
@@ -63,7 +109,9 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
 void run_close(struct run *run) {
     batch_close(&run->batch);
     FOR_EACH (input, &run->inputs)
-        input_close(input);
+        input_close(*input);
+    FOR_EACH (subject, &run->subjects)
+        subject_close(*subject);
     pool_free(&run->toolchains.pool);
     pool_free(&run->pool);
 }

@@ -1,5 +1,7 @@
 #include "base/digest.h"
 
+#include "base/file.h"
+
 #include <nettle/base16.h>
 
 struct hasher hasher_start(void) {
@@ -29,6 +31,15 @@ struct digest digest_of(struct bytes bytes) {
     struct hasher hasher = hasher_start();
     hasher_add(&hasher, bytes);
     return hasher_finish(&hasher);
+}
+
+bool file_digest(const char *path, struct digest *digest, struct error *error) {
+    struct mapping file;
+    if (!file_map(path, &file, error))
+        return false;
+    *digest = digest_of(file.bytes);
+    file_unmap(&file);
+    return true;
 }
 
 struct digest_text digest_hex(const struct digest *digest) {

@@ -3,6 +3,7 @@
 #define BASE_DIGEST_H
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 #include <nettle/sha2.h>
 
@@ -25,6 +26,7 @@ void hasher_add_field(struct hasher *hasher, struct bytes bytes);
 struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(struct bytes bytes);
+bool file_digest(const char *path, struct digest *digest, struct error *error);
 struct digest_text digest_hex(const struct digest *digest);
 
 static inline struct bytes digest_bytes(const struct digest *digest) {

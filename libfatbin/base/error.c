@@ -23,3 +23,11 @@ void error_add_context(struct error *error, const char *format, ...) {
     struct error cause = *error;
     error_set(error, cause.status, "%s: %s", context, cause.message);
 }
+
+bool error_blame_output(struct error *error) {
+    if (error->status == FATBIN_ERROR_SYSTEM || error->status == FATBIN_ERROR_CANCELLED)
+        return false;
+    error->status = FATBIN_ERROR_VERIFY;
+    return FAIL_IN(error,
+                   "the patched copy failed its check and was discarded; please report this");
+}

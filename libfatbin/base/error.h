@@ -17,6 +17,9 @@ void error_set(struct error *error, enum fatbin_status status, const char *forma
 /* Puts "context: " before the message. */
 void error_add_context(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
+/* For a fault found in what we wrote, which is ours and not the input's. Returns false. */
+bool error_blame_output(struct error *error);
+
 /* Macros, so that static analysis sees the false. */
 #define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)
 #define FAIL_IN(error, ...) (error_add_context(error, __VA_ARGS__), false)

@@ -50,6 +50,8 @@ bool file_read(struct pool *pool, const char *path, struct bytes *content, struc
 bool file_write(const char *path, struct bytes content, struct error *error);
 void file_remove(const char *path);
 
+/* Adds the paths of its entries, sorted. */
+bool directory_list(struct pool *pool, const char *path, string_list *entries, struct error *error);
 /* Creates the directory and its parents, where they are missing. */
 bool directory_create(const char *path, struct error *error);
 /* Fails if the directory's file system is known to have less room than this. */

@@ -25,3 +25,9 @@ bool monitor_continue(const struct fatbin_callbacks *monitor, struct error *erro
         return FAIL(error, FATBIN_ERROR_CANCELLED, "interrupted");
     return true;
 }
+
+bool monitor_watch(void *monitor, uint64_t resident_bytes) {
+    (void)resident_bytes;
+    struct error ignored;
+    return monitor_continue(monitor, &ignored);
+}

@@ -10,4 +10,7 @@ void monitor_message(const struct fatbin_callbacks *monitor, enum fatbin_message
 /* Fails once the caller has cancelled. */
 bool monitor_continue(const struct fatbin_callbacks *monitor, struct error *error);
 
+/* The same as a process_request's `watch`, with the callbacks as its context. */
+bool monitor_watch(void *monitor, uint64_t resident_bytes);
+
 #endif

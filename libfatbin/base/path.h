@@ -12,6 +12,11 @@ char *path_parent(struct pool *pool, const char *path, struct error *error);
 const char *path_name(const char *path);
 bool path_ends_in_separator(const char *path);
 
+/* Removes empty parts, ".", and ".." with the part before it, in place and by the text alone. */
+char *path_simplify(char *relative_path);
+/* The rest of the path if it lies under the directory; else NULL. Both must be resolved. */
+const char *path_beneath(const char *directory, const char *path);
+
 /* Absolute, with no link in it. The file must exist. */
 char *path_resolve(struct pool *pool, const char *path, struct error *error);
 /* Absolute, with its links kept: some programs act on the name they were called by. */

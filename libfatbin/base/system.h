@@ -4,12 +4,17 @@
 
 #include "base/pool.h"
 
+#include <time.h>
+
 /* The cores that affinity and cgroup limits leave to this process. */
 unsigned system_cores(void);
 /* The memory that it could use now, within cgroup limits. */
 uint64_t system_available_memory(void);
 /* From a clock that only goes forward. */
 double system_seconds(void);
+
+/* In UTC. */
+struct tm system_calendar(int64_t unix_seconds);
 
 /* NULL when unset or empty. */
 const char *system_variable(const char *name);

@@ -33,6 +33,18 @@ static inline bool text_contains(struct bytes text, const char *wanted) {
     return bytes_find(text, 0, bytes_of_text(wanted)) < text.size;
 }
 
+static inline bool text_ends_with(const char *text, const char *ending) {
+    return strlen(text) >= strlen(ending) &&
+           strcmp(text + strlen(text) - strlen(ending), ending) == 0;
+}
+
+/* Whether it has only letters, digits and these marks. */
+static inline bool text_is_made_of(const char *text, const char *marks) {
+    while (is_letter(*text) || is_digit(*text) || is_one_of(*text, marks))
+        text++;
+    return !*text;
+}
+
 /* Removes `prefix` from the front of the text, if it is there. */
 bool text_take(struct bytes *text, const char *prefix);
 /* Removes a decimal number of up to nine digits from the front. */

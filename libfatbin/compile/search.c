@@ -1,6 +1,7 @@
 #include "compile/search.h"
 
 #include "base/file.h"
+#include "base/monitor.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/system.h"
@@ -11,6 +12,7 @@
 
 struct search {
     struct pool *pool;
+    const struct fatbin_callbacks *monitor;
     string_list *paths;
     struct error *error;
 };
@@ -28,7 +30,12 @@ static bool search_prefix(const struct search *search, const char *prefix) {
 static bool search_python(const struct search *search, const char *python) {
     const char *const arguments[] = {python, "-c", "import sys; print(*sys.path, sep='\\n')", NULL};
     struct process_request request = {
-        .arguments = arguments, .directory = "/", .timeout_seconds = 10};
+        .arguments = arguments,
+        .directory = "/",
+        .timeout_seconds = 10,
+        .watch = monitor_watch,
+        .context = (void *)search->monitor,
+    };
     struct process_result result;
     struct error ignored;
     if (!process_run(search->pool, &request, &result, &ignored) || !process_succeeded(&result))
@@ -66,9 +73,10 @@ static bool search_own_prefix(const struct search *search) {
     return path && search_prefix(search, path);
 }
 
-bool search_for_ptxas(struct pool *pool, string_list *paths, struct error *error) {
+bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
+                      struct error *error) {
     static const char *const prefixes[] = {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"};
-    struct search search = {pool, paths, error};
+    struct search search = {pool, monitor, paths, error};
     if (!search_path_variable(&search))
         return false;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 
 /* Lists every program called ptxas in the usual places. One file may appear under several names. */
-bool search_for_ptxas(struct pool *pool, string_list *paths, struct error *error);
+bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
+                      struct error *error);
 
 #endif

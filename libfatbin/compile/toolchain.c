@@ -1,6 +1,7 @@
 #include "compile/toolchain.h"
 
 #include "base/file.h"
+#include "base/monitor.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -11,15 +12,18 @@ enum {
     PROBE_TIMEOUT_SECONDS = 60
 };
 
-static bool ask(struct pool *pool, const char *const *arguments, struct bytes *answer,
+static bool ask(struct toolchains *toolchains, const char *const *arguments, struct bytes *answer,
                 struct error *error) {
     struct process_request request = {
         .arguments = arguments,
         .directory = "/",
         .timeout_seconds = PROBE_TIMEOUT_SECONDS,
+        .watch = monitor_watch,
+        .context = (void *)toolchains->monitor,
     };
     struct process_result result;
-    if (!process_run(pool, &request, &result, error))
+    if (!process_run(&toolchains->pool, &request, &result, error) ||
+        !monitor_continue(toolchains->monitor, error))
         return false;
     *answer = result.output;
     return true;
@@ -29,18 +33,19 @@ static bool take_dotted(struct bytes *text, unsigned *number) {
     return text_take(text, ".") && text_take_number(text, number);
 }
 
-static bool probe(struct pool *pool, struct ptxas *ptxas, struct error *error) {
+static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct error *error) {
+    struct pool *pool = &toolchains->pool;
     const char *path = ptxas->path;
     struct ptxas_version *version = &ptxas->version;
     struct bytes text;
-    if (!ask(pool, (const char *const[]){path, "--version", NULL}, &text, error))
+    if (!ask(toolchains, (const char *const[]){path, "--version", NULL}, &text, error))
         return false;
     if (!text_skip_past(&text, ", V") || !text_take_number(&text, &version->major) ||
         !take_dotted(&text, &version->minor) || !take_dotted(&text, &version->patch))
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not answer --version as ptxas does",
                     path);
 
-    if (!ask(pool, (const char *const[]){path, "--help", NULL}, &text, error))
+    if (!ask(toolchains, (const char *const[]){path, "--help", NULL}, &text, error))
         return false;
     while (text_skip_past(&text, "'sm_")) {
         struct arch target;
@@ -52,7 +57,7 @@ static bool probe(struct pool *pool, struct ptxas *ptxas, struct error *error) {
     const char *const too_new[] = {path, "--input-as-string", ".version 99.9", NULL};
     unsigned major;
     unsigned minor;
-    if (!ask(pool, too_new, &text, error))
+    if (!ask(toolchains, too_new, &text, error))
         return false;
     if (!ptxas->targets.count || !text_skip_past(&text, "current version is '") ||
         !text_take_number(&text, &major) || !take_dotted(&text, &minor))
@@ -79,14 +84,14 @@ bool toolchains_find(struct toolchains *toolchains, const char *const *given, st
         if (!VECTOR_PUSH(pool, error, &paths, *given))
             return false;
     }
-    if (searching && !search_for_ptxas(pool, &paths, error))
+    if (searching && !search_for_ptxas(pool, toolchains->monitor, &paths, error))
         return false;
 
     FOR_EACH (path, &paths) {
         if (is_repeat(&paths, path))
             continue;
         struct ptxas ptxas = {.path = path_absolute(pool, *path, error)};
-        if (ptxas.path && probe(pool, &ptxas, error)) {
+        if (ptxas.path && probe(toolchains, &ptxas, error)) {
             if (!VECTOR_PUSH(pool, error, &toolchains->found, ptxas))
                 return false;
             continue;

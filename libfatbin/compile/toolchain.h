@@ -23,6 +23,7 @@ struct ptxas {
 
 struct toolchains {
     struct pool pool;
+    const struct fatbin_callbacks *monitor;
     VECTOR(struct ptxas) found;
     string_list unusable;   /* Why each of the others was passed over. */
     unsigned oldest_driver; /* That must load the result; 0 for any. */

@@ -44,7 +44,9 @@ static void mark_modules(struct host *host) {
         has_link |= container->linkage == FATBIN_DEVICE_LINK;
     }
     FOR_EACH (container, &host->containers) {
-        bool empty = container_entries(container->bytes).size == 0;
+        struct bytes record;
+        bool empty = container_entries(container->bytes).size == 0 ||
+                     standalone_holds_record(container->bytes, &record);
         if (is_member(container)) {
             /* With no link to stand for it, a member must still be reported. */
             container->is_module = !has_link && !empty;

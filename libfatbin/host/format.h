@@ -60,6 +60,9 @@ bool host_give_up(struct host *host, const char *why);
 /* Sections with no content are passed over. */
 bool host_add_section(struct host *host, struct section section, struct error *error);
 
+/* Whether it is the container in which a .fatbin keeps its patch record, and then the record. */
+bool standalone_holds_record(struct bytes container, struct bytes *record);
+
 /* The container that holds the address, or NULL. */
 struct container *host_container_at(const struct host *host, uint64_t address);
 

@@ -1,6 +1,6 @@
 #include "host/format.h"
 
-#include "host/references.h"
+#include "host/vacancy.h"
 
 static const struct host_format *const formats[] = {&elf_format, &pe_format, &standalone_format};
 
@@ -112,8 +112,7 @@ static void check_reach(struct host *host) {
 bool host_prepare(struct host *host, struct error *error) {
     if (host->obstacle.present || !host->format->prepare)
         return true;
-    if (!references_find_vacatable(host, &host->vacated, error) ||
-        !host->format->prepare(host, error))
+    if (!vacancy_find(host, error) || !host->format->prepare(host, error))
         return false;
     check_reach(host);
     return true;

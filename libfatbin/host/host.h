@@ -50,7 +50,6 @@ struct container {
     uint64_t id;    /* Stays the same when the container is moved. */
     VECTOR(struct reference) references;
     struct obstacle obstacle;
-    bool otherwise_reached; /* By a stored address or an export, so its old bytes must stay. */
 };
 
 struct host_options {
@@ -85,6 +84,7 @@ struct host {
 
     enum calling_convention convention;
     bool fixed_address;  /* Code and data may hold addresses with no relocation. */
+    uint64_t wide_base;  /* If not 0, code may hold 64-bit distances from here: the GOT. */
     uint64_t index_base; /* If not 0, code may index data by its distance from here. */
     VECTOR(struct function) functions; /* By address; read when first needed. */
 
@@ -92,7 +92,9 @@ struct host {
     uint64_t image_size;           /* In memory. */
     uint64_t image_limit;          /* 0 if none. */
     uint64_t growth_address;       /* About where new containers go. */
-    const struct section *vacated; /* Its containers all move, and their old bytes go. */
+    const struct section *vacated; /* Its containers all move. */
+    uint64_t vacated_from;         /* Its old bytes go from this address on. */
+    span_list stray_targets;       /* Stored or exported addresses in or near a fatbin section. */
 };
 
 /* What to write. */
@@ -128,6 +130,11 @@ uint32_t host_checksum(const struct host *host, struct bytes file);
 const struct section *host_section_at(const struct host *host, uint64_t address);
 /* From the address to the end of its section; empty if no section holds it. */
 struct bytes host_bytes_at(const struct host *host, uint64_t address);
+
+/* The part of the vacated section that goes. */
+static inline struct bytes host_vacated_bytes(const struct host *host) {
+    return bytes_from(host->vacated->bytes, host->vacated_from - host->vacated->address);
+}
 
 static inline uint64_t host_offset_of(const struct host *host, struct bytes part) {
     return (uint64_t)(part.data - host->file.data);

@@ -50,7 +50,8 @@ void placement_redirect(const struct host *host, const struct container *contain
         layout_edit(layout, host_offset_of(host, host_bytes_at(host, reference->site)),
                     (uint64_t)value, reference->width);
     }
-    if (container->section != host->vacated && !layout->failed)
+    bool stays = container->section != host->vacated || container->address < host->vacated_from;
+    if (stays && !layout->failed)
         layout->failed = !VECTOR_PUSH(layout->pool, layout->error, &layout->superseded,
                                       (struct span){container->address, container->bytes.size});
 }

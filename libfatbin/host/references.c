@@ -2,6 +2,7 @@
 
 #include "container/container.h"
 #include "host/format.h"
+#include "host/vacancy.h"
 #include "host/x86/uses.h"
 
 #include <inttypes.h>
@@ -63,7 +64,6 @@ static bool note_export(struct host *host, const struct stored_address *stored,
         struct container *container = &host->containers.items[count];
         if (!ranges_overlap(stored->target, size, container->address, container->bytes.size))
             break;
-        container->otherwise_reached = true;
         container->obstacle.present &= container->obstacle.reason == FATBIN_REASON_EXPORTED;
         if (!block(host, container, FATBIN_REASON_EXPORTED, "the symbol", stored->target, error))
             return false;
@@ -73,17 +73,16 @@ static bool note_export(struct host *host, const struct stored_address *stored,
 
 static bool note_address(void *context, const struct stored_address *stored, struct error *error) {
     struct host *host = context;
-    if (stored->exported)
-        return note_export(host, stored, error);
-    unsigned version = wrapper_version(host, stored->site);
+    unsigned version = stored->exported ? 0 : wrapper_version(host, stored->site);
     if (version)
         return note_wrapper(host, stored, version, error);
+    if (!vacancy_note_address(host, (struct span){stored->target, MAX(stored->size, 1)}, error))
+        return false;
+    if (stored->exported)
+        return note_export(host, stored, error);
     struct container *container = host_container_at(host, stored->target);
-    if (!container)
-        return true;
-    container->otherwise_reached = true;
-    /* A pointer into the middle cannot be loaded, but could be written through. */
-    return (stored->target != container->address && !container->section->writable) ||
+    /* A pointer into the middle cannot be loaded, and keeps seeing the old bytes. */
+    return !container || stored->target != container->address ||
            block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "a pointer", stored->site,
                  error);
 }
@@ -92,7 +91,8 @@ static bool note_address(void *context, const struct stored_address *stored, str
 static bool note_plain_words(struct host *host, struct error *error) {
     const struct container *first = host->containers.items;
     const struct container *last = first + host->containers.count - 1;
-    uint64_t extent = last->address + last->bytes.size - first->address;
+    uint64_t lowest = first->section->address - VACANCY_MARGIN;
+    uint64_t extent = last->section->address + last->section->bytes.size + 1 - lowest;
     FOR_EACH (section, &host->sections) {
         if (section->role != SECTION_DATA && section->role != SECTION_WRAPPERS)
             continue;
@@ -102,7 +102,7 @@ static bool note_plain_words(struct host *host, struct error *error) {
                                           .site = section->address + offset};
             bool relevant = section->role == SECTION_WRAPPERS
                                 ? word.target != 0
-                                : range_holds(first->address, extent, word.target);
+                                : range_holds(lowest, extent, word.target);
             if (relevant && !note_address(host, &word, error))
                 return false;
         }
@@ -134,9 +134,11 @@ static bool prove_bare_containers(struct host *host, struct error *error) {
     FOR_EACH (container, &host->containers) {
         if (container->linkage != FATBIN_BARE || container->section->role == SECTION_MEMBERS)
             continue;
-        struct span span = {container->address,
-                            container->section->writable ? container->bytes.size : 1};
-        if (!VECTOR_PUSH(&host->pool, error, &watched, span))
+        /* It could be changed before it is loaded, through a pointer to whatever holds it. */
+        if (container->section->writable
+                ? !block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "writable data",
+                         container->address, error)
+                : !VECTOR_PUSH(&host->pool, error, &watched, (struct span){container->address, 1}))
             return false;
     }
     use_list uses = {0};
@@ -170,44 +172,6 @@ bool references_find(struct host *host, struct error *error) {
             container->obstacle.present = false;
         else if (!container->references.count && !container->obstacle.present)
             container->obstacle = (struct obstacle){true, FATBIN_REASON_NO_REFERENCE, NULL};
-    }
-    return true;
-}
-
-/* Gives the containers' spans, or none if the section holds anything but wrapped ones and zeros. */
-static bool list_wrapped_content(struct host *host, const struct section *section, span_list *spans,
-                                 struct error *error) {
-    uint64_t checked = 0;
-    bool only_wrapped = !section->writable;
-    FOR_EACH (container, &host->containers) {
-        if (container->section != section)
-            continue;
-        uint64_t offset = container->address - section->address;
-        only_wrapped &= container->linkage != FATBIN_BARE && !container->otherwise_reached &&
-                        bytes_are_zero(bytes_of(section->bytes.data + checked, offset - checked));
-        checked = offset + container->bytes.size;
-        if (!VECTOR_PUSH(&host->pool, error, spans,
-                         (struct span){container->address, container->bytes.size}))
-            return false;
-    }
-    if (!only_wrapped || !bytes_are_zero(bytes_from(section->bytes, checked)))
-        spans->count = 0;
-    return true;
-}
-
-bool references_find_vacatable(struct host *host, const struct section **vacatable,
-                               struct error *error) {
-    *vacatable = NULL;
-    FOR_EACH (section, &host->sections) {
-        if (section->role != SECTION_FATBINS)
-            continue;
-        span_list spans = {0};
-        use_list uses = {0};
-        if (!list_wrapped_content(host, section, &spans, error) ||
-            !x86_find_uses(host, &spans, false, &uses, error))
-            return false;
-        *vacatable = spans.count && !uses.count ? section : NULL;
-        break;
     }
     return true;
 }

@@ -7,8 +7,4 @@
 /* Gives each container its linkage, its proved references, or an obstacle. */
 bool references_find(struct host *host, struct error *error);
 
-/* The fatbin section, if nothing but wrappers leads into it; else NULL. */
-bool references_find_vacatable(struct host *host, const struct section **vacatable,
-                               struct error *error);
-
 #endif

@@ -9,7 +9,7 @@ enum {
     RECORD_ARCH = 999,
 };
 
-static bool holds_record(struct bytes container, struct bytes *record) {
+bool standalone_holds_record(struct bytes container, struct bytes *record) {
     struct bytes entries = container_entries(container);
     struct entry entry;
     if (!entry_take(&entries, &entry) || entries.size || entry.kind != RECORD_KIND ||
@@ -31,14 +31,15 @@ static bool open_standalone(struct host *host, struct error *error) {
     struct bytes rest = host->file;
     struct bytes fatbins = bytes_of(host->file.data, 0);
     struct bytes record = fatbins;
-    while (!record.size && container_starts_at(rest)) {
+    while (container_starts_at(rest)) {
         struct bytes container;
         if (!container_parse(rest, &container, error))
             return FAIL_IN(error, "the fatbin at offset %#zx", host->file.size - rest.size);
         rest = bytes_from(rest, container.size);
         while (rest.size && rest.data[0] == 0)
             rest = bytes_from(rest, 1);
-        if (!holds_record(container, &record))
+        /* One that is not last came with a file that was joined to another. */
+        if (rest.size || !standalone_holds_record(container, &record))
             fatbins.size = host->file.size - rest.size;
     }
     if (rest.size)

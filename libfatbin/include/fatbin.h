@@ -69,6 +69,10 @@ enum fatbin_flag {
     FATBIN_NO_CACHE = 1 << 2,       /* Neither read nor fill the compile cache. */
     FATBIN_COPY_UNCHANGED = 1 << 3, /* Copy inputs that need nothing to `output`. */
     FATBIN_DROP_SIGNATURE = 1 << 4, /* Patch signed Windows files, which voids their signature. */
+    FATBIN_SKIP_EXISTING = 1 << 5,  /* Leave an input whose output already exists. */
+    FATBIN_INCLUDE_NVIDIA = 1 << 6, /* Patch NVIDIA's own libraries too. */
+    FATBIN_BUMP_BUILD_NUMBER = 1 << 7, /* Give conda packages the next one. */
+    FATBIN_OVERRIDE_FROZEN = 1 << 8,   /* Patch a frozen conda environment in place. */
 };
 
 /* Zero the struct, then set `size` to its sizeof. Zero or NULL chooses a field's default.
@@ -76,17 +80,19 @@ enum fatbin_flag {
 struct fatbin_options {
     size_t size;
     const char *targets; /* Required: "sm_120", "8.6;12.0", "rtx5090", "native". */
-    const char *output;  /* Default: replace each file. */
+    const char *output;  /* Default: replace each file, and put a package beside its original. */
     const char *cache_dir;
     const char *const *ptxas;    /* Default: every ptxas that can be found. */
     const char *const *loaders;  /* "NAME:ARGUMENT": more functions that take a fatbin. */
     const char *const *excludes; /* Globs of files to leave alone. */
     struct fatbin_callbacks callbacks;
-    uint64_t flags;           /* Of enum fatbin_flag. */
-    uint64_t max_memory;      /* Bytes for all ptxas processes together. */
-    uint32_t jobs;            /* Default: every core that the process may use. */
-    uint32_t oldest_driver;   /* Such as 535: rules out a ptxas whose output it cannot load. */
-    uint64_t timeout_seconds; /* For one run of ptxas. Default: no limit. */
+    uint64_t flags;            /* Of enum fatbin_flag. */
+    uint64_t max_memory;       /* Bytes for all ptxas processes together. */
+    uint32_t jobs;             /* Default: every core that the process may use. */
+    uint32_t oldest_driver;    /* Such as 535: rules out a ptxas whose output it cannot load. */
+    uint64_t timeout_seconds;  /* For one run of ptxas. Default: no limit. */
+    const char *build_tag;     /* For wheels. Default: the next number, and "fatpatch". */
+    const char *local_version; /* For wheels, instead of a build tag: what follows the "+". */
 };
 
 /* ---- Reports ---- */
@@ -164,11 +170,12 @@ enum fatbin_action {
     FATBIN_EXCLUDED = 5,
     FATBIN_DUPLICATE = 6, /* Another name for an earlier input. */
     FATBIN_FAILED = 7,
+    FATBIN_SKIPPED = 8, /* By FATBIN_SKIP_EXISTING. */
 };
 
 /* One library, executable or .fatbin. */
 struct fatbin_file {
-    const char *path;
+    const char *path;   /* As it was given, or from the root of its package or directory. */
     const char *format; /* "elf", "pe" or "fatbin". */
     enum fatbin_action action;
     uint64_t size_before;
@@ -176,18 +183,31 @@ struct fatbin_file {
     uint32_t oldest_driver; /* That can load the result on every target; 0 if unknown. */
     size_t module_count;
     const struct fatbin_module *const *modules;
+    bool nvidia;      /* It is one of NVIDIA's own libraries. */
+    bool sets_status; /* Not so an excluded file, or one of NVIDIA's that was only found. */
 };
 
-/* One path that the caller gave. */
+/* A command for the user to run next. */
+struct fatbin_step {
+    const char *purpose;
+    const char *const *arguments; /* A NULL follows them. */
+};
+
+/* A path that the caller gave, or a package or environment found under one. */
 struct fatbin_input {
     const char *path;
-    const char *kind;   /* "file"; NULL if it could not be told. */
-    const char *output; /* NULL unless something was, or would be, written. */
+    const char *kind;   /* "file", "wheel", "conda", "directory", "environment", or NULL. */
+    const char *output; /* NULL unless a result is there, or would be. */
     enum fatbin_action action;
     enum fatbin_status status;
     const char *error; /* NULL when status is FATBIN_OK. */
     size_t file_count;
-    const struct fatbin_file *const *files;
+    const struct fatbin_file *const *files; /* Of a package or directory, those with GPU code. */
+    const char *output_sha256;              /* In hex; NULL unless the output is a single file. */
+    size_t note_count;
+    const char *const *notes;
+    size_t step_count;
+    const struct fatbin_step *const *steps;
 };
 
 struct fatbin_ptxas {

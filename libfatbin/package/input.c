@@ -1,32 +1,50 @@
 #include "package/input.h"
 
 #include "base/path.h"
+#include "container/container.h"
+#include "package/kinds.h"
 
+struct input *input_add(struct run *run, const char *path, const char *output_dir,
+                        struct error *error) {
+    struct input *input = POOL_NEW(&run->pool, struct input, 1, error);
+    if (!input || !VECTOR_PUSH(&run->pool, error, &run->inputs, input))
+        return NULL;
+    input->path = path;
+    input->output_dir = output_dir;
+    input->was_found = run->inputs.count > run->named_input_count;
+    return input;
+}
+
+/* With -o, each name of a file gets a copy, since programs may load it by any of them. */
 static const struct input *earlier_twin(const struct input *input, const struct run *run) {
-    for (const struct input *earlier = run->inputs.items; earlier < input; earlier++) {
-        if (earlier->real_path && strcmp(earlier->real_path, input->real_path) == 0)
+    for (struct input *const *each = run->inputs.items; *each != input; each++) {
+        const struct input *earlier = *each;
+        if (earlier->real_path && strcmp(earlier->real_path, input->real_path) == 0 &&
+            (earlier->kind != &single_file_kind || !input->output_dir ||
+             strcmp(path_name(earlier->path), path_name(input->path)) == 0))
             return earlier;
     }
     return NULL;
 }
 
-static bool check_output_is_own(const struct input *input, const struct run *run,
-                                struct error *error) {
-    struct file_info output = file_info(input->output);
+static bool is_excluded(struct input *input, const struct run *run) {
+    bool excluded = run_excludes(run, input->real_path);
     FOR_EACH (other, &run->inputs) {
-        if (other < input && other->output && strcmp(other->output, input->output) == 0)
-            return FAIL(error, FATBIN_ERROR_USAGE,
-                        "%s is already the output of %s; patch them into different directories",
-                        input->output, other->path);
-        if (run->options.output && !file_is_same(output, input->info) &&
-            file_is_same(output, file_info(other->path)))
-            return FAIL(error, FATBIN_ERROR_USAGE,
-                        "its output would replace the input %s; choose another -o", other->path);
+        excluded = excluded || (run_excludes(run, (*other)->path) &&
+                                file_is_same(file_info((*other)->path), input->info));
     }
-    return true;
+    return excluded;
 }
 
-bool input_open(struct input *input, const struct run *run, struct error *error) {
+static bool open_by_kind(struct input *input, struct run *run, struct error *error) {
+    if (input->info.kind != FILE_DIRECTORY && !file_map(input->real_path, &input->content, error))
+        return false;
+    if (!kind_of(input, &input->kind, error))
+        return false;
+    return input->kind ? input->kind->open(input, run, error) : input_reject(input, error);
+}
+
+bool input_open(struct input *input, struct run *run, struct error *error) {
     input->real_path = path_resolve(&input->pool, input->path, error);
     if (!input->real_path)
         return false;
@@ -37,25 +55,53 @@ bool input_open(struct input *input, const struct run *run, struct error *error)
         input->action = FATBIN_DUPLICATE;
         return true;
     }
-    if (input->info.kind != FILE_REGULAR)
-        return FAIL(error, FATBIN_ERROR_UNSUPPORTED,
-                    "not a regular file; name the libraries or executables themselves");
-    input->kind = &single_file_kind;
-    return input->kind->open(input, run, error) && check_output_is_own(input, run, error);
+    input->excluded = is_excluded(input, run);
+    if (open_by_kind(input, run, error))
+        return true;
+    /* Excluding a file is how a user gets past one that cannot be read. */
+    if (!input->excluded || error->status == FATBIN_ERROR_CANCELLED)
+        return false;
+    input->action = FATBIN_EXCLUDED;
+    return input_add_note(input, pool_copy(&input->pool, bytes_of_text(error->message), error),
+                          error);
+}
+
+bool input_reject(struct input *input, struct error *error) {
+    input->passed_over = input->was_found;
+    return input->passed_over || FAIL(error, FATBIN_ERROR_UNSUPPORTED,
+                                      "not a library, an executable, a fatbin, a wheel or a conda "
+                                      "package; check the path");
 }
 
 void input_close(struct input *input) {
-    FOR_EACH (unit, &input->units)
-        unit_close(*unit);
+    if (input->state && input->kind->close)
+        input->kind->close(input);
+    file_unmap(&input->content);
     pool_free(&input->pool);
 }
 
-struct unit *input_add_unit(struct input *input, const char *name, struct error *error) {
+void input_fail(struct input *input, const struct error *cause) {
+    input->action = FATBIN_FAILED;
+    input->error = *cause;
+    if (cause->status == FATBIN_ERROR_DAMAGED)
+        error_set(&input->error, cause->status, "damaged: %s; download or install it again",
+                  cause->message);
+}
+
+bool input_may_hold_modules(struct bytes content) {
+    return host_recognises(content) && container_find(content, 0) < content.size;
+}
+
+bool input_add_unit(struct input *input, struct unit model, struct mapping content, struct run *run,
+                    struct error *error) {
+    if (!unit_examine(&model, content, run, error))
+        return false;
+    if (!model.was_named && !model.subject->plan.modules.count)
+        return true;
     struct unit *unit = POOL_NEW(&input->pool, struct unit, 1, error);
-    if (!unit || !VECTOR_PUSH(&input->pool, error, &input->units, unit))
-        return NULL;
-    unit->name = name;
-    return unit;
+    if (unit)
+        *unit = model;
+    return unit && VECTOR_PUSH(&input->pool, error, &input->units, unit);
 }
 
 bool input_gains_code(const struct input *input) {
@@ -68,8 +114,24 @@ bool input_gains_code(const struct input *input) {
 
 bool input_has_findings(const struct input *input) {
     FOR_EACH (unit, &input->units) {
-        if (!(*unit)->excluded && plan_has(&(*unit)->plan, FATBIN_CANNOT))
+        if ((*unit)->sets_status && plan_has(&(*unit)->subject->plan, FATBIN_CANNOT))
             return true;
     }
     return false;
+}
+
+bool input_add_note(struct input *input, const char *text, struct error *error) {
+    return text && VECTOR_PUSH(&input->pool, error, &input->notes, text);
+}
+
+bool input_add_step(struct input *input, const char *purpose, const char *const *arguments,
+                    struct error *error) {
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    const char **copy = POOL_NEW(&input->pool, const char *, count + 1, error);
+    if (copy)
+        memcpy(copy, arguments, count * sizeof *copy);
+    return copy &&
+           VECTOR_PUSH(&input->pool, error, &input->steps, (struct fatbin_step){purpose, copy});
 }

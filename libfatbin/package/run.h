@@ -2,6 +2,7 @@
 #ifndef PACKAGE_RUN_H
 #define PACKAGE_RUN_H
 
+#include "base/path.h"
 #include "compile/batch.h"
 #include "patch/binary.h"
 
@@ -11,13 +12,28 @@ struct run {
     const struct fatbin_callbacks *monitor;
     struct binary_options binary_options;
     arch_list targets;
+    const char *target_names; /* "sm_90,sm_120" */
+    int64_t source_date;      /* SOURCE_DATE_EPOCH; negative if it is not set. */
+    size_t named_input_count;
+
     struct toolchains toolchains;
     struct batch batch;
-    VECTOR(struct input) inputs;
+    VECTOR(struct input *) inputs; /* The named ones, then those found in directories. */
+    size_t current_input;
+    VECTOR(struct subject *) subjects;
+    string_list outputs;
 };
 
 static inline bool run_has_flag(const struct run *run, enum fatbin_flag flag) {
     return (run->options.flags & flag) != 0;
+}
+
+static inline bool run_excludes(const struct run *run, const char *path) {
+    for (const char *const *glob = run->options.excludes; glob && *glob; glob++) {
+        if (path_matches(path, *glob))
+            return true;
+    }
+    return false;
 }
 
 #endif

@@ -1,47 +1,45 @@
 /* A library, an executable or a .fatbin that the user named. */
 #include "base/path.h"
-#include "package/input.h"
-#include "package/replace.h"
+#include "package/output.h"
 
-static bool choose_output(struct input *input, const struct run *run, struct error *error) {
-    const char *output = run->options.output;
+static const char *destination_of(struct input *input, const struct run *run, struct error *error) {
+    const char *output = input->output_dir;
     if (!output)
-        output = input->real_path;
-    else if (run->inputs.count > 1 || path_ends_in_separator(output) ||
-             file_info(output).kind == FILE_DIRECTORY)
+        return input->real_path;
+    if (run->named_input_count > 1 || path_ends_in_separator(output) ||
+        file_info(output).kind == FILE_DIRECTORY)
         output = path_join(&input->pool, output, path_name(input->path), error);
-    input->output = output;
-    return output != NULL;
+    struct error missing;
+    const char *existing = output ? path_resolve(&input->pool, output, &missing) : NULL;
+    if (existing && strcmp(existing, input->real_path) == 0) {
+        (void)FAIL_OWN_OUTPUT(error);
+        return NULL;
+    }
+    return output;
 }
 
-static bool open_file(struct input *input, const struct run *run, struct error *error) {
-    struct unit *unit = input_add_unit(input, input->path, error);
-    return unit && file_map(input->real_path, &unit->content, error) &&
-           unit_examine(unit, run, error) && choose_output(input, run, error);
+static bool open_file(struct input *input, struct run *run, struct error *error) {
+    const char *output = destination_of(input, run, error);
+    if (!output || !output_choose(input, output, output, run, error))
+        return false;
+    if (input->action == FATBIN_SKIPPED)
+        return true;
+    struct unit unit = {input->path, input->real_path, output, .was_named = true,
+                        .excluded = input->excluded};
+    struct mapping content = input->content;
+    input->content = (struct mapping){0};
+    return input_add_unit(input, unit, content, run, error);
 }
 
 static bool check_file_output(struct input *input, const struct run *run, struct error *error) {
-    (void)run;
-    return replace_check(input->output, input->info.size, error);
-}
-
-static struct replacement replacement_for(const struct input *input) {
-    return (struct replacement){input->real_path, input->units.items[0]->content.info,
-                                input->output};
+    return output_check(input->output, input->info.size, run, error);
 }
 
 static bool write_file(struct input *input, const struct run *run, struct error *error) {
-    struct replacement replacement = replacement_for(input);
     struct unit *unit = input->units.items[0];
-    if (!replace_with_patched(&replacement, unit, run, error))
-        return false;
-    unit->action = FATBIN_WRITTEN;
-    return true;
-}
-
-static bool copy_file(struct input *input, const struct run *run, struct error *error) {
-    struct replacement replacement = replacement_for(input);
-    return replace_with_bytes(&replacement, input->units.items[0]->content.bytes, run, error);
+    input->has_output_digest = output_write_unit(unit, run, error);
+    input->output_digest = unit->subject->patched_digest;
+    return input->has_output_digest;
 }
 
 const struct input_kind single_file_kind = {
@@ -49,5 +47,5 @@ const struct input_kind single_file_kind = {
     .open = open_file,
     .check_output = check_file_output,
     .write = write_file,
-    .copy = copy_file,
+    .write_unchanged = output_copy_if_asked,
 };

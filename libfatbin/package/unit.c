@@ -1,7 +1,9 @@
 #include "package/unit.h"
 
 #include "base/monitor.h"
-#include "base/path.h"
+#include "base/stream.h"
+#include "base/system.h"
+#include "package/nvidia.h"
 #include "patch/apply.h"
 
 /* TensorFlow's compressed SASS comes to about a fifth of its PTX. */
@@ -9,19 +11,52 @@ enum {
     PTX_BYTES_PER_SASS_BYTE = 4
 };
 
-bool unit_examine(struct unit *unit, const struct run *run, struct error *error) {
-    for (const char *const *glob = run->options.excludes; glob && *glob; glob++)
-        unit->excluded |= path_matches(unit->name, *glob);
-    unit->action = unit->excluded ? FATBIN_EXCLUDED : FATBIN_UNCHANGED;
-    unit->size_after = unit->content.bytes.size;
-    unit->examined = binary_open(&unit->binary, unit->content.bytes, &run->binary_options, error) &&
-                     plan_for_driver(&unit->plan, &unit->binary, &run->targets, error);
-    return unit->examined;
+static struct subject *find_twin(const struct run *run, struct bytes content) {
+    FOR_EACH (subject, &run->subjects) {
+        if ((*subject)->waiting && bytes_equal((*subject)->content.bytes, content))
+            return *subject;
+    }
+    return NULL;
+}
+
+static struct subject *new_subject(struct mapping content, struct run *run, struct error *error) {
+    struct subject *subject = POOL_NEW(&run->pool, struct subject, 1, error);
+    if (!subject) {
+        file_unmap(&content);
+        return NULL;
+    }
+    subject->content = content;
+    subject->size = content.bytes.size;
+    if (binary_open(&subject->binary, content.bytes, &run->binary_options, error) &&
+        plan_for_driver(&subject->plan, &subject->binary, &run->targets, error) &&
+        VECTOR_PUSH(&run->pool, error, &run->subjects, subject))
+        return subject;
+    subject_close(subject);
+    return NULL;
+}
+
+bool unit_examine(struct unit *unit, struct mapping content, struct run *run, struct error *error) {
+
+    unit->nvidia = nvidia_owns(unit->location);
+    bool licensed_away = unit->nvidia && !run_has_flag(run, FATBIN_INCLUDE_NVIDIA);
+    unit->action = unit->excluded || licensed_away ? FATBIN_EXCLUDED : FATBIN_UNCHANGED;
+    unit->sets_status = !unit->excluded && (!licensed_away || unit->was_named);
+    unit->info = content.info;
+
+    unit->subject = find_twin(run, content.bytes);
+    if (unit->subject)
+        file_unmap(&content);
+    else if (!(unit->subject = new_subject(content, run, error)))
+        return false;
+    unit->subject->waiting++;
+    if (!unit_gains_code(unit))
+        unit_release(unit);
+    return true;
 }
 
 static void warn_of_driver(const struct unit *unit, const struct run *run) {
-    unsigned before = plan_oldest_driver(&unit->plan, false);
-    unsigned after = plan_oldest_driver(&unit->plan, true);
+    unsigned before = plan_oldest_driver(&unit->subject->plan, false);
+    unsigned after = plan_oldest_driver(&unit->subject->plan, true);
     if (after > before)
         monitor_message(run->monitor, FATBIN_MESSAGE_WARNING,
                         "%s: the new code will need driver %u or later, which the file did not "
@@ -30,9 +65,9 @@ static void warn_of_driver(const struct unit *unit, const struct run *run) {
 }
 
 static void warn_of_size(const struct unit *unit, const struct run *run) {
-    const struct host *host = &unit->binary.host;
+    const struct host *host = &unit->subject->binary.host;
     uint64_t estimate = host->image_size;
-    FOR_EACH (module, &unit->plan.modules) {
+    FOR_EACH (module, &unit->subject->plan.modules) {
         uint64_t added = 0;
         for (size_t i = 0; i < run->targets.count; i++) {
             const struct job *job = plan_own_job(module, i);
@@ -53,7 +88,7 @@ static void warn_of_size(const struct unit *unit, const struct run *run) {
 bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error) {
     if (!unit_gains_code(unit))
         return true;
-    if (!plan_toolchains(&unit->plan, &run->toolchains, error))
+    if (!plan_toolchains(&unit->subject->plan, &run->toolchains, error))
         return false;
     warn_of_driver(unit, run);
     warn_of_size(unit, run);
@@ -61,8 +96,11 @@ bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *erro
 }
 
 bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error) {
-    FOR_EACH (module, &unit->plan.modules) {
-        for (size_t i = 0; i < run->targets.count && !unit->excluded; i++) {
+    if (!unit_gains_code(unit) || unit->subject->submitted)
+        return true;
+    unit->subject->submitted = true;
+    FOR_EACH (module, &unit->subject->plan.modules) {
+        for (size_t i = 0; i < run->targets.count; i++) {
             struct job *job = plan_own_job(module, i);
             if (job && !batch_add(&run->batch, job, error))
                 return false;
@@ -72,28 +110,51 @@ bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error) {
 }
 
 bool unit_gains_code(const struct unit *unit) {
-    const struct plan *plan = &unit->plan;
-    return !unit->excluded && (plan_has(plan, FATBIN_WILL_COMPILE) ||
-                               plan_has(plan, FATBIN_COMPILED) || plan_has(plan, FATBIN_CACHED));
+    const struct plan *plan = &unit->subject->plan;
+    return unit->action != FATBIN_EXCLUDED && unit->action != FATBIN_SKIPPED &&
+           (plan_has(plan, FATBIN_WILL_COMPILE) || plan_has(plan, FATBIN_COMPILED) ||
+            plan_has(plan, FATBIN_CACHED));
 }
 
 bool unit_write(struct unit *unit, const struct run *run, const char *scratch_directory,
                 struct draft *draft, struct error *error) {
+    struct subject *subject = unit->subject;
+    if (subject->patched.bytes.size)
+        return stream_append(draft, subject->patched.bytes, run->monitor, error);
     struct apply_request request = {
-        .binary = &unit->binary,
-        .plan = &unit->plan,
+        .binary = &subject->binary,
+        .plan = &subject->plan,
         .store = &run->batch.store,
         .scratch_directory = scratch_directory,
         .monitor = run->monitor,
     };
-    if (!patch_apply(&request, draft, error))
+    if (!patch_apply(&request, draft, &subject->patched_digest, error))
         return false;
-    unit->size_after = draft_size(draft);
-    return true;
+    subject->patched_size = draft_size(draft);
+    return draft_map(draft, &subject->patched, error);
 }
 
-void unit_close(struct unit *unit) {
-    pool_free(&unit->plan.pool);
-    binary_close(&unit->binary);
-    file_unmap(&unit->content);
+bool unit_write_to_scratch(struct unit *unit, const struct run *run, struct error *error) {
+    if (unit->subject->patched.bytes.size)
+        return true;
+    const char *directory = system_temporary_directory();
+    struct draft *draft = draft_create(directory, error);
+    bool written = draft && unit_write(unit, run, directory, draft, error);
+    draft_close(draft);
+    return written;
+}
+
+/* A plan can still be reported on without its content, since that reads only sizes and offsets. */
+void unit_release(struct unit *unit) {
+    if (--unit->subject->waiting == 0) {
+        file_unmap(&unit->subject->content);
+        file_unmap(&unit->subject->patched);
+    }
+}
+
+void subject_close(struct subject *subject) {
+    pool_free(&subject->plan.pool);
+    binary_close(&subject->binary);
+    file_unmap(&subject->content);
+    file_unmap(&subject->patched);
 }

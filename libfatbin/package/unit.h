@@ -5,27 +5,49 @@
 #include "package/run.h"
 #include "patch/plan.h"
 
-struct unit {
-    const char *name; /* As the user knows it. */
-    struct mapping content;
+/* The content that identical units share, so that it is planned and patched once. */
+struct subject {
+    struct mapping content; /* Released once no unit is waiting to be written. */
+    uint64_t size;
     struct binary binary;
     struct plan plan;
-    bool examined;
-    bool excluded; /* It is reported on, but not changed. */
-    enum fatbin_action action;
-    uint64_t size_after;
+    bool submitted;
+    size_t waiting;
+    struct mapping patched;
+    uint64_t patched_size;
+    struct digest patched_digest;
 };
 
-/* Finds the modules in `content`, and what the driver would do with them. */
-bool unit_examine(struct unit *unit, const struct run *run, struct error *error);
+struct unit {
+    const char *name;     /* As the user knows it. */
+    const char *location; /* Its real path, or its name in a package. */
+    const char *output;   /* For a file that is written on its own. */
+    bool was_named;       /* By the user, rather than found in something. */
+    bool excluded;        /* By a glob. */
+    struct digest digest; /* For a member of a package. */
+
+    struct file_info info;
+    struct subject *subject;
+    bool nvidia;
+    bool sets_status;
+    enum fatbin_action action;
+};
+
+/* Takes the mapping over, and finds what the driver would do with each module in it. */
+bool unit_examine(struct unit *unit, struct mapping content, struct run *run, struct error *error);
 /* Chooses each module's ptxas, and warns of what the patch will cost. */
 bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error);
 bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error);
 
 /* Whether there is, or will be, a cubin to add. */
 bool unit_gains_code(const struct unit *unit);
+
+/* Both leave the result in the subject's `patched`, until unit_release. */
 bool unit_write(struct unit *unit, const struct run *run, const char *scratch_directory,
                 struct draft *draft, struct error *error);
-void unit_close(struct unit *unit);
+bool unit_write_to_scratch(struct unit *unit, const struct run *run, struct error *error);
+void unit_release(struct unit *unit);
+
+void subject_close(struct subject *subject);
 
 #endif

@@ -16,7 +16,6 @@ struct work {
     struct rewrite rewrite;
     struct record record;
     struct layout layout;
-    struct digest base_digest;
 };
 
 /* Starting from the original keeps segments from piling up. */
@@ -75,18 +74,24 @@ static bool lay_out(struct work *work, struct error *error) {
     }
 }
 
-static void hash_base(void *context) {
-    struct work *work = context;
-    work->base_digest = digest_of(work->base->host.file);
+/* A hash that is made on another thread. */
+struct hashing {
+    struct bytes bytes;
+    struct digest *digest;
+};
+
+static void hash(void *context) {
+    const struct hashing *hashing = context;
+    *hashing->digest = digest_of(hashing->bytes);
 }
 
 static bool write_pieces(struct work *work, struct draft *draft, struct error *error) {
-    struct thread *hashing = thread_start(hash_base, work, error);
-    bool written = hashing != NULL;
+    struct hashing original = {work->base->host.file, &work->record.original_digest};
+    struct thread *thread = thread_start(hash, &original, error);
+    bool written = thread != NULL;
     FOR_EACH (piece, &work->layout.pieces)
         written = written && stream_append(draft, *piece, work->request->monitor, error);
-    thread_join(hashing);
-    work->record.original_digest = work->base_digest;
+    thread_join(thread);
     return written;
 }
 
@@ -115,16 +120,22 @@ static bool write_checksum(const struct host *host, struct draft *draft, struct 
                            error);
 }
 
-static bool verify(struct work *work, struct draft *draft, struct error *error) {
-    struct mapping written = {0};
-    bool sound = draft_map(draft, &written, error) &&
-                 verify_output(written.bytes, &work->options, work->base, &work->rewrite,
-                               work->request->plan, error);
+static bool verify(struct work *work, struct draft *draft, struct digest *digest,
+                   struct error *error) {
+    struct mapping written;
+    if (!draft_map(draft, &written, error))
+        return false;
+    struct hashing output = {written.bytes, digest};
+    struct thread *thread = thread_start(hash, &output, error);
+    bool sound = thread && verify_output(written.bytes, &work->options, work->base, &work->rewrite,
+                                         work->request->plan, error);
+    thread_join(thread);
     file_unmap(&written);
     return sound;
 }
 
-bool patch_apply(const struct apply_request *request, struct draft *draft, struct error *error) {
+bool patch_apply(const struct apply_request *request, struct draft *draft, struct digest *digest,
+                 struct error *error) {
     const struct binary *binary = request->binary;
     struct work work = {
         .request = request,
@@ -136,7 +147,7 @@ bool patch_apply(const struct apply_request *request, struct draft *draft, struc
         additions_gather(&work.pool, request, work.base, &work.rewrite, &work.record, error) &&
         lay_out(&work, error) && write_pieces(&work, draft, error) &&
         write_record(&work, draft, error) && write_checksum(&work.base->host, draft, error) &&
-        verify(&work, draft, error);
+        verify(&work, draft, digest, error);
     binary_close(&work.original);
     file_unmap(&work.original_bytes);
     pool_free(&work.pool);

@@ -13,7 +13,9 @@ struct apply_request {
     const struct fatbin_callbacks *monitor;
 };
 
-/* Writes the patched file into the empty draft, and verifies it by reading it back. */
-bool patch_apply(const struct apply_request *request, struct draft *draft, struct error *error);
+/* Writes the patched file into the empty draft, and verifies it by reading it back. Gives its hash.
+ */
+bool patch_apply(const struct apply_request *request, struct draft *draft, struct digest *digest,
+                 struct error *error);
 
 #endif

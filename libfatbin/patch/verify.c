@@ -120,9 +120,5 @@ bool verify_output(struct bytes bytes, const struct binary_options *options,
         check_addresses(&output, &base->host, error) &&
         check_restore(&output, base->host.file, error);
     binary_close(&output);
-    if (sound || error->status == FATBIN_ERROR_SYSTEM)
-        return sound;
-    error->status = FATBIN_ERROR_VERIFY;
-    return FAIL_IN(error,
-                   "the patched copy failed its check and was discarded; please report this");
+    return sound || error_blame_output(error);
 }

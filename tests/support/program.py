@@ -88,6 +88,11 @@ class Program:
         assert path.read_bytes() == before
         return message
 
+    def printed_commands(self, result):
+        """The lines that follow each "next, ...:" in a summary, for a shell to run."""
+        lines = result.stdout.splitlines()
+        return [lines[i + 1].strip() for i, line in enumerate(lines) if line.startswith(" next, ")]
+
     def use_script_as_ptxas(self, body):
         """`body` runs before each real compilation; questions go straight to ptxas."""
         real = corpus.cuda12() / "ptxas"

@@ -11,22 +11,25 @@ static void print_help(void) {
          "Compiles the PTX in each PATH for ARCH, and writes the machine code back. A file is\n"
          "replaced only after its patched copy has been verified.\n\n"
          "ARCH is sm_120, 12.0, a GPU such as rtx5090 or h100, or native (asks the driver).\n"
-         "PATH is a library or an executable, for Linux or Windows, or a .fatbin.\n\n"
+         "PATH is a library or an executable for Linux or Windows, a .fatbin, a wheel, a conda\n"
+         "package, an installed environment, or a directory of any of them.\n\n"
          "Options:");
     arguments_print_options(stdout);
     puts("\nExamples:\n"
          "  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n"
          "  fatpatch add-arch --dry-run rtx5090 xgboost.dll\n"
-         "  fatpatch add-arch sm_90,sm_120 libxgboost.so -o patched/\n\n"
+         "  fatpatch add-arch sm_120 tensorflow-2.7.0-cp37-cp37m-win_amd64.whl -o dist/\n"
+         "  fatpatch add-arch sm_90,sm_120 channel/linux-64/*.conda -o patched/linux-64/\n"
+         "  fatpatch add-arch native \"$CONDA_PREFIX\"\n\n"
          "Exit status: 0 every module is served; 1 some still need JIT or cannot run;\n"
          "2 an error, and that input is unchanged; 130 interrupted.");
 }
 
 static bool is_finding(const struct fatbin_file *file, size_t target, enum fail_on fail_on) {
     struct tally tally = tally_of(file, target);
-    return tally_sets_status(file) && (fail_on == FAIL_ON_ANY ? tally.served < file->module_count
-                                       : fail_on == FAIL_ON_CANNOT_RUN ? tally.cannot_run > 0
-                                                                       : false);
+    return file->sets_status && (fail_on == FAIL_ON_ANY          ? tally.served < file->module_count
+                                 : fail_on == FAIL_ON_CANNOT_RUN ? tally.cannot_run > 0
+                                                                 : false);
 }
 
 static enum exit_status status_of(const struct fatbin_report *report, enum fail_on fail_on) {

@@ -17,6 +17,8 @@ enum option_id {
     OPTION_CACHE_DIR,
     OPTION_LOADER,
     OPTION_EXCLUDE,
+    OPTION_BUILD_TAG,
+    OPTION_LOCAL_VERSION,
     OPTION_FAIL_ON,
     OPTION_JSON,
     OPTION_VERSION,
@@ -36,6 +38,18 @@ static const struct option_spec {
     {"strict", OPTION_FLAG, NULL, "write an input only if every module is served", FATBIN_STRICT},
     {"copy-unchanged", OPTION_FLAG, NULL, "with -o, also copy inputs that gain nothing",
      FATBIN_COPY_UNCHANGED},
+    {"skip-existing", OPTION_FLAG, NULL, "leave inputs whose output already exists",
+     FATBIN_SKIP_EXISTING},
+    {"build-tag", OPTION_BUILD_TAG, "TAG", "for wheels (default: 1fatpatch, or the next number)",
+     0},
+    {"local-version", OPTION_LOCAL_VERSION, "TEXT",
+     "for wheels: VERSION+TEXT instead of a build tag", 0},
+    {"bump-build-number", OPTION_FLAG, NULL, "give conda packages the next build number",
+     FATBIN_BUMP_BUILD_NUMBER},
+    {"override-frozen", OPTION_FLAG, NULL, "patch a frozen conda environment in place",
+     FATBIN_OVERRIDE_FROZEN},
+    {"include-nvidia", OPTION_FLAG, NULL, "patch NVIDIA's own libraries too; check their licence",
+     FATBIN_INCLUDE_NVIDIA},
     {"drop-signature", OPTION_FLAG, NULL, "patch signed Windows files, removing the signature",
      FATBIN_DROP_SIGNATURE},
     {"exclude", OPTION_EXCLUDE, "GLOB", "leave matching files alone (repeatable)", 0},
@@ -61,9 +75,9 @@ void arguments_print_options(FILE *stream) {
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", spec->name, spec->value ? spec->value : "");
         if (spec->id < OPTION_FLAG)
-            fprintf(stream, "  -%c, %-20s%s\n", spec->id, usage, spec->help);
+            fprintf(stream, "  -%c, %-22s%s\n", spec->id, usage, spec->help);
         else
-            fprintf(stream, "      %-20s%s\n", usage, spec->help);
+            fprintf(stream, "      %-22s%s\n", usage, spec->help);
     }
 }
 
@@ -141,6 +155,12 @@ static const char *apply(const struct option_spec *spec, const char *value,
         break;
     case OPTION_CACHE_DIR:
         options->cache_dir = value;
+        break;
+    case OPTION_BUILD_TAG:
+        options->build_tag = value;
+        break;
+    case OPTION_LOCAL_VERSION:
+        options->local_version = value;
         break;
     case OPTION_PTXAS:
         add_word(&arguments->ptxas, value);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 size_t utf8_length(const char *text) {
     const unsigned char *bytes = (const unsigned char *)text;
@@ -43,6 +44,33 @@ static void print_escaped(FILE *stream, const char *text, const char *line_break
 
 void console_text(FILE *stream, const char *text) {
     print_escaped(stream, text, NULL);
+}
+
+static void print_quoted(FILE *stream, const char *text) {
+    fputc('\'', stream);
+    while (*text) {
+        size_t length = is_control(text) ? 0 : utf8_length(text);
+        if (*text == '\'')
+            fputs("'\\''", stream);
+        else if (length)
+            fwrite(text, 1, length, stream);
+        else
+            fprintf(stream, "'$'\\x%02x''", (unsigned char)*text);
+        text += length ? length : 1;
+    }
+    fputc('\'', stream);
+}
+
+void console_command(FILE *stream, const char *const *arguments) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:";
+    for (; *arguments; arguments++) {
+        if (**arguments && !(*arguments)[strspn(*arguments, plain)])
+            fputs(*arguments, stream);
+        else
+            print_quoted(stream, *arguments);
+        fputc(arguments[1] ? ' ' : '\n', stream);
+    }
 }
 
 void console_coloured(FILE *stream, enum colour colour, const char *text) {

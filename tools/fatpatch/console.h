@@ -17,6 +17,8 @@ size_t utf8_length(const char *text);
 
 /* Prints control characters and invalid bytes as \xNN. */
 void console_text(FILE *stream, const char *text);
+/* One line that a POSIX shell reads as exactly these arguments. */
+void console_command(FILE *stream, const char *const *arguments);
 /* In colour only on a terminal, and without NO_COLOR. */
 void console_coloured(FILE *stream, enum colour colour, const char *text);
 

@@ -18,8 +18,8 @@ static const char *const outcomes[] = {"already-served", "will-compile", "compil
                                        "cannot"};
 static const char *const behaviours[] = {"native", "jit", "cannot-run"};
 static const char *const linkages[] = {"standalone", "wrapped", "bare", "device-link"};
-static const char *const actions[] = {"unchanged", "written",  "would-write", "copied",
-                                      "withheld",  "excluded", "duplicate",   "failed"};
+static const char *const actions[] = {"unchanged", "written",   "would-write", "copied", "withheld",
+                                      "excluded",  "duplicate", "failed",      "skipped"};
 
 /* JSON cannot hold a byte that is not UTF-8, so each becomes U+FFFD. */
 static json_t *text(const char *raw) {
@@ -93,11 +93,19 @@ static json_t *describe_file(const struct fatbin_report *report, const struct fa
     json_t *modules = json_array();
     for (size_t i = 0; i < file->module_count; i++)
         modules = append(modules, describe_module(report, file, file->modules[i]));
-    return json_pack("{so ss ss sI sI so so so}", "path", text(file->path), "format", file->format,
+    return json_pack("{so sb sb ss ss sI sI so so so}", "path", text(file->path), "nvidia",
+                     file->nvidia, "sets_status", file->sets_status, "format", file->format,
                      "action", actions[file->action], "size_before", (json_int_t)file->size_before,
                      "size_after", (json_int_t)file->size_after, "oldest_driver",
                      file->oldest_driver ? json_integer(file->oldest_driver) : json_null(),
                      "totals", totals, "modules", modules);
+}
+
+static json_t *describe_step(const struct fatbin_step *step) {
+    json_t *arguments = json_array();
+    for (const char *const *argument = step->arguments; *argument; argument++)
+        arguments = append(arguments, text(*argument));
+    return json_pack("{ss so}", "purpose", step->purpose, "arguments", arguments);
 }
 
 static json_t *describe_input(const struct fatbin_report *report,
@@ -105,8 +113,16 @@ static json_t *describe_input(const struct fatbin_report *report,
     json_t *files = json_array();
     for (size_t i = 0; i < input->file_count; i++)
         files = append(files, describe_file(report, input->files[i]));
-    return json_pack("{so so ss so so so}", "path", text(input->path), "kind", text(input->kind),
-                     "action", actions[input->action], "output", text(input->output), "error",
+    json_t *notes = json_array();
+    for (size_t i = 0; i < input->note_count; i++)
+        notes = append(notes, text(input->notes[i]));
+    json_t *steps = json_array();
+    for (size_t i = 0; i < input->step_count; i++)
+        steps = append(steps, describe_step(input->steps[i]));
+    return json_pack("{so so ss so so so so so so}", "path", text(input->path), "kind",
+                     text(input->kind), "action", actions[input->action], "output",
+                     text(input->output), "output_sha256", text(input->output_sha256), "notes",
+                     notes, "next_steps", steps, "error",
                      describe_error(input->status, input->error), "files", files);
 }
 

@@ -5,6 +5,7 @@
 #include "tally.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *plural(size_t count) {
     return count == 1 ? "" : "s";
@@ -67,11 +68,13 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
         printf(" (%s to compile, %s already served)",
                figure_count(tally.outcomes[FATBIN_WILL_COMPILE]).text,
                figure_count(tally.outcomes[FATBIN_ALREADY_SERVED]).text);
+    if (file->action == FATBIN_EXCLUDED && tally.cannot_run)
+        printf("; %s with no code for this GPU", figure_count(tally.cannot_run).text);
     if (tally.jit_bytes)
         printf("; %s of PTX left to JIT", figure_size(tally.jit_bytes).text);
     putchar('\n');
-    for (enum fatbin_reason reason = 0; tally_sets_status(file) && fatbin_reason_info(reason);
-         reason++)
+    for (enum fatbin_reason reason = 0;
+         file->action != FATBIN_EXCLUDED && fatbin_reason_info(reason); reason++)
         print_left(file, target, reason, verbosity);
 }
 
@@ -88,13 +91,19 @@ static void print_file(const struct fatbin_report *report, const struct fatbin_f
         printf("  driver: %" PRIu32 " or later\n", file->oldest_driver);
 }
 
+static bool file_has_modules_left(const struct fatbin_report *report,
+                                  const struct fatbin_file *file) {
+    for (size_t target = 0; target < report->target_count; target++) {
+        if (tally_of(file, target).served < file->module_count)
+            return true;
+    }
+    return false;
+}
+
 static bool has_modules_left(const struct fatbin_report *report, const struct fatbin_input *input) {
     for (size_t i = 0; i < input->file_count; i++) {
-        const struct fatbin_file *file = input->files[i];
-        for (size_t target = 0; target < report->target_count; target++) {
-            if (tally_sets_status(file) && tally_of(file, target).served < file->module_count)
-                return true;
-        }
+        if (input->files[i]->sets_status && file_has_modules_left(report, input->files[i]))
+            return true;
     }
     return false;
 }
@@ -104,7 +113,7 @@ static const char *describe_unchanged(const struct fatbin_input *input, bool mod
     bool all_excluded = true;
     for (size_t i = 0; i < input->file_count; i++) {
         modules += input->files[i]->module_count;
-        all_excluded &= !tally_sets_status(input->files[i]);
+        all_excluded &= input->files[i]->action == FATBIN_EXCLUDED;
     }
     return !modules       ? "no GPU code; unchanged"
            : all_excluded ? "excluded; unchanged"
@@ -122,10 +131,55 @@ static const char *describe_action(const struct fatbin_input *input, bool module
         return "copied unchanged";
     case FATBIN_WITHHELD:
         return "not written, because of --strict";
+    case FATBIN_SKIPPED:
+        return "skipped, since its output exists";
+    case FATBIN_EXCLUDED:
+        return "excluded; unchanged";
     case FATBIN_DUPLICATE:
         return "the same file as an earlier input";
     default:
         return describe_unchanged(input, modules_left);
+    }
+}
+
+static void print_file_name(const struct fatbin_file *file) {
+    fputs(" ", stdout);
+    console_text(stdout, file->path);
+    puts(file->action == FATBIN_SKIPPED    ? " (skipped)"
+         : file->action != FATBIN_EXCLUDED ? ""
+         : file->nvidia                    ? " (NVIDIA's; left alone)"
+                                           : " (excluded)");
+}
+
+/* An environment has many files that need nothing, which would bury the others. */
+static void print_files(const struct fatbin_report *report, const struct fatbin_input *input,
+                        int verbosity) {
+    bool is_collection = input->kind && strcmp(input->kind, "file") != 0;
+    size_t unremarkable = 0;
+    for (size_t i = 0; i < input->file_count; i++) {
+        const struct fatbin_file *file = input->files[i];
+        bool changed = file->action == FATBIN_WRITTEN || file->action == FATBIN_WOULD_WRITE;
+        if (is_collection && verbosity <= 0 && !changed && !file_has_modules_left(report, file)) {
+            unremarkable++;
+            continue;
+        }
+        if (is_collection)
+            print_file_name(file);
+        print_file(report, file, verbosity);
+    }
+    if (unremarkable)
+        printf(" %zu file%s with GPU code needed nothing\n", unremarkable, plural(unremarkable));
+}
+
+static void print_notes_and_steps(const struct fatbin_input *input) {
+    for (size_t i = 0; i < input->note_count; i++) {
+        fputs(" note: ", stdout);
+        console_text(stdout, input->notes[i]);
+        putchar('\n');
+    }
+    for (size_t i = 0; i < input->step_count; i++) {
+        printf(" next, %s:\n  ", input->steps[i]->purpose);
+        console_command(stdout, input->steps[i]->arguments);
     }
 }
 
@@ -134,17 +188,23 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     bool modules_left = has_modules_left(report, input);
     if (verbosity < 0 && !modules_left)
         return;
+    /* What a directory held is told apart, below it. */
+    if (input->kind && strcmp(input->kind, "directory") == 0 && !input->file_count &&
+        !input->note_count && report->input_count > 1)
+        return;
     console_text(stdout, input->path);
     fputs(": ", stdout);
     console_coloured(stdout, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
                      describe_action(input, modules_left));
-    if (input->output && !in_place) {
+    bool is_package =
+        input->kind && (strcmp(input->kind, "wheel") == 0 || strcmp(input->kind, "conda") == 0);
+    if (input->output && (!in_place || is_package)) {
         fputs(" -> ", stdout);
         console_text(stdout, input->output);
     }
     putchar('\n');
-    for (size_t i = 0; i < input->file_count; i++)
-        print_file(report, input->files[i], verbosity);
+    print_files(report, input, verbosity);
+    print_notes_and_steps(input);
 }
 
 void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
@@ -155,6 +215,6 @@ void summary_print(const struct fatbin_report *report, bool in_place, int verbos
                                         : input->action == FATBIN_WRITTEN)
             print_input(report, input, in_place, verbosity);
     }
-    if (verbosity >= 0)
+    if (verbosity >= 0 && report->status == FATBIN_OK)
         advice_print(report);
 }

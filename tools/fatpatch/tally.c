@@ -6,10 +6,6 @@ enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,
     return patched ? verdict->after : verdict->before;
 }
 
-bool tally_sets_status(const struct fatbin_file *file) {
-    return file->action != FATBIN_EXCLUDED;
-}
-
 struct tally tally_of(const struct fatbin_file *file, size_t target) {
     struct tally tally = {0};
     for (size_t i = 0; i < file->module_count; i++) {

@@ -17,7 +17,4 @@ struct tally tally_of(const struct fatbin_file *file, size_t target);
 enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,
                                       const struct fatbin_verdict *verdict);
 
-/* Whether the file's modules count towards the exit status. */
-bool tally_sets_status(const struct fatbin_file *file);
-
 #endif

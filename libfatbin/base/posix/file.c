@@ -4,6 +4,7 @@
 #include "base/posix/posix.h"
 #include "base/system.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -152,7 +153,9 @@ bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes) {
 }
 
 bool file_write(const char *path, struct bytes content, struct error *error) {
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    /* Truncating instead would make ext4 write the content out, and the next call wait for that. */
+    unlink(path);
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (descriptor < 0)
         return FAIL_ERRNO(error, "create", path);
     bool written = posix_write_at(descriptor, 0, content) || FAIL_ERRNO(error, "write", path);
@@ -163,6 +166,24 @@ bool file_write(const char *path, struct bytes content, struct error *error) {
 
 void file_remove(const char *path) {
     unlink(path);
+}
+
+bool directory_list(struct pool *pool, const char *path, string_list *entries,
+                    struct error *error) {
+    DIR *directory = opendir(path);
+    if (!directory)
+        return FAIL_ERRNO(error, "read", path);
+    bool listed = true;
+    for (const struct dirent *entry; listed && (errno = 0, entry = readdir(directory));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        const char *entry_path = path_join(pool, path, entry->d_name, error);
+        listed = entry_path && VECTOR_PUSH(pool, error, entries, entry_path);
+    }
+    listed = listed && (errno == 0 || FAIL_ERRNO(error, "read", path));
+    closedir(directory);
+    VECTOR_SORT(entries, compare_strings);
+    return listed;
 }
 
 bool directory_create(const char *path, struct error *error) {

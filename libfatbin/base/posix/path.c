@@ -32,6 +32,33 @@ char *path_parent(struct pool *pool, const char *path, struct error *error) {
     return pool_copy(pool, bytes_of(path, MAX(length - 1, 1)), error);
 }
 
+char *path_simplify(char *relative_path) {
+    struct bytes rest = bytes_of_text(relative_path);
+    struct bytes part;
+    size_t length = 0;
+    size_t removable = 0;
+    while (text_take_word(&rest, "/", &part)) {
+        if (text_is(part, "..") && removable) {
+            removable--;
+            while (length && relative_path[--length] != '/')
+                continue;
+        } else if (!text_is(part, ".")) {
+            removable += !text_is(part, "..");
+            if (length)
+                relative_path[length++] = '/';
+            memmove(relative_path + length, part.data, part.size);
+            length += part.size;
+        }
+    }
+    relative_path[length] = 0;
+    return relative_path;
+}
+
+const char *path_beneath(const char *directory, const char *path) {
+    size_t length = strlen(directory) - path_ends_in_separator(directory);
+    return strncmp(directory, path, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
+}
+
 char *path_resolve(struct pool *pool, const char *path, struct error *error) {
     char resolved[PATH_MAX];
     if (!realpath(path, resolved)) {

@@ -28,8 +28,8 @@ struct child {
     size_t text_size;
 };
 
-/* Runs between fork and exec, so only async-signal-safe calls may appear. */
-static _Noreturn void become_child(const struct process_request *request, pid_t parent, int output,
+/* Runs in the parent's memory until exec, so only plain system calls may appear. */
+__attribute__((noinline)) static _Noreturn void become_child(const struct process_request *request, pid_t parent, int output,
                                    int failure) {
     /* Its own group lets us kill a wrapper script together with what that started. */
     setpgid(0, 0);
@@ -63,14 +63,26 @@ static int reap(pid_t id) {
     return status;
 }
 
+/* fork would copy the heap's page tables, which costs more than ptxas spends on a small module, and
+ * posix_spawn cannot tie the child's life to ours. */
+static pid_t spawn(const struct process_request *request, int output, int failure) {
+    pid_t parent = getpid();
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t id = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (id == 0)
+        become_child(request, parent, output, failure); /* NOLINT(clang-analyzer-unix.Vfork) */
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return id;
+}
+
 static bool start_child(const struct process_request *request, struct child *child,
                         struct error *error) {
     int output[2] = {-1, -1};
     int failure[2] = {-1, -1};
-    pid_t parent = getpid();
-    child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child->id == 0)
-        become_child(request, parent, output[1], failure[1]);
+    child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0 ? spawn(request, output[1], failure[1]) : -1;
     int number = child->id < 0 ? errno : 0;
     close(output[1]);
     close(failure[1]);

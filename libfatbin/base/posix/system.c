@@ -43,6 +43,12 @@ double system_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+struct tm system_calendar(int64_t unix_seconds) {
+    struct tm time = {0};
+    gmtime_r(&(time_t){unix_seconds}, &time);
+    return time;
+}
+
 const char *system_variable(const char *name) {
     const char *value = getenv(name);
     return value && value[0] ? value : NULL;

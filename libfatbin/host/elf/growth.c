@@ -46,7 +46,9 @@ static bool has_appended_data(const struct host *host, struct elf_image *image) 
     }
     uint64_t table_end = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
     image->growth.kept_size = end;
-    return !bytes_are_zero(bytes_from(host->file, MAX(end, table_end)));
+    struct bytes before_table = bytes_from(bytes_of(host->file.data, header->e_shoff), end);
+    return !bytes_are_zero(before_table) ||
+           !bytes_are_zero(bytes_from(host->file, MAX(end, table_end)));
 }
 
 static uint64_t load_alignment(const struct elf_image *image, bool may_lower) {
@@ -66,28 +68,32 @@ static uint64_t load_alignment(const struct elf_image *image, bool may_lower) {
     return needed;
 }
 
-static bool plan_cut(const struct elf_image *image, size_t index, struct elf_growth *growth) {
-    const Elf64_Shdr *cut = &image->sections.items[index];
+static bool plan_cut(const struct host *host, struct elf_growth *growth) {
+    const struct elf_image *image = host->image;
+    struct span cut = {host_offset_of(host, host_vacated_bytes(host)),
+                       host_vacated_bytes(host).size};
     const Elf64_Phdr *holder = NULL;
     FOR_EACH (segment, &image->segments) {
-        if (!ranges_overlap(segment->p_offset, segment->p_filesz, cut->sh_offset, cut->sh_size))
+        if (!ranges_overlap(segment->p_offset, segment->p_filesz, cut.start, cut.size))
             continue;
         if (holder || segment->p_type != PT_LOAD)
             return false;
         holder = segment;
     }
     growth->alignment = load_alignment(image, true);
-    growth->cut_shift = align_down(cut->sh_size, growth->alignment);
-    if (!holder || !growth->cut_shift || image->header.e_phoff > cut->sh_offset)
+    growth->cut_shift = align_down(cut.size, growth->alignment);
+    /* A relocation could write into the hole that a writable section leaves. */
+    if (!holder || host->vacated->writable || !growth->cut_shift || image->header.e_phoff > cut.start)
         return false;
 
-    growth->cut_section = index;
+    growth->cut = cut;
+    growth->cut_section = host->vacated->index;
     growth->cut_segment = (size_t)(holder - image->segments.items);
-    growth->keeps_before = cut->sh_offset > holder->p_offset;
+    growth->keeps_before = cut.start > holder->p_offset;
     FOR_EACH (section, &image->sections) {
         uint64_t distance = section->sh_addr - holder->p_vaddr;
         if ((section->sh_flags & SHF_ALLOC) && section->sh_size && distance < holder->p_memsz &&
-            section->sh_addr > cut->sh_addr &&
+            section->sh_addr > host->vacated_from &&
             (!growth->after_start || distance < growth->after_start))
             growth->after_start = distance;
     }
@@ -201,7 +207,7 @@ static bool plan_growth(const struct host *host, struct elf_growth *growth) {
     };
     size_t wanted = 1;
     if (host->vacated) {
-        if (!plan_cut(image, host->vacated->index, growth))
+        if (!plan_cut(host, growth))
             return false;
         wanted = (size_t)growth->keeps_before + (growth->after_start != 0);
     }

@@ -95,10 +95,14 @@ static bool describe_sections(struct host *host, const struct elf_image *image,
             continue;
         if (!is_loaded_as_stated(image, section))
             return host_give_up(host, "its sections disagree with its segments");
+        /* Large-model code counts from _GLOBAL_OFFSET_TABLE_, which starts one of these. */
+        const char *name = elf_section_name(image, section);
+        if (strcmp(name, ".got.plt") == 0 || (strcmp(name, ".got") == 0 && !host->wide_base))
+            host->wide_base = section->sh_addr;
         if (section->sh_type == SHT_PROGBITS &&
             !host_add_section(host,
                               (struct section){
-                                  .role = role_of(elf_section_name(image, section), section),
+                                  .role = role_of(name, section),
                                   .writable = (section->sh_flags & SHF_WRITE) != 0,
                                   .index = (size_t)(section - image->sections.items),
                                   .address = section->sh_addr,

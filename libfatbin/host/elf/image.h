@@ -21,10 +21,11 @@
 struct elf_growth {
     uint64_t alignment;   /* Of loadable segments in the output. */
     uint64_t kept_size;   /* The old file, less a section table at its end. */
-    size_t cut_section;   /* 0 if nothing is cut. */
+    struct span cut;      /* File offsets; empty if nothing is cut. */
+    size_t cut_section;   /* It ends with the cut. */
     size_t cut_segment;   /* The PT_LOAD that holds it. */
     uint64_t cut_shift;   /* How much closer to the start later bytes come. */
-    bool keeps_before;    /* Whether that segment holds anything before the section. */
+    bool keeps_before;    /* Whether that segment holds anything before the cut. */
     uint64_t after_start; /* The offset, in the segment, of what it holds after; 0 if nothing. */
     size_t given_up[2];   /* Program headers whose slots are reused. */
     size_t given_up_count;

@@ -29,10 +29,9 @@ static uint64_t new_offset(const struct output *output, uint64_t old) {
     const struct elf_growth *growth = output->growth;
     if (range_holds(growth->moved.start, growth->moved.size, old))
         return output->moved_offset + (old - growth->moved.start);
-    const Elf64_Shdr *cut = &output->image->sections.items[growth->cut_section];
-    if (!growth->cut_section || old <= cut->sh_offset)
+    if (old <= growth->cut.start)
         return old;
-    return MAX(old, cut->sh_offset + growth->cut_shift) - growth->cut_shift;
+    return MAX(old, growth->cut.start + growth->cut_shift) - growth->cut_shift;
 }
 
 static bool has_moved(const struct output *output, uint64_t offset, uint64_t size) {
@@ -120,8 +119,8 @@ static size_t write_program_headers(const struct output *output, Elf64_Phdr *tab
     size_t after_loads = 0;
     for (size_t i = 0; i < image->segments.count; i++) {
         Elf64_Phdr segment = image->segments.items[i];
-        if (growth->cut_section && i == growth->cut_segment) {
-            uint64_t before = image->sections.items[growth->cut_section].sh_addr - segment.p_vaddr;
+        if (growth->cut.size && i == growth->cut_segment) {
+            uint64_t before = growth->cut.start - segment.p_offset;
             if (growth->keeps_before)
                 table[count++] = relocate_segment(output, segment_part(segment, 0, before));
             if (growth->after_start)
@@ -219,7 +218,10 @@ static void append_section_table(const struct output *output, Elf64_Ehdr *header
     layout_align(layout, 8);
 
     size_t count = image->sections.count;
-    size_t fatbin_index = output->growth->cut_section ? output->growth->cut_section : count++;
+    const struct elf_growth *growth = output->growth;
+    bool cut_whole =
+        growth->cut.size && growth->cut.size == image->sections.items[growth->cut_section].sh_size;
+    size_t fatbin_index = cut_whole ? growth->cut_section : count++;
     size_t record_index = count++;
     header->e_shoff = layout->size;
     header->e_shnum = (uint16_t)count;
@@ -232,6 +234,7 @@ static void append_section_table(const struct output *output, Elf64_Ehdr *header
         if (strcmp(elf_section_name(image, &table[i]), ELF_FATBIN_SECTION) == 0)
             table[i].sh_name = (uint32_t)old_name;
     }
+    table[growth->cut_section].sh_size -= growth->cut.size;
     table[fatbin_index] = new_section(output, fatbin_name, output->fatbins);
     table[record_index] = new_section(output, record_name, output->record);
     table[header->e_shstrndx].sh_offset = names_offset;
@@ -256,11 +259,10 @@ bool elf_lay_out(const struct host *host, const struct rewrite *rewrite, struct 
     uint64_t copied = layout->size;
     if (!header || !program_headers)
         return false;
-    if (growth->cut_section) {
-        const Elf64_Shdr *cut = &image->sections.items[growth->cut_section];
-        layout_append_old(layout, copied, cut->sh_offset);
-        layout_append_zeros(layout, cut->sh_size - growth->cut_shift);
-        copied = cut->sh_offset + cut->sh_size;
+    if (growth->cut.size) {
+        layout_append_old(layout, copied, growth->cut.start);
+        layout_append_zeros(layout, growth->cut.size - growth->cut_shift);
+        copied = growth->cut.start + growth->cut.size;
     }
     layout_append_old(layout, copied, growth->kept_size);
     append_segment(&output, rewrite);

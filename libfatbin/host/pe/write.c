@@ -19,12 +19,13 @@ struct output {
     uint64_t overlay_shift;
 };
 
-/* Places the waiting containers that fit. Bare ones are small, so they come last and fill gaps. */
-static void fill(struct output *output, uint64_t address, uint64_t capacity) {
+/* Places the waiting containers that fit. Bare ones are small, so they come last and fill gaps;
+ * but in writable memory, which some nvcc versions use, their references would prove nothing. */
+static void fill(struct output *output, uint64_t address, uint64_t capacity, bool writable) {
     const struct host *host = output->host;
     struct layout *layout = output->layout;
     uint64_t start = layout->size;
-    for (int bare = 0; bare <= 1; bare++) {
+    for (int bare = 0; bare <= !writable; bare++) {
         FOR_EACH (container, &host->containers) {
             bool *placed = &output->placed[container - host->containers.items];
             uint64_t used = layout->size - start;
@@ -42,16 +43,16 @@ static void fill(struct output *output, uint64_t address, uint64_t capacity) {
 }
 
 static void append_old_sections(struct output *output) {
-    const struct section *vacated = output->host->vacated;
+    const struct host *host = output->host;
     struct layout *layout = output->layout;
     uint64_t copied = output->image->headers_size;
-    if (vacated) {
-        uint64_t offset = host_offset_of(output->host, vacated->bytes);
-        layout_append_old(layout, copied, offset);
-        uint64_t end = layout->size + vacated->bytes.size;
-        fill(output, vacated->address, vacated->bytes.size);
+    if (host->vacated) {
+        struct bytes room = host_vacated_bytes(host);
+        layout_append_old(layout, copied, host_offset_of(host, room));
+        uint64_t end = layout->size + room.size;
+        fill(output, host->vacated_from, room.size, host->vacated->writable);
         layout_append_zeros(layout, end - layout->size);
-        copied = offset + vacated->bytes.size;
+        copied = host_offset_of(host, room) + room.size;
     }
     layout_append_old(layout, copied, output->image->sections_end);
     layout_align(layout, output->image->file_alignment);
@@ -153,7 +154,7 @@ bool pe_lay_out(const struct host *host, const struct rewrite *rewrite, struct l
     append_old_sections(&output);
 
     uint64_t start = layout->size;
-    fill(&output, image->base + output.image_size, UINT64_MAX);
+    fill(&output, image->base + output.image_size, UINT64_MAX, false);
     close_section(&output, PE_FATBIN_SECTION, start);
     start = layout->size;
     layout_append_record(layout, rewrite->record_size);

@@ -10,6 +10,9 @@ enum {
     /* The ModRM byte before the displacement of [rip+x], whatever its register. */
     MODRM_MASK = 0xC7,
     MODRM_RIP = 0x05,
+    /* The opcode before a 64-bit constant, whatever its register. */
+    MOVABS_MASK = 0xF8,
+    MOVABS = 0xB8,
     LONGEST_IMMEDIATE = 4,
 };
 
@@ -52,9 +55,15 @@ static bool is_watched_start(const struct search *search, uint64_t address) {
 
 static uint64_t decoding_start(const struct host *host, const struct chunk *chunk, uint64_t site) {
     size_t count = VECTOR_COUNT_UP_TO(&host->functions, start, site);
-    const struct function *before = count ? &host->functions.items[count - 1] : NULL;
-    uint64_t start = !before ? 0 : site < before->end ? before->start : before->end;
-    return MAX(start, chunk->section->address);
+    if (!count)
+        return chunk->section->address;
+    const struct function *part = &host->functions.items[count - 1];
+    if (site >= part->end)
+        return MAX(part->end, chunk->section->address);
+    /* An earlier part of the function may name a jump table that lies in this one. */
+    while (part->continues_one && part > host->functions.items && part[-1].end >= part->start)
+        part--;
+    return MAX(part->start, chunk->section->address);
 }
 
 /* Microsoft's compiler puts a switch's table after the code, and reads it as [base+i*4+table]. */
@@ -89,58 +98,95 @@ static bool advance(const struct search *search, const struct chunk *chunk, stru
     return false;
 }
 
-/* Describes the operand whose field is at `site`, if there is one and it can be an address. */
-static bool read_field(const struct host *host, const struct instruction *instruction,
-                       uint64_t site, struct use *use) {
-    const struct ZydisDecodedInstructionRaw_ *raw = &instruction->info.raw;
-    uint64_t offset = site - instruction->address;
-    struct reference reference = {.site = site};
-    uint64_t value;
-    if (raw->disp.size >= 32 && raw->disp.offset == offset) {
-        bool relative = (instruction->info.attributes & ZYDIS_ATTRIB_HAS_MODRM) &&
-                        raw->modrm.mod == 0 && raw->modrm.rm == MODRM_RIP;
-        if (!relative && !host->fixed_address && !host->index_base)
-            return false;
-        reference.base = relative ? instruction->next : host->index_base;
-        reference.width = raw->disp.size / 8U;
-        value = (uint64_t)raw->disp.value;
-    } else if (host->fixed_address && raw->imm[0].size >= 32 && raw->imm[0].offset == offset &&
-               !raw->imm[0].is_relative) {
-        reference.width = raw->imm[0].size / 8U;
-        value = raw->imm[0].value.u;
-    } else {
+/* Bytes that would point at a watched address if they were an operand. */
+struct candidate {
+    uint64_t site;
+    bool relative; /* To the next instruction; otherwise to `base`. */
+    uint64_t base;
+    uint64_t suspect; /* What to report if the code cannot be decoded; 0 for nothing. */
+};
+
+/* Describes the operand whose field the candidate is, if it is one. */
+static bool read_field(const struct instruction *instruction, const struct candidate *candidate,
+                       struct use *use) {
+    const ZydisDecodedInstruction *info = &instruction->info;
+    const struct ZydisDecodedInstructionRaw_ *raw = &info->raw;
+    uint64_t offset = candidate->site - instruction->address;
+    bool is_displacement = raw->disp.size >= 32 && raw->disp.offset == offset;
+    bool is_immediate =
+        raw->imm[0].size >= 32 && raw->imm[0].offset == offset && !raw->imm[0].is_relative;
+    bool relative = is_displacement && (info->attributes & ZYDIS_ATTRIB_HAS_MODRM) &&
+                    raw->modrm.mod == 0 && raw->modrm.rm == MODRM_RIP;
+    if ((!is_displacement && !is_immediate) || relative != candidate->relative)
         return false;
-    }
-    *use = (struct use){reference.base + value, instruction->address, false, reference};
+    struct reference reference = {
+        .site = candidate->site,
+        .width = (is_displacement ? raw->disp.size : raw->imm[0].size) / 8U,
+        .base = relative ? instruction->next : candidate->base,
+    };
+    *use = (struct use){
+        .target =
+            reference.base + (is_displacement ? (uint64_t)raw->disp.value : raw->imm[0].value.u),
+        .instruction = instruction->address,
+        .is_access = relative && info->mnemonic != ZYDIS_MNEMONIC_LEA,
+        .reference = reference,
+    };
     return true;
 }
 
-/* `suspect` is where the field points if it is an operand with nothing after it. */
 static bool examine(const struct search *search, struct chunk *chunk, struct cursor *cursor,
-                    uint64_t site, uint64_t suspect, struct error *error) {
+                    struct candidate candidate, struct error *error) {
     const struct code *code = &search->code;
     struct instruction instruction;
     struct use use;
-    bool decoded =
-        advance(search, chunk, cursor, site) && code_decode(code, cursor->address, &instruction);
-    bool certain = decoded && code_function_at(code, site);
-    if (decoded && read_field(code->host, &instruction, site, &use) &&
-        is_watched(search, use.target)) {
-        use.proved = search->prove && certain && is_watched_start(search, use.target) &&
+    bool decoded = advance(search, chunk, cursor, candidate.site) &&
+                   code_decode(code, cursor->address, &instruction);
+    bool certain = decoded && code_function_at(code, candidate.site);
+    if (decoded && read_field(&instruction, &candidate, &use) && is_watched(search, use.target)) {
+        /* A distance from some base takes arithmetic to become an address. */
+        use.proved = search->prove && certain && !candidate.base &&
                      proof_feeds_only_loaders(code, &instruction);
-    } else if (!certain && is_watched_start(search, suspect)) {
-        use = (struct use){.target = suspect, .instruction = site};
+    } else if (!certain && is_watched_start(search, candidate.suspect)) {
+        use = (struct use){.target = candidate.suspect, .instruction = candidate.site};
     } else {
         return true;
     }
     return VECTOR_PUSH(&chunk->pool, error, &chunk->uses, use);
 }
 
-/* Sets the top bit of each byte that could be the ModRM of [rip+x]. */
-static uint64_t mark_rip_operands(uint64_t eight_bytes) {
+/* Finds the bytes with given bits, eight at a time. */
+struct byte_search {
+    struct bytes bytes;
+    uint8_t mask;
+    uint8_t value;
+    uint64_t next_group;
+    uint64_t marks; /* The top bit of each match that is left in the last group. */
+};
+
+static inline bool find_next(struct byte_search *search, uint64_t *offset) {
     const uint64_t ones = 0x0101010101010101;
-    uint64_t differences = (eight_bytes & (ones * MODRM_MASK)) ^ (ones * MODRM_RIP);
-    return ~(((differences & (ones * 0x7F)) + ones * 0x7F) | differences) & (ones * 0x80);
+    while (!search->marks) {
+        if (search->next_group >= search->bytes.size)
+            return false;
+        uint64_t group = 0;
+        if (search->bytes.size - search->next_group >= 8)
+            group = load64(search->bytes.data + search->next_group);
+        else
+            memcpy(&group, search->bytes.data + search->next_group,
+                   search->bytes.size - search->next_group);
+        uint64_t differences = (group & (ones * search->mask)) ^ (ones * search->value);
+        search->marks =
+            ~(((differences & (ones * 0x7F)) + ones * 0x7F) | differences) & (ones * 0x80);
+        search->next_group += 8;
+    }
+    *offset = search->next_group - 8 + (uint64_t)__builtin_ctzll(search->marks) / 8;
+    search->marks &= search->marks - 1;
+    return true;
+}
+
+/* From the chunk's start to its section's end, since a field may lie across the chunk's end. */
+static struct bytes code_from(const struct chunk *chunk) {
+    return bytes_from(chunk->section->bytes, chunk->start - chunk->section->address);
 }
 
 static bool may_be_watched(const struct search *search, uint64_t target) {
@@ -154,46 +200,53 @@ static bool may_be_watched(const struct search *search, uint64_t target) {
 }
 
 static bool scan_relative(const struct search *search, struct chunk *chunk, struct error *error) {
-    struct bytes code = bytes_from(chunk->section->bytes, chunk->start - chunk->section->address);
-    uint64_t size = chunk->end - chunk->start;
+    struct bytes code = code_from(chunk);
+    struct byte_search modrms = {bytes_of(code.data, chunk->end - chunk->start), MODRM_MASK,
+                                 .value = MODRM_RIP};
     struct cursor cursor = {.from = UINT64_MAX};
-    for (uint64_t group = 0; group < size; group += 8) {
-        uint64_t eight_bytes = 0;
-        if (size - group >= 8)
-            eight_bytes = load64(code.data + group);
-        else
-            memcpy(&eight_bytes, code.data + group, size - group);
-        for (uint64_t marks = mark_rip_operands(eight_bytes); marks; marks &= marks - 1) {
-            uint64_t field = group + (uint64_t)__builtin_ctzll(marks) / 8 + 1;
-            if (field + FIELD_SIZE > code.size)
-                break;
-            uint64_t site = chunk->start + field;
-            uint64_t target = site + FIELD_SIZE + (uint64_t)(int32_t)load32(code.data + field);
-            if (may_be_watched(search, target) &&
-                !examine(search, chunk, &cursor, site, target, error))
-                return false;
-        }
+    for (uint64_t at; find_next(&modrms, &at) && at + 1 + FIELD_SIZE <= code.size;) {
+        uint64_t site = chunk->start + at + 1;
+        uint64_t target = site + FIELD_SIZE + (uint64_t)(int32_t)load32(code.data + at + 1);
+        if (may_be_watched(search, target) &&
+            !examine(search, chunk, &cursor, (struct candidate){site, true, 0, target}, error))
+            return false;
     }
     return true;
 }
 
-/* Addresses as plain numbers: absolute ones, or distances from the image's base. The latter are
- * told from other numbers only where they name a container's start. */
-static bool scan_absolute(const struct search *search, struct chunk *chunk, struct error *error) {
-    const struct host *host = search->code.host;
-    struct bytes code = bytes_from(chunk->section->bytes, chunk->start - chunk->section->address);
+/* The 64-bit constants of movabs, as distances from `base`. */
+static bool scan_wide(const struct search *search, struct chunk *chunk, uint64_t base,
+                      struct error *error) {
+    struct bytes code = code_from(chunk);
+    struct byte_search opcodes = {bytes_of(code.data, chunk->end - chunk->start), MOVABS_MASK,
+                                  .value = MOVABS};
+    struct cursor cursor = {.from = UINT64_MAX};
+    for (uint64_t at; find_next(&opcodes, &at) && at + 1 + sizeof(uint64_t) <= code.size;) {
+        uint64_t target = base + load64(code.data + at + 1);
+        if (is_watched(search, target) &&
+            !examine(search, chunk, &cursor,
+                     (struct candidate){chunk->start + at + 1, false, base, target}, error))
+            return false;
+    }
+    return true;
+}
+
+/* 32-bit numbers anywhere, as distances from `base`. Unless that is 0, they are told from other
+ * numbers only where they name a container's start. */
+static bool scan_narrow(const struct search *search, struct chunk *chunk, uint64_t base,
+                        struct error *error) {
+    struct bytes code = code_from(chunk);
     uint64_t size = MIN(chunk->end - chunk->start, code.size - MIN(code.size, FIELD_SIZE - 1));
-    uint64_t lowest = search->extent.start - host->index_base;
+    uint64_t lowest = search->extent.start - base;
     uint64_t extent = search->extent.size;
     struct cursor cursor = {.from = UINT64_MAX};
-    for (uint64_t field = 0; field < size; field++) {
-        uint64_t value = load32(code.data + field);
+    for (uint64_t at = 0; at < size; at++) {
+        uint64_t value = load32(code.data + at);
         if (value - lowest >= extent)
             continue;
-        uint64_t target = host->index_base + value;
-        if ((host->index_base ? is_watched_start : is_watched)(search, target) &&
-            !examine(search, chunk, &cursor, chunk->start + field, host->index_base ? 0 : target,
-                     error))
+        struct candidate candidate = {chunk->start + at, false, base, base ? 0 : value};
+        if ((base ? is_watched_start : is_watched)(search, base + value) &&
+            !examine(search, chunk, &cursor, candidate, error))
             return false;
     }
     return true;
@@ -204,7 +257,10 @@ static bool scan_chunk(void *context, size_t index, struct error *error) {
     const struct host *host = search->code.host;
     struct chunk *chunk = &search->chunks.items[index];
     return scan_relative(search, chunk, error) &&
-           (!(host->fixed_address || host->index_base) || scan_absolute(search, chunk, error));
+           (!host->fixed_address ||
+            (scan_narrow(search, chunk, 0, error) && scan_wide(search, chunk, 0, error))) &&
+           (!host->index_base || scan_narrow(search, chunk, host->index_base, error)) &&
+           (!host->wide_base || scan_wide(search, chunk, host->wide_base, error));
 }
 
 static bool split_into_chunks(struct host *host, struct search *search, struct error *error) {

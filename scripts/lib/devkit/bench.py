@@ -8,8 +8,11 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
+import zipfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +76,11 @@ def time_bare_ptxas(ptxas: Path, jobs: list[list[str | Path]], cores: int) -> fl
     return time.monotonic() - start
 
 
+def print_heading(path: Path) -> None:
+    print(f"{path.name}, {TARGET}, {len(os.sched_getaffinity(0))} cores\n")
+    print("| Work | Time | Baseline | Its time | Ratio | Own heap |\n|---|---|---|---|---|---|")
+
+
 def print_row(work: str, ours: list[Measurement], baseline: str, theirs: list[float]) -> None:
     seconds, base = statistics.median(m.seconds for m in ours), statistics.median(theirs)
     heap = max(m.heap for m in ours) / 1e6
@@ -102,8 +110,7 @@ def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool)
         "--json",
     ]
 
-    print(f"{library.name}, {TARGET}, {cores} cores\n")
-    print("| Work | Time | Baseline | Its time | Ratio | Own heap |\n|---|---|---|---|---|---|")
+    print_heading(library)
     first = measure(patch, report)
     if cold:
         jobs = extract_jobs(library, work)
@@ -124,15 +131,40 @@ def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool)
     print(f"\n{totals['served']:,} of {totals['modules']:,} modules served; growth {growth:.2%}")
 
 
+def benchmark_wheel(program: Path, work: Path, cache: Path) -> None:
+    wheel = corpus.tensorflow_windows_wheel()
+    report, output = work / "report.json", work / "output"
+    patch: list[str | Path] = [shutil.copy(program, work), "add-arch", TARGET, wheel, "-o", output]
+    patch += ["--ptxas", corpus.cuda12() / "ptxas", "--cache-dir", cache, "-q", "--json"]
+    tool: list[str | Path] = [sys.executable, "-m", "wheel"]
+
+    print_heading(wheel)
+    measure(patch, report)
+    ours = measure(patch, report)
+    theirs = measure([*tool, "unpack", wheel, "-d", work / "unpacked"], work / "log").seconds
+    tree = next((work / "unpacked").iterdir())
+    theirs += measure([*tool, "pack", tree, "-d", work], work / "log").seconds
+    print_row("Warm", [ours], "`wheel unpack` and `wheel pack`", [theirs])
+
+    with zipfile.ZipFile(next(output.iterdir())) as patched:
+        member = patched.getinfo(corpus.TENSORFLOW_WINDOWS_LIBRARY)
+        default_size = len(zlib.compress(patched.read(member)))
+    excess = member.compress_size / default_size - 1
+    print(f"\nThe patched member is {excess:.1%} larger than at zlib's default level")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("program", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("input", nargs="?", choices=INPUTS, default="tensorflow")
+    parser.add_argument("input", nargs="?", choices=[*INPUTS, "wheel"], default="tensorflow")
     parser.add_argument("--warm-only", action="store_true", help="reuse the slow tests' cache")
     arguments = parser.parse_args()
-    library = INPUTS[arguments.input]()
     kept = downloads.ROOT / "compile-cache"
     with tempfile.TemporaryDirectory(dir=downloads.ROOT) as name:
+        if arguments.input == "wheel":
+            benchmark_wheel(arguments.program, Path(name), kept)
+            return
+        library = INPUTS[arguments.input]()
         cache = kept if arguments.warm_only else Path(name) / "cache"
         benchmark(arguments.program, library, Path(name), cache, not arguments.warm_only)
         if cache != kept:

@@ -1,8 +1,9 @@
 """NVIDIA's tools and the real inputs. Each function fetches its own on first use."""
 
+import json
 from pathlib import Path
 
-from devkit.downloads import conda, once, pip, unpacked, wheel
+from devkit.downloads import ROOT, conda, once, pip, unpacked, wheel
 
 TENSORFLOW_SPEC = "tensorflow-base=2.14.0=cuda118py311h0476658_0"
 TENSORFLOW_LIBRARY = "lib/python3.11/site-packages/tensorflow/libtensorflow_cc.so.2"
@@ -31,6 +32,17 @@ def new_patchelf() -> Path:
     return conda("patchelf", "patchelf=0.17.2") / "bin/patchelf"
 
 
+def conda_tools() -> Path:
+    """The directory of conda, cph, and a Python with conda-index."""
+    return conda("conda", "conda", "conda-index", "conda-package-handling") / "bin"
+
+
+def conda_archive(prefix: Path, name: str) -> Path:
+    """The file that a package of the environment was installed from."""
+    record = json.loads(next(prefix.glob(f"conda-meta/{name}-[0-9]*.json")).read_text())
+    return next((ROOT / "mamba/pkgs").rglob(record["fn"]))
+
+
 def torchvision_wheel() -> Path:
     return wheel("torchvision==0.20.1", "manylinux1_x86_64")
 
@@ -39,9 +51,12 @@ def torchvision_from_wheel() -> Path:
     return unpacked(torchvision_wheel(), "/_C.so") / "torchvision/_C.so"
 
 
+def torchvision_environment() -> Path:
+    return conda("torchvision", "--no-deps", "torchvision=0.12.0=cuda112py37h8d36882_1")
+
+
 def torchvision_from_conda() -> Path:
-    prefix = conda("torchvision", "--no-deps", "torchvision=0.12.0=cuda112py37h8d36882_1")
-    return prefix / "lib/python3.7/site-packages/torchvision/_C.so"
+    return torchvision_environment() / "lib/python3.7/site-packages/torchvision/_C.so"
 
 
 def xgboost_environment() -> Path:

@@ -7,5 +7,6 @@ if __name__ == "__main__":
     corpus.cuda12()
     corpus.cuda13()
     corpus.new_patchelf()
+    corpus.conda_tools()
     corpus.torchvision_from_wheel()
     corpus.torchvision_from_conda()

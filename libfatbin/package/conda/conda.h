@@ -1,0 +1,44 @@
+/* A conda package, .conda or .tar.bz2, that is being read or rewritten. */
+#ifndef PACKAGE_CONDA_CONDA_H
+#define PACKAGE_CONDA_CONDA_H
+
+#include "package/archive/tar.h"
+#include "package/archive/zip.h"
+#include "package/input.h"
+#include "package/json.h"
+
+#define CONDA_INDEX "info/index.json"
+#define CONDA_PATHS "info/paths.json"
+#define CONDA_ABOUT "info/about.json"
+
+struct conda {
+    /* For a .conda only. */
+    struct zip zip;
+    const struct zip_member *info_member;
+    const struct zip_member *payload_member;
+
+    /* As text, which is much smaller, since a channel's packages are all open at once. */
+    struct bytes index;
+    struct bytes paths; /* Old packages have none. */
+    struct bytes about;
+    tar_change_list python_records;
+    string_list links; /* Sorted. */
+
+    const char *name;
+    const char *subdir;
+    const char *new_build; /* NULL if it stays. */
+    bool in_subfolder;
+    const char *new_stem; /* NAME-VERSION-BUILD */
+};
+
+/* Reads index.json, and works out the patched package's name. */
+bool conda_choose_name(struct input *input, const struct run *run, struct error *error);
+bool conda_is_own(const struct conda *conda, bool *own, struct error *error);
+
+/* Lists what changes in the payload and in info/, once the units are patched. */
+bool conda_list_changes(struct pool *pool, const struct input *input, const struct run *run,
+                        tar_change_list *payload, tar_change_list *info, struct error *error);
+
+bool conda_write(struct input *input, const struct run *run, struct error *error);
+
+#endif

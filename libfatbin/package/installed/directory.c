@@ -1,0 +1,108 @@
+/* Each file is replaced by rename, so a package cache that is hard-linked to it stays as it was. */
+#include "package/installed/directory.h"
+
+#include "base/path.h"
+#include "package/installed/records.h"
+#include "package/output.h"
+
+struct tree {
+    string_list python_records;
+    bool frozen;
+};
+
+static bool check_frozen(struct input *input, const struct run *run, struct tree *tree,
+                         struct error *error) {
+    const char *marker = path_join(&input->pool, input->real_path, "conda-meta/frozen", error);
+    if (!marker)
+        return false;
+    tree->frozen = file_info(marker).kind != FILE_MISSING && !input->output_dir &&
+                   !run_has_flag(run, FATBIN_OVERRIDE_FROZEN);
+    return !tree->frozen || !input_gains_code(input) ||
+           FAIL(error, FATBIN_ERROR_USAGE,
+                "the environment is frozen (conda-meta/frozen); write the patched files elsewhere "
+                "with -o, or give --override-frozen");
+}
+
+static struct output output_of_unit(const struct unit *unit) {
+    return (struct output){unit->location, unit->info, unit->output};
+}
+
+static bool open_tree(struct input *input, struct run *run, struct error *error) {
+    struct tree *tree = input->state = POOL_NEW(&input->pool, struct tree, 1, error);
+    if (input->output_dir && file_is_same(file_info(input->output_dir), input->info))
+        return FAIL_OWN_OUTPUT(error);
+    input->output = input->output_dir ? input->output_dir : input->real_path;
+    if (!tree || !directory_walk(input, run, &tree->python_records, error))
+        return false;
+    FOR_EACH (found, &input->units) {
+        struct unit *unit = *found;
+        struct output output = output_of_unit(unit);
+        if (!output_claim(&output, run, error))
+            return FAIL_IN_UNIT(error, unit);
+        if (run_has_flag(run, FATBIN_SKIP_EXISTING) && input->output_dir && unit_gains_code(unit) &&
+            file_info(unit->output).kind == FILE_REGULAR) {
+            unit_release(unit);
+            unit->action = FATBIN_SKIPPED;
+            unit->sets_status = false;
+        }
+    }
+    return check_frozen(input, run, tree, error);
+}
+
+static bool check_tree_output(struct input *input, const struct run *run, struct error *error) {
+    uint64_t needed = 0;
+    FOR_EACH (unit, &input->units) {
+        if (!unit_gains_code(*unit))
+            continue;
+        /* In place, each old file's room comes free, unless a package cache shares it. */
+        needed = (input->output_dir ? needed : 0) + (*unit)->subject->size;
+        if (!output_check((*unit)->output, needed, run, error))
+            return FAIL_IN_UNIT(error, *unit);
+    }
+    return true;
+}
+
+static bool write_unit(struct input *input, struct unit *unit, const struct run *run,
+                       struct error *error) {
+    if (unit_gains_code(unit))
+        return output_write_unit(unit, run, error);
+    if (!input->output_dir || !run_has_flag(run, FATBIN_COPY_UNCHANGED) ||
+        unit->action != FATBIN_UNCHANGED)
+        return true;
+    struct output output = output_of_unit(unit);
+    input->action = unit->action = FATBIN_COPIED;
+    return output_copy(&output, NULL, run, error);
+}
+
+static bool write_tree(struct input *input, const struct run *run, struct error *error) {
+    const struct tree *tree = input->state;
+    if (run_has_flag(run, FATBIN_DRY_RUN) || tree->frozen)
+        return true;
+    FOR_EACH (unit, &input->units) {
+        if (!write_unit(input, *unit, run, error))
+            return FAIL_IN_UNIT(error, *unit);
+    }
+    size_t count;
+    return records_update(input, &tree->python_records, run, &count, error) &&
+           (!count || input_add_note(input,
+                                     pool_format(&input->pool, error,
+                                                 "%zu package record%s brought up to date", count,
+                                                 count == 1 ? " was" : "s were"),
+                                     error));
+}
+
+const struct input_kind directory_kind = {
+    .name = "directory",
+    .open = open_tree,
+    .check_output = check_tree_output,
+    .write = write_tree,
+    .write_unchanged = write_tree,
+};
+
+const struct input_kind environment_kind = {
+    .name = "environment",
+    .open = open_tree,
+    .check_output = check_tree_output,
+    .write = write_tree,
+    .write_unchanged = write_tree,
+};

@@ -1,0 +1,36 @@
+#include "package/json.h"
+
+json_t *json_parse_object(struct bytes text, const char *name, struct error *error) {
+    json_error_t fault;
+    json_t *value = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, &fault);
+    if (json_is_object(value))
+        return value;
+    error_set(error, FATBIN_ERROR_DAMAGED, "%s is not a JSON object (%s)", name,
+              value ? "it is an array" : fault.text);
+    json_decref(value);
+    return NULL;
+}
+
+static int append_text(const char *text, size_t size, void *context) {
+    struct buffer *buffer = context;
+    buffer_append(buffer, bytes_of(text, size));
+    return buffer->failed ? -1 : 0;
+}
+
+bool json_to_bytes(struct pool *pool, const json_t *value, struct bytes *text,
+                   struct error *error) {
+    struct buffer buffer = {.pool = pool, .error = error};
+    if (!value ||
+        json_dump_callback(value, append_text, &buffer, JSON_INDENT(2) | JSON_ENSURE_ASCII))
+        return FAIL_NO_MEMORY(error);
+    *text = buffer_bytes(&buffer);
+    return true;
+}
+
+const char *json_text_of(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+bool json_put(json_t *object, const char *key, json_t *value, struct error *error) {
+    return json_object_set_new(object, key, value) == 0 || FAIL_NO_MEMORY(error);
+}

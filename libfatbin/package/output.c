@@ -1,0 +1,167 @@
+#include "package/output.h"
+
+#include "base/monitor.h"
+#include "base/path.h"
+#include "base/stream.h"
+
+bool output_claim(const struct output *output, struct run *run, struct error *error) {
+    if (strcmp(output->source, output->destination) == 0)
+        return true;
+    FOR_EACH (claimed, &run->outputs) {
+        if (strcmp(*claimed, output->destination) == 0)
+            return FAIL(error, FATBIN_ERROR_USAGE,
+                        "%s is already the output of another input; patch them into different "
+                        "directories",
+                        output->destination);
+    }
+    struct file_info existing = file_info(output->destination);
+    if (existing.kind != FILE_MISSING && !file_is_same(existing, output->source_info)) {
+        FOR_EACH (other, &run->inputs) {
+            /* A found one may be our own earlier output, which is passed over. */
+            if (!(*other)->was_found && file_is_same(existing, file_info((*other)->path)))
+                return FAIL(error, FATBIN_ERROR_USAGE,
+                            "its output would replace the input %s; choose another -o",
+                            (*other)->path);
+        }
+    }
+    return VECTOR_PUSH(&run->pool, error, &run->outputs, output->destination);
+}
+
+static struct draft *begin(struct pool *pool, const char *destination, const char **directory,
+                           struct error *error) {
+    *directory = path_parent(pool, destination, error);
+    return *directory && directory_create(*directory, error) ? draft_create(*directory, error)
+                                                             : NULL;
+}
+
+bool output_check(const char *destination, uint64_t size, const struct run *run,
+                  struct error *error) {
+    enum file_kind kind = file_info(destination).kind;
+    if (kind != FILE_MISSING && kind != FILE_REGULAR)
+        return FAIL(error, FATBIN_ERROR_USAGE, "%s is not a regular file; choose another -o",
+                    destination);
+    struct pool pool = {0};
+    const char *directory;
+    while (run_has_flag(run, FATBIN_DRY_RUN) &&
+           (directory = path_parent(&pool, destination, error)) &&
+           file_info(directory).kind == FILE_MISSING && strcmp(directory, destination) != 0)
+        destination = directory;
+    struct draft *draft = begin(&pool, destination, &directory, error);
+    bool possible = draft && directory_check_space(directory, size, error);
+    draft_close(draft);
+    pool_free(&pool);
+    return possible;
+}
+
+static bool finish(const struct output *output, struct draft *draft, const struct run *run,
+                   struct error *error) {
+    if (!draft_imitate(draft, output->source, error) || !draft_sync(draft, error) ||
+        !monitor_continue(run->monitor, error))
+        return false;
+    if (!file_is_unchanged(output->source_info, file_info(output->source)))
+        return FAIL(error, FATBIN_ERROR_SYSTEM, "something else changed it meanwhile; run again");
+    return draft_publish(draft, output->destination, error);
+}
+
+bool output_write(const struct output *output, output_filler fill, void *context,
+                  const struct run *run, struct error *error) {
+    struct pool pool = {0};
+    const char *directory;
+    struct draft *draft = begin(&pool, output->destination, &directory, error);
+    bool written =
+        draft && fill(context, draft, directory, error) && finish(output, draft, run, error);
+    draft_close(draft);
+    pool_free(&pool);
+    return written;
+}
+
+struct filling {
+    const struct run *run;
+    struct bytes bytes;
+    struct unit *unit;
+};
+
+static bool fill_with_bytes(void *context, struct draft *draft, const char *directory,
+                            struct error *error) {
+    (void)directory;
+    const struct filling *filling = context;
+    return stream_append(draft, filling->bytes, filling->run->monitor, error);
+}
+
+bool output_write_bytes(const struct output *output, struct bytes bytes, const struct run *run,
+                        struct error *error) {
+    return output_write(output, fill_with_bytes, &(struct filling){run, bytes, NULL}, run, error);
+}
+
+static bool fill_with_unit(void *context, struct draft *draft, const char *directory,
+                           struct error *error) {
+    const struct filling *filling = context;
+    bool written = unit_write(filling->unit, filling->run, directory, draft, error);
+    /* Before the rename, which some file systems refuse for a mapped file. */
+    unit_release(filling->unit);
+    return written;
+}
+
+bool output_write_unit(struct unit *unit, const struct run *run, struct error *error) {
+    struct output output = {unit->location, unit->info, unit->output};
+    if (!output_write(&output, fill_with_unit, &(struct filling){.run = run, .unit = unit}, run,
+                      error))
+        return false;
+    unit->action = FATBIN_WRITTEN;
+    return true;
+}
+
+bool output_copy(const struct output *output, struct digest *digest, const struct run *run,
+                 struct error *error) {
+    struct mapping source = {0};
+    bool copied = output_check(output->destination, output->source_info.size, run, error) &&
+                  file_map(output->source, &source, error) &&
+                  output_write_bytes(output, source.bytes, run, error);
+    if (copied && digest)
+        *digest = digest_of(source.bytes);
+    file_unmap(&source);
+    return copied;
+}
+
+static bool is_separate_file(const struct input *input, const char *path) {
+    if (!path)
+        return false;
+    struct file_info info = file_info(path);
+    return info.kind == FILE_REGULAR && !file_is_same(info, input->info);
+}
+
+bool output_choose(struct input *input, const char *path, const char *unchanged, struct run *run,
+                   struct error *error) {
+    input->output = path;
+    input->unchanged_output = run_has_flag(run, FATBIN_COPY_UNCHANGED) ? unchanged : NULL;
+    struct output output = output_of(input);
+    struct output copy = {input->real_path, input->info, input->unchanged_output};
+    if (!output_claim(&output, run, error) ||
+        (copy.destination && strcmp(copy.destination, path) != 0 &&
+         !output_claim(&copy, run, error)))
+        return false;
+    if (!run_has_flag(run, FATBIN_SKIP_EXISTING))
+        return true;
+    if (!is_separate_file(input, path)) {
+        if (!is_separate_file(input, input->unchanged_output))
+            return true;
+        input->output = input->unchanged_output;
+    }
+    input->action = FATBIN_SKIPPED;
+    input->has_output_digest = file_digest(input->output, &input->output_digest, error);
+    return input->has_output_digest;
+}
+
+bool output_copy_if_asked(struct input *input, const struct run *run, struct error *error) {
+    if (!input->unchanged_output || file_is_same(input->info, file_info(input->unchanged_output)))
+        return true;
+    input->output = input->unchanged_output;
+    if (run_has_flag(run, FATBIN_DRY_RUN)) {
+        input->action = FATBIN_WOULD_WRITE;
+        return true;
+    }
+    struct output output = output_of(input);
+    input->action = FATBIN_COPIED;
+    input->has_output_digest = output_copy(&output, &input->output_digest, run, error);
+    return input->has_output_digest;
+}

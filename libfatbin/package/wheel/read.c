@@ -1,0 +1,141 @@
+#include "base/monitor.h"
+#include "base/parallel.h"
+#include "package/archive/package.h"
+#include "package/json.h"
+#include "package/python_record.h"
+#include "package/wheel/wheel.h"
+
+#include <stdlib.h>
+
+struct zip_member *wheel_find(const struct wheel *wheel, const char *name) {
+    FOR_EACH (member, &wheel->zip.members) {
+        struct bytes rest = bytes_of_text(member->name);
+        if (text_take(&rest, wheel->stem) && text_take(&rest, ".dist-info/") && text_is(rest, name))
+            return member;
+    }
+    return NULL;
+}
+
+static bool find_stem(struct pool *pool, struct wheel *wheel, struct error *error) {
+    static const char ending[] = ".dist-info/WHEEL";
+    FOR_EACH (member, &wheel->zip.members) {
+        if (!text_ends_with(member->name, ending) ||
+            strchr(member->name, '/') != strrchr(member->name, '/'))
+            continue;
+        if (wheel->stem)
+            return FAIL_DAMAGED(error, "it has two .dist-info directories");
+        wheel->stem =
+            pool_copy(pool, bytes_of(member->name, strlen(member->name) - strlen(ending)), error);
+        if (!wheel->stem)
+            return false;
+    }
+    return wheel->stem || FAIL_DAMAGED(error, "it has no .dist-info directory");
+}
+
+static bool read_metadata(struct pool *pool, const struct wheel *wheel, const char *name,
+                          struct bytes *text, struct error *error) {
+    const struct zip_member *member = wheel_find(wheel, name);
+    return member ? zip_read(pool, member, text, error)
+                  : FAIL_DAMAGED(error, "the member %s.dist-info/%s is missing", wheel->stem, name);
+}
+
+static bool check_names_are_utf8(const struct zip *zip, struct error *error) {
+    FOR_EACH (member, &zip->members) {
+        json_t *text = json_string(member->name);
+        json_decref(text);
+        if (!text)
+            return FAIL_DAMAGED(error, "the name of the member %s is not UTF-8", member->name);
+    }
+    return true;
+}
+
+static bool scan_member(void *context, size_t index, struct error *error) {
+    struct wheel *wheel = context;
+    struct wheel_member *member = &wheel->members[index];
+    return zip_extract(&wheel->zip.members.items[index], &(struct member_sink){.spools = true},
+                       &member->digest, &member->binary, error);
+}
+
+static int compare_rows(const void *a, const void *b) {
+    return strcmp(((const struct record_row *)a)->path, ((const struct record_row *)b)->path);
+}
+
+/* The new RECORD is made from the content, which would hide that the old one disagreed. */
+static bool note_stale_hashes(struct input *input, const struct wheel *wheel, struct error *error) {
+    struct pool pool = {0};
+    struct bytes text;
+    record_row_list rows = {0};
+    bool read = read_metadata(&pool, wheel, "RECORD", &text, error) &&
+                python_record_parse(&pool, text, &rows, error);
+    VECTOR_SORT(&rows, compare_rows);
+    size_t stale = 0;
+    const char *example = NULL;
+    for (size_t i = 0; read && rows.count && i < wheel->zip.members.count; i++) {
+        struct record_row wanted = {.path = wheel->zip.members.items[i].name};
+        const struct record_row *row =
+            bsearch(&wanted, rows.items, rows.count, sizeof wanted, compare_rows);
+        if (row && strncmp(row->hash, "sha256=", 7) == 0 &&
+            strcmp(row->hash, python_record_hash(&wheel->members[i].digest).text) != 0 && !stale++)
+            example = wanted.path;
+    }
+    pool_free(&pool);
+    return read &&
+           (!stale ||
+            input_add_note(
+                input,
+                pool_format(&input->pool, error,
+                            "the original's RECORD has %zu wrong hash%s, such as that of %s", stale,
+                            stale == 1 ? "" : "es", example),
+                error));
+}
+
+static bool add_units(struct input *input, struct wheel *wheel, struct run *run,
+                      struct error *error) {
+    size_t count = wheel->zip.members.count;
+    wheel->members = POOL_NEW(&input->pool, struct wheel_member, count, error);
+    if (!wheel->members || !parallel_for(count, run->options.jobs, scan_member, wheel, error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct wheel_member *member = &wheel->members[i];
+        if (member->binary.bytes.size &&
+            (!monitor_continue(run->monitor, error) ||
+             !package_add_unit(input, wheel->zip.members.items[i].name, &member->digest,
+                               &member->binary, run, error)))
+            return false;
+    }
+    return note_stale_hashes(input, wheel, error);
+}
+
+static bool open_wheel(struct input *input, struct run *run, struct error *error) {
+    struct pool *pool = &input->pool;
+    struct wheel *wheel = input->state = POOL_NEW(pool, struct wheel, 1, error);
+    if (!wheel || !zip_open(pool, input->content.bytes, &wheel->zip, error) ||
+        !zip_check(pool, &wheel->zip, error) || !check_names_are_utf8(&wheel->zip, error) ||
+        !find_stem(pool, wheel, error))
+        return false;
+    if (wheel_find(wheel, WHEEL_SBOM_STEM ".cdx.json") && package_pass_over_own(input, run))
+        return true;
+    if (!read_metadata(pool, wheel, "WHEEL", &wheel->wheel_text, error) ||
+        !read_metadata(pool, wheel, "METADATA", &wheel->metadata_text, error) ||
+        !wheel_choose_name(input, run, error))
+        return false;
+    const char *directory = package_directory(input, error);
+    const char *name = directory ? wheel_file_name(pool, &wheel->new_name, error) : NULL;
+    return name && package_choose_output(input, directory, name, run, error) &&
+           (input->action == FATBIN_SKIPPED || add_units(input, wheel, run, error));
+}
+
+static void close_wheel(struct input *input) {
+    struct wheel *wheel = input->state;
+    for (size_t i = 0; wheel->members && i < wheel->zip.members.count; i++)
+        file_unmap(&wheel->members[i].binary);
+}
+
+const struct input_kind wheel_kind = {
+    .name = "wheel",
+    .open = open_wheel,
+    .check_output = package_check_output,
+    .write = wheel_write,
+    .write_unchanged = output_copy_if_asked,
+    .close = close_wheel,
+};

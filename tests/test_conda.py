@@ -1,0 +1,153 @@
+"""Patched conda packages, with conda, micromamba, conda-index and cph."""
+
+import io
+import json
+import os
+import tarfile
+import zipfile
+
+import pytest
+
+from devkit import corpus
+from support import condas, record, wheels
+from support.builds import assert_gained
+from support.condas import LIBRARY, STEM, TWIN
+from support.tools import listed_cubins, sha256
+
+EXTENSIONS = [".conda", ".tar.bz2"]
+
+
+@pytest.fixture(params=EXTENSIONS)
+def package(request, fatpatch, build):
+    source = condas.package(build, request.param)
+    return fatpatch.copy(source, f"channel/linux-64/{source.name}")
+
+
+def output_of(fatpatch, *arguments):
+    return fatpatch.directory / fatpatch.json(*arguments).input["output"]
+
+
+def test_the_package_stays_true(fatpatch, build, package):
+    before = package.read_bytes()
+    report = fatpatch.json("sm_120", package)
+    output = package.parent / "patched/linux-64" / package.name
+    assert (report.input["output"], report.input["output_sha256"]) == (str(output), sha256(output))
+    assert "subfolder" in report.input["notes"][0] and package.read_bytes() == before
+
+    old, new = (condas.extract(p, fatpatch.directory / name) for p, name in ((package, "a"), (output, "b")))
+    condas.assert_sound(new)
+    wheels.assert_installed_records_true(new / condas.SITE)
+    assert os.readlink(new / condas.LINK) == "libtwin.so"
+    for name in (LIBRARY, TWIN, f"{TWIN}.1"):
+        assert_gained(build.observe(old / name), build.observe(new / name), 120)
+    for name in ("info/index.json", "info/has_prefix", "info/files", condas.ODD_NAME):
+        assert (new / name).read_bytes() == (old / name).read_bytes()
+    provenance = json.loads((new / "info/about.json").read_text())["extra"]["fatpatch"]
+    assert (provenance["targets"], provenance["original_sha256"]) == ("sm_120", sha256(package))
+
+
+@pytest.mark.parametrize("client", ["conda", "micromamba"])
+def test_a_client_installs_it_from_the_indexed_channel(fatpatch, build, package, client):
+    clients = condas.Clients(fatpatch.directory)
+    index, *_ = fatpatch.printed_commands(fatpatch.run("sm_120", package, "-o", "new/linux-64/"))
+    clients.shell(index)
+    clients.create(client, "--override-channels", "-c", (fatpatch.directory / "new").as_uri(), "demo=1.0=h123_4")
+    installed = clients.prefix / LIBRARY
+    assert f"{clients.prefix}/lib".encode() in installed.read_bytes()
+    assert_gained(build.observe(build.library()), build.observe(installed), 120)
+
+
+@pytest.mark.parametrize("options", [(), ("--bump-build-number",)])
+@pytest.mark.parametrize("client", ["conda", "micromamba"])
+def test_the_printed_commands_replace_an_installed_original(fatpatch, build, package, client, options):
+    clients = condas.Clients(fatpatch.directory)
+    clients.shell(f"python -m conda_index {package.parents[1]}")
+    clients.create(client, "--override-channels", "-c", package.parents[1].as_uri(), "demo")
+    commands = fatpatch.printed_commands(fatpatch.run("sm_120", package, *options))
+    for command in commands:
+        if command.startswith(client):
+            clients.shell(command, active=True)
+    assert record.read(clients.prefix / TWIN).original == build.library().read_bytes()
+    assert len(list(clients.prefix.glob("conda-meta/demo-*.json"))) == 1
+
+
+def test_the_build_number_can_be_bumped(fatpatch, package):
+    once = output_of(fatpatch, "sm_120", package, "--bump-build-number")
+    twice = output_of(fatpatch, "sm_86", once, "--bump-build-number")
+    assert once == package.with_name(package.name.replace("_4", "_fatpatch_5"))
+    assert twice == package.with_name(package.name.replace("_4", "_fatpatch_6"))
+    root = condas.extract(twice, fatpatch.directory / "tree")
+    condas.assert_sound(root)
+    index = json.loads((root / "info/index.json").read_text())
+    assert (index["build"], index["build_number"]) == ("h123_fatpatch_6", 6)
+
+
+def test_output_is_reproducible(fatpatch, package):
+    first = sha256(output_of(fatpatch, "sm_120", package, "-j1"))
+    fatpatch.variables["LC_ALL"] = "C"
+    assert sha256(output_of(fatpatch, "sm_120", package, "-j3", "--no-cache")) == first
+    fatpatch.variables["SOURCE_DATE_EPOCH"] = "1700000000"
+    root = condas.extract(output_of(fatpatch, "sm_120", package), fatpatch.directory / "tree")
+    assert json.loads((root / "info/index.json").read_text())["timestamp"] == 1700000000000
+    assert (root / LIBRARY).stat().st_mtime == 1700000000
+
+
+def test_a_placeholder_in_the_new_code_is_refused(fatpatch, build):
+    package = fatpatch.copy(condas.package(build, ".conda", placeholder="\x7fELF"))
+    fatpatch.refuses(package, saying="prefix placeholder")
+
+
+def test_a_truncated_or_altered_package_is_refused(fatpatch, package):
+    data = bytearray(package.read_bytes())
+    data[len(data) // 2] ^= 1
+    package.write_bytes(data)
+    fatpatch.refuses(package, saying="damaged")
+    package.write_bytes(data[: len(data) // 2])
+    fatpatch.refuses(package, saying="truncated")
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "size", "message"),
+    [
+        ("../escaped", "", 1, "../escaped lies outside"),
+        ("/escaped", "", 1, "/escaped lies outside"),
+        ("lib/a", "../escaped", 0, "../escaped lies outside"),
+        (f"./{TWIN}", "", 1, f"{TWIN} appears twice"),
+        (TWIN, "", 1 << 23, f"{TWIN} inflates to 8388608 bytes"),
+    ],
+)
+def test_a_bad_member_is_named(fatpatch, build, name, link, size, message):
+    path = fatpatch.directory / f"{STEM}.tar.bz2"
+    with tarfile.open(condas.package(build, ".tar.bz2")) as old, tarfile.open(path, "w:bz2") as new:
+        for member in old:
+            new.addfile(member, old.extractfile(member) if member.isfile() else None)
+        member = tarfile.TarInfo(name)
+        member.size, member.linkname, member.type = size, link, tarfile.LNKTYPE if link else tarfile.REGTYPE
+        new.addfile(member, io.BytesIO(bytes(size)))
+    fatpatch.refuses(path, saying=message)
+
+
+def test_a_name_in_the_index_cannot_lead_out_of_the_output(fatpatch, build):
+    path = fatpatch.directory / f"{STEM}.tar.bz2"
+    text = json.dumps({"name": "../../demo", "version": "1", "build": "0"}).encode()
+    with tarfile.open(path, "w:bz2") as archive:
+        member = tarfile.TarInfo("info/index.json")
+        member.size = len(text)
+        archive.addfile(member, io.BytesIO(text))
+    fatpatch.refuses(path, saying="no valid name")
+
+
+def test_a_conda_file_is_a_stored_zip_of_three_members(fatpatch, build):
+    output = output_of(fatpatch, "sm_120", fatpatch.copy(condas.package(build, ".conda"), "any"), "--bump-build-number")
+    stem = STEM.replace("_4", "_fatpatch_5")
+    with zipfile.ZipFile(output) as archive:
+        assert set(archive.namelist()) == {"metadata.json", f"info-{stem}.tar.zst", f"pkg-{stem}.tar.zst"}
+        assert {info.compress_type for info in archive.infolist()} == {zipfile.ZIP_STORED}
+
+
+@pytest.mark.full
+def test_torchvision(fatpatch):
+    package = corpus.conda_archive(corpus.torchvision_environment(), "torchvision")
+    root = condas.extract(output_of(fatpatch, "sm_120", package, "-o", "out"), fatpatch.directory / "tree")
+    condas.assert_sound(root)
+    assert listed_cubins(next(root.rglob("_C.so")), "sm_120") == 7

@@ -1,0 +1,170 @@
+"""Installed environments, and other directories."""
+
+import csv
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from devkit import corpus
+from support import condas, record, wheels
+from support.tools import run, sha256
+
+
+def snapshot(root):
+    return {str(p.relative_to(root)): sha256(p) for p in root.rglob("*") if p.is_file()}
+
+
+def changed(before, after):
+    return {name for name in before | after if before.get(name) != after.get(name)}
+
+
+@pytest.fixture
+def venv(fatpatch, build):
+    members = wheels.members_for(build.library(), lineterminator="\r\n", quoting=csv.QUOTE_ALL)
+    wheel = wheels.write(fatpatch.directory / wheels.NAME, members)
+    environment = wheels.Environment(fatpatch.directory / "venv")
+    environment.shell(f"uv pip install --link-mode hardlink {wheel}")
+    return environment
+
+
+@pytest.fixture(params=["conda", "micromamba"])
+def clients(request, fatpatch, build):
+    clients = condas.Clients(fatpatch.directory)
+    clients.create(request.param, condas.package(build, ".conda"))
+    return clients
+
+
+def test_a_virtual_environment(fatpatch, build, venv):
+    assert (venv.site / wheels.LIBRARY).stat().st_nlink > 1
+    cache, before = snapshot(fatpatch.directory / "uv-cache"), snapshot(venv.site)
+    summary = fatpatch.run("sm_120", venv.path).stdout
+    assert changed(before, snapshot(venv.site)) == {wheels.LIBRARY, f"{wheels.INFO}/RECORD"}
+    assert snapshot(fatpatch.directory / "uv-cache") == cache
+    wheels.assert_installed_records_true(venv.site)
+    assert "CUDA_DISABLE_PTX_JIT=1" in summary and "CUDA_CACHE_MAXSIZE" not in summary
+
+    after = snapshot(venv.site)
+    assert fatpatch.json("sm_120", venv.path).input["action"] == "unchanged"
+    assert snapshot(venv.site) == after
+    venv.shell("pip uninstall --yes demo")
+    assert not (venv.site / wheels.LIBRARY).exists()
+
+
+def test_a_conda_environment(fatpatch, clients):
+    cache = snapshot(clients.cache)
+    report = fatpatch.json("sm_120", clients.prefix)
+    assert [file["action"] for file in report.input["files"]] == ["written"] * 3
+    assert snapshot(clients.cache) == cache
+    assert "no packages with altered files" in clients.doctor()
+    wheels.assert_installed_records_true(clients.prefix / condas.SITE)
+
+
+@pytest.mark.parametrize("lost", [["conda-meta"], ["conda-meta", "RECORD"]])
+def test_the_next_run_finishes_what_a_killed_one_left(fatpatch, clients, lost):
+    places = {
+        "conda-meta": clients.prefix / f"conda-meta/{condas.STEM}.json",
+        "RECORD": clients.prefix / condas.SITE / wheels.INFO / "RECORD",
+    }
+    old = {name: places[name].read_bytes() for name in lost}
+    fatpatch.run("sm_120", clients.prefix)
+    finished = snapshot(clients.prefix)
+    for name, content in old.items():
+        places[name].write_bytes(content)
+    assert "no packages with altered files" not in clients.doctor()
+    fatpatch.run("sm_120", clients.prefix)
+    assert snapshot(clients.prefix) == finished
+
+
+def test_output_holds_only_the_changed_files(fatpatch, clients):
+    (clients.prefix / "conda-meta/frozen").touch()
+    before = snapshot(clients.prefix)
+    for options in ((), ("--dry-run",)):
+        assert "is frozen" in fatpatch.run("sm_120", clients.prefix, *options, status=2).stderr
+    fatpatch.run("sm_120", clients.prefix, "-o", "layer")
+    assert snapshot(clients.prefix) == before
+
+    fatpatch.run("sm_120", clients.prefix, "--override-frozen")
+    after = snapshot(clients.prefix)
+    assert snapshot(fatpatch.directory / "layer") == {n: after[n] for n in changed(before, after) - {condas.LINK}}
+
+
+def test_what_is_not_the_environments_own_is_left(fatpatch, build, venv):
+    outside = fatpatch.copy(build.library(), "outside/libfixture.so")
+    (venv.path / "liblink.so").symlink_to(outside)
+    (venv.path / "linked").symlink_to(outside.parent)
+    (venv.path / "envs/other/conda-meta").mkdir(parents=True)
+    others = [fatpatch.copy(build.library(), f"venv/{d}/libfixture.so") for d in ("pkgs", "envs/other")]
+    archive = fatpatch.copy(fatpatch.directory / wheels.NAME, f"venv/share/{wheels.NAME}")
+    report = fatpatch.json("sm_120", venv.path)
+    assert report.file["path"].endswith(wheels.LIBRARY)
+    assert {sha256(path) for path in (outside, *others)} == {sha256(build.library())}
+    assert list(archive.parent.glob("*.whl")) == [archive]
+    assert {note.split(":")[0] for note in report.input["notes"]} >= {"liblink.so", "envs/other"}
+
+
+def test_a_plain_directory(fatpatch, build, venv):
+    root = fatpatch.directory / "tree"
+    library = fatpatch.copy(build.library(), "tree/lib/libfixture.so.1")
+    (root / "lib/libfixture.so").symlink_to("libfixture.so.1")
+    fatpatch.copy(fatpatch.directory / wheels.NAME, f"tree/wheels/{wheels.NAME}")
+    fatpatch.copy(condas.package(build, ".conda"), f"tree/linux-64/{condas.STEM}.conda")
+    fatpatch.copy(build.spy(), "tree/lib/libspy.so")
+    wheels.write(root / "data.npz", {"a.npy": b""})
+    (root / "cut.zip").write_bytes(b"PK\3\4 and no more")
+    run("tar", "cjf", root / "source.tar.bz2", "-C", root, "data.npz")
+    os.mkfifo(root / "pipe")
+    shutil.move(venv.path, root)
+
+    def summarise(report):
+        return [(entry["kind"], entry["action"]) for entry in report["inputs"]]
+
+    kinds = ["directory", "environment", "conda", "wheel"]
+    assert summarise(fatpatch.json("sm_120", "tree", "-o", "out")) == [(k, "written") for k in kinds]
+    assert {name for name in snapshot(fatpatch.directory / "out") if not name.startswith("venv/")} == {
+        "lib/libfixture.so.1",
+        "wheels/demo-1.0-1fatpatch-py3-none-any.whl",
+        f"linux-64/{condas.STEM}.conda",
+    }
+    fatpatch.run("sm_120", "tree")
+    assert record.read(library).original == build.library().read_bytes()
+    finished = snapshot(root)
+    # The packages that it made are passed over, so they breed no more.
+    assert [kind for kind, _ in summarise(fatpatch.json("sm_120", "tree"))] == kinds
+    assert snapshot(root) == finished
+
+
+def test_a_damaged_file_fails_alone(fatpatch, build):
+    good = fatpatch.copy(build.library(), "tree/good.so")
+    (good.parent / "bad.so").write_bytes(good.read_bytes()[:-100])
+    (good.parent / "bad.whl").write_bytes(b"PK\3\4")
+    stderr = fatpatch.run("sm_120", "tree", status=2).stderr
+    assert "tree/bad.so: damaged" in stderr and "tree/bad.whl: damaged" in stderr
+    assert record.read(good).original == build.library().read_bytes()
+    fatpatch.run("sm_120", "tree", "--exclude=bad.*")
+
+
+def test_strict_holds_a_whole_directory_back(fatpatch, build):
+    good = fatpatch.copy(build.library(), "tree/good.so")
+    fatpatch.copy(build.fatbin("-gencode=arch=compute_80,code=sm_80"), "tree/no-ptx.fatbin")
+    assert fatpatch.json("sm_120", "tree", "--strict", status=1).input["action"] == "withheld"
+    assert good.read_bytes() == build.library().read_bytes()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as a second user needs root")
+def test_another_users_environment_needs_no_root(fatpatch, venv):
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        shared = Path(name)
+        shutil.copytree(venv.path, shared / "venv", symlinks=True)
+        fatpatch.path = Path(shutil.copy(fatpatch.path, shared))
+        fatpatch.ptxas = [shutil.copy(corpus.cuda12() / "ptxas", shared)]
+        fatpatch.variables["TMPDIR"] = name
+        shared.chmod(0o777)
+        nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+        arguments = ("sm_120", shared / "venv", "--no-cache")
+        assert "write elsewhere with -o" in fatpatch.run(*arguments, status=2, **nobody).stderr
+        fatpatch.run(*arguments, "-o", shared / "layer", **nobody)
+        (library,) = (shared / "layer").rglob("*.so")
+        assert (library.stat().st_uid, record.read(library).original) == (65534, venv.library())
