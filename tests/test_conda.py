@@ -30,7 +30,7 @@ def output_of(fatpatch, *arguments):
 def test_the_package_stays_true(fatpatch, build, package):
     before = package.read_bytes()
     report = fatpatch.json("sm_120", package)
-    output = package.parent / "patched/linux-64" / package.name
+    output = package.parents[1] / "patched/linux-64" / package.name
     assert (report.input["output"], report.input["output_sha256"]) == (str(output), sha256(output))
     assert "subfolder" in report.input["notes"][0] and package.read_bytes() == before
 
@@ -64,9 +64,8 @@ def test_the_printed_commands_replace_an_installed_original(fatpatch, build, pac
     clients.shell(f"python -m conda_index {package.parents[1]}")
     clients.create(client, "--override-channels", "-c", package.parents[1].as_uri(), "demo")
     commands = fatpatch.printed_commands(fatpatch.run("sm_120", package, *options))
-    for command in commands:
-        if command.startswith(client):
-            clients.shell(command, active=True)
+    (command,) = (command for command in commands if command.startswith(client))
+    clients.shell(command, active=True)
     assert record.read(clients.prefix / TWIN).original == build.library().read_bytes()
     assert len(list(clients.prefix.glob("conda-meta/demo-*.json"))) == 1
 

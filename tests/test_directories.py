@@ -136,6 +136,31 @@ def test_a_plain_directory(fatpatch, build, venv):
     assert snapshot(root) == finished
 
 
+def test_a_directory_of_packages_becomes_a_whole_index_and_channel(fatpatch, build):
+    """The manual's recipes."""
+    wheels.write(fatpatch.directory / "wheels" / wheels.NAME, wheels.members_for(build.library()))
+    plain = wheels.NAME.replace("1.0", "0.9")
+    wheels.write(fatpatch.directory / "wheels" / plain, wheels.members_for(build.spy(), version="0.9"))
+    fatpatch.copy(condas.package(build, ".conda"), f"channel/linux-64/{condas.STEM}.conda")
+    for source, output, actions in [
+        ("wheels/", "index/", ["copied", "written"]),
+        ("channel/linux-64/", "patched/linux-64/", ["written"]),
+    ]:
+        arguments = ("sm_90,sm_120", source, "-o", output, "--copy-unchanged", "--skip-existing")
+        for expected in (actions, ["skipped"] * len(actions)):
+            assert [entry["action"] for entry in fatpatch.json(*arguments)["inputs"][1:]] == expected
+
+    environment = wheels.Environment(fatpatch.directory / "venv")
+    environment.shell(f"pip install --no-index --find-links {fatpatch.directory}/index demo==1.0")
+    clients = condas.Clients(fatpatch.directory)
+    channels = [fatpatch.directory / name for name in ("patched", "channel")]
+    for channel in channels:
+        clients.shell(f"python -m conda_index {channel}")
+    clients.create("micromamba", "-c", channels[0].as_uri(), "-c", channels[1].as_uri(), "demo=1.0")
+    for path in (environment.site / wheels.LIBRARY, clients.prefix / condas.TWIN):
+        assert record.read(path).original == build.library().read_bytes()
+
+
 def test_a_damaged_file_fails_alone(fatpatch, build):
     good = fatpatch.copy(build.library(), "tree/good.so")
     (good.parent / "bad.so").write_bytes(good.read_bytes()[:-100])

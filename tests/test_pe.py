@@ -106,7 +106,7 @@ def test_the_old_section_is_refilled_first(fatpatch, build, build_windows, wine)
 
 def test_a_writable_section_is_refilled_with_wrapped_containers_only(fatpatch, build, build_windows, wine):
     room = build.write("room.s", '.section .nv_fatbin, "dw"\n.zero 65536\n')
-    original = build_windows.mingw(room, "-s")
+    original = build_windows.mingw(room, "-Wl,--disable-long-section-names")
     assert read(original).sections[section_names(original).index(".nv_fatb")].IMAGE_SCN_MEM_WRITE
     path = patch_and_check(fatpatch, original)
     assert section_names(path) == [*section_names(original), ".nv_fatb", ".fatpatc"]

@@ -78,9 +78,6 @@ class Clients:
             "HOME": str(home),
             "LC_ALL": "C.UTF-8",
             "CONDA_PKGS_DIRS": str(self.cache),
-            "CONDA_OFFLINE": "true",
-            "CONDA_SAFETY_CHECKS": "enabled",
-            "CONDA_EXTRA_SAFETY_CHECKS": "true",
             "CONDA_NUMBER_CHANNEL_NOTICES": "0",
             "MAMBA_ROOT_PREFIX": str(home),
         }
@@ -90,7 +87,9 @@ class Clients:
         return run("bash", "-c", command, env=variables)
 
     def create(self, client, *arguments):
-        self.shell(shlex.join(map(str, [client, "create", "--yes", "--prefix", self.prefix, *arguments])))
+        # These make conda refuse a wrong size or hash in paths.json.
+        checks = ["CONDA_SAFETY_CHECKS=enabled", "CONDA_EXTRA_SAFETY_CHECKS=true"] * (client == "conda")
+        self.shell(shlex.join(map(str, ["env", *checks, client, "create", "--yes", "--prefix", self.prefix, *arguments])))
 
     def doctor(self):
         return self.shell(f"conda doctor altered-files --verbose --prefix {shlex.quote(str(self.prefix))}")

@@ -119,20 +119,25 @@ static bool open_zip(struct input *input, struct conda *conda, struct error *err
            FAIL_DAMAGED(error, "its info- or pkg- archive is missing");
 }
 
-static bool choose_output(struct input *input, struct conda *conda, struct run *run,
-                          struct error *error) {
+/* The platform's name must not stand twice in the path, or conda cannot install from it. */
+static const char *subfolder_for(struct input *input, const struct conda *conda, const char *directory, struct error *error) {
+    const char *base = path_resolve(&input->pool, directory, error);
+    if (base && strcmp(path_name(base), conda->subdir) == 0)
+        base = path_parent(&input->pool, base, error);
+    return base ? pool_format(&input->pool, error, "%s/" SUBFOLDER "/%s", base, conda->subdir) : NULL;
+}
+
+static bool choose_output(struct input *input, struct conda *conda, struct run *run, struct error *error) {
     struct pool *pool = &input->pool;
     const char *directory = package_directory(input, error);
-    const char *name = pool_format(pool, error, "%s%s", conda->new_stem,
-                                   conda->info_member ? ".conda" : ".tar.bz2");
+    const char *name = pool_format(pool, error, "%s%s", conda->new_stem, conda->info_member ? ".conda" : ".tar.bz2");
     const char *path = directory && name ? path_join(pool, directory, name, error) : NULL;
     if (!path)
         return false;
     conda->in_subfolder = file_is_same(file_info(path), input->info);
-    if (conda->in_subfolder &&
-        !(directory = pool_format(pool, error, "%s/" SUBFOLDER "/%s", directory, conda->subdir)))
-        return false;
-    return package_choose_output(input, directory, name, run, error);
+    if (conda->in_subfolder)
+        directory = subfolder_for(input, conda, directory, error);
+    return directory && package_choose_output(input, directory, name, run, error);
 }
 
 /* Reads as far as the name, which for a .tar.bz2 is all of it, then the rest if that is needed. */

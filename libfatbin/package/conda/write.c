@@ -65,10 +65,9 @@ static bool fill(void *context, struct draft *draft, const char *directory, stru
 }
 
 /* A channel is the directory above the one that is named for the platform. */
-static bool add_index_step(struct input *input, const char *path, struct error *error) {
+static bool add_index_step(struct input *input, const char *directory, struct error *error) {
     const struct conda *conda = input->state;
-    const char *directory = path_parent(&input->pool, path, error);
-    const char *channel = directory ? path_parent(&input->pool, directory, error) : NULL;
+const char *channel = path_parent(&input->pool, directory, error);
     if (!channel)
         return false;
     if (strcmp(path_name(directory), conda->subdir) != 0)
@@ -85,16 +84,16 @@ static bool add_index_step(struct input *input, const char *path, struct error *
 /* To a solver the patched package is the installed one, so `update` and `--force-reinstall` keep
  * the original. Naming the file does replace it. */
 static bool add_steps(struct input *input, struct error *error) {
+    const struct conda *package = input->state;
     const char *path = path_resolve(&input->pool, input->output, error);
+    const char *directory = path ? path_parent(&input->pool, path, error) : NULL;
     const char *const conda[] = {"conda", "install", "--yes", path, NULL};
     const char *const micromamba[] = {"micromamba", "install", "--yes", path, NULL};
-    bool in_subfolder = ((const struct conda *)input->state)->in_subfolder;
-    return path &&
-           (!in_subfolder ||
-            input_add_note(input, "it has the original's name, so it went into a subfolder",
-                           error)) &&
-           add_index_step(input, path, error) &&
-           input_add_step(input, "install it over the original", conda, error) &&
+    return directory &&
+           (!package->in_subfolder ||
+            input_add_note(input, "it has the original's name, so it went into a subfolder", error)) &&
+           add_index_step(input, directory, error) &&
+           input_add_step(input, "install it over the original, in the active environment", conda, error) &&
            input_add_step(input, "the same with micromamba", micromamba, error);
 }
 
