@@ -29,8 +29,8 @@ struct child {
 };
 
 /* Runs in the parent's memory until exec, so only plain system calls may appear. */
-__attribute__((noinline)) static _Noreturn void become_child(const struct process_request *request, pid_t parent, int output,
-                                   int failure) {
+__attribute__((noinline)) static _Noreturn void
+become_child(const struct process_request *request, pid_t parent, int output, int failure) {
     /* Its own group lets us kill a wrapper script together with what that started. */
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -82,7 +82,9 @@ static bool start_child(const struct process_request *request, struct child *chi
                         struct error *error) {
     int output[2] = {-1, -1};
     int failure[2] = {-1, -1};
-    child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0 ? spawn(request, output[1], failure[1]) : -1;
+    child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0
+                    ? spawn(request, output[1], failure[1])
+                    : -1;
     int number = child->id < 0 ? errno : 0;
     close(output[1]);
     close(failure[1]);

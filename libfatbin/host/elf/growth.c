@@ -83,7 +83,8 @@ static bool plan_cut(const struct host *host, struct elf_growth *growth) {
     growth->alignment = load_alignment(image, true);
     growth->cut_shift = align_down(cut.size, growth->alignment);
     /* A relocation could write into the hole that a writable section leaves. */
-    if (!holder || host->vacated->writable || !growth->cut_shift || image->header.e_phoff > cut.start)
+    if (!holder || host->vacated->writable || !growth->cut_shift ||
+        image->header.e_phoff > cut.start)
         return false;
 
     growth->cut = cut;

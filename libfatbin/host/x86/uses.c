@@ -14,6 +14,7 @@ enum {
     MOVABS_MASK = 0xF8,
     MOVABS = 0xB8,
     LONGEST_IMMEDIATE = 4,
+    LOOK_BACK = 32,
 };
 
 #define CHUNK_SIZE (4 * MIB)
@@ -76,6 +77,14 @@ static void note_jump_table(const struct host *host, const ZydisDecodedInstructi
         cursor->table = MIN(cursor->table, table);
 }
 
+/* Gives the length and the raw fields, but no operands. */
+static bool decode_length(const struct search *search, const struct chunk *chunk, uint64_t address,
+                          ZydisDecodedInstruction *info) {
+    struct bytes rest = bytes_from(chunk->section->bytes, address - chunk->section->address);
+    return ZYAN_SUCCESS(
+        ZydisDecoderDecodeInstruction(&search->length_decoder, NULL, rest.data, rest.size, info));
+}
+
 /* Moves to the instruction that holds `site`. False if the code cannot be decoded that far. */
 static bool advance(const struct search *search, const struct chunk *chunk, struct cursor *cursor,
                     uint64_t site) {
@@ -84,11 +93,8 @@ static bool advance(const struct search *search, const struct chunk *chunk, stru
     if (cursor->from != from)
         *cursor = (struct cursor){from, from, UINT64_MAX};
     while (cursor->address < cursor->table) {
-        struct bytes rest =
-            bytes_from(chunk->section->bytes, cursor->address - chunk->section->address);
         ZydisDecodedInstruction info;
-        if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&search->length_decoder, NULL, rest.data,
-                                                        rest.size, &info)))
+        if (!decode_length(search, chunk, cursor->address, &info))
             return false;
         if (cursor->address + info.length > site)
             return true;
@@ -134,11 +140,36 @@ static bool read_field(const struct instruction *instruction, const struct candi
     return true;
 }
 
+/* Whether an operand can start at `site`, however the code before it falls into instructions. One
+ * of any 15 bytes starts an instruction, and decodings from all of them soon merge. This rules out
+ * most chance hits for far less than decoding their function. */
+static bool can_be_operand(const struct search *search, const struct chunk *chunk, uint64_t site) {
+    uint64_t offset = site - chunk->section->address;
+    if (offset < LOOK_BACK)
+        return true;
+    uint64_t starts = (1U << ZYDIS_MAX_INSTRUCTION_LENGTH) - 1;
+    for (; starts; starts &= starts - 1) {
+        unsigned start = (unsigned)__builtin_ctzll(starts);
+        ZydisDecodedInstruction info;
+        if (!decode_length(search, chunk, site - LOOK_BACK + start, &info))
+            continue;
+        if (start + info.length < LOOK_BACK)
+            starts |= (uint64_t)1 << (start + info.length);
+        else if (start + info.raw.disp.offset == LOOK_BACK ||
+                 start + info.raw.imm[0].offset == LOOK_BACK)
+            return true;
+    }
+    return false;
+}
+
 static bool examine(const struct search *search, struct chunk *chunk, struct cursor *cursor,
                     struct candidate candidate, struct error *error) {
     const struct code *code = &search->code;
     struct instruction instruction;
     struct use use;
+    if (!is_watched_start(search, candidate.suspect) &&
+        !can_be_operand(search, chunk, candidate.site))
+        return true;
     bool decoded = advance(search, chunk, cursor, candidate.site) &&
                    code_decode(code, cursor->address, &instruction);
     bool certain = decoded && code_function_at(code, candidate.site);

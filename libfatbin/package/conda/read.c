@@ -120,17 +120,21 @@ static bool open_zip(struct input *input, struct conda *conda, struct error *err
 }
 
 /* The platform's name must not stand twice in the path, or conda cannot install from it. */
-static const char *subfolder_for(struct input *input, const struct conda *conda, const char *directory, struct error *error) {
+static const char *subfolder_for(struct input *input, const struct conda *conda,
+                                 const char *directory, struct error *error) {
     const char *base = path_resolve(&input->pool, directory, error);
     if (base && strcmp(path_name(base), conda->subdir) == 0)
         base = path_parent(&input->pool, base, error);
-    return base ? pool_format(&input->pool, error, "%s/" SUBFOLDER "/%s", base, conda->subdir) : NULL;
+    return base ? pool_format(&input->pool, error, "%s/" SUBFOLDER "/%s", base, conda->subdir)
+                : NULL;
 }
 
-static bool choose_output(struct input *input, struct conda *conda, struct run *run, struct error *error) {
+static bool choose_output(struct input *input, struct conda *conda, struct run *run,
+                          struct error *error) {
     struct pool *pool = &input->pool;
     const char *directory = package_directory(input, error);
-    const char *name = pool_format(pool, error, "%s%s", conda->new_stem, conda->info_member ? ".conda" : ".tar.bz2");
+    const char *name = pool_format(pool, error, "%s%s", conda->new_stem,
+                                   conda->info_member ? ".conda" : ".tar.bz2");
     const char *path = directory && name ? path_join(pool, directory, name, error) : NULL;
     if (!path)
         return false;

@@ -67,7 +67,7 @@ static bool fill(void *context, struct draft *draft, const char *directory, stru
 /* A channel is the directory above the one that is named for the platform. */
 static bool add_index_step(struct input *input, const char *directory, struct error *error) {
     const struct conda *conda = input->state;
-const char *channel = path_parent(&input->pool, directory, error);
+    const char *channel = path_parent(&input->pool, directory, error);
     if (!channel)
         return false;
     if (strcmp(path_name(directory), conda->subdir) != 0)
@@ -91,9 +91,11 @@ static bool add_steps(struct input *input, struct error *error) {
     const char *const micromamba[] = {"micromamba", "install", "--yes", path, NULL};
     return directory &&
            (!package->in_subfolder ||
-            input_add_note(input, "it has the original's name, so it went into a subfolder", error)) &&
+            input_add_note(input, "it has the original's name, so it went into a subfolder",
+                           error)) &&
            add_index_step(input, directory, error) &&
-           input_add_step(input, "install it over the original, in the active environment", conda, error) &&
+           input_add_step(input, "install it over the original, in the active environment", conda,
+                          error) &&
            input_add_step(input, "the same with micromamba", micromamba, error);
 }
 
