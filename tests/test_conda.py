@@ -81,6 +81,19 @@ def test_the_build_number_can_be_bumped(fatpatch, package):
     assert (index["build"], index["build_number"]) == ("h123_fatpatch_6", 6)
 
 
+def test_a_renamed_copy_does_not_replace_the_original(fatpatch, package):
+    before = package.read_bytes()
+    copy = fatpatch.copy(package, "channel/linux-64/download")
+    assert output_of(fatpatch, "sm_120", copy).parent.parent.name == "patched"
+    fatpatch.refuses(copy, "-o", package.parent, saying="would replace the original")
+    assert package.read_bytes() == before
+
+
+def test_a_link_follows_its_own_target(fatpatch, package):
+    output = output_of(fatpatch, "sm_120", package, "--exclude=libtwin.so*")
+    condas.assert_sound(condas.extract(output, fatpatch.directory / "tree"))
+
+
 def test_output_is_reproducible(fatpatch, package):
     first = sha256(output_of(fatpatch, "sm_120", package, "-j1"))
     fatpatch.variables["LC_ALL"] = "C"

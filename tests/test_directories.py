@@ -91,6 +91,50 @@ def test_output_holds_only_the_changed_files(fatpatch, clients):
     assert snapshot(fatpatch.directory / "layer") == {n: after[n] for n in changed(before, after) - {condas.LINK}}
 
 
+def test_naming_a_part_of_an_environment_respects_all_of_it(fatpatch, clients):
+    parts = (clients.prefix / condas.LIBRARY, clients.prefix / "lib")
+    (clients.prefix / "conda-meta/frozen").touch()
+    for part in parts:
+        assert "is frozen" in fatpatch.run("sm_120", part, status=2).stderr
+    for part in parts:
+        fatpatch.run("sm_120", part, "--override-frozen")
+        assert "no packages with altered files" in clients.doctor()
+        wheels.assert_installed_records_true(clients.prefix / condas.SITE)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_file_named_beside_its_environment_is_patched_once(fatpatch, venv, step):
+    report = fatpatch.json("sm_120", *[venv.path, venv.site / wheels.LIBRARY][::step])
+    assert [entry["action"] for entry in report["inputs"]][::step] == ["written", "duplicate"]
+    wheels.assert_installed_records_true(venv.site)
+
+
+def test_a_broken_record_does_not_stop_the_others(fatpatch, clients):
+    broken = clients.prefix / "conda-meta/a-1-0.json"
+    broken.touch()
+    assert broken.name in fatpatch.run("sm_120", clients.prefix).stdout
+    broken.unlink()
+    assert "no packages with altered files" in clients.doctor()
+
+
+def test_a_resumed_output_has_true_records(fatpatch, clients):
+    layer = fatpatch.directory / "layer"
+    fatpatch.run("sm_120", clients.prefix, "-o", layer)
+    whole = snapshot(layer)
+    for name in whole:
+        if name != condas.LIBRARY:
+            (layer / name).unlink()
+    fatpatch.run("sm_120", clients.prefix, "-o", layer, "--skip-existing")
+    assert snapshot(layer) == whole
+
+
+def test_one_trees_output_does_not_replace_anothers_files(fatpatch, build):
+    fatpatch.copy(build.library(), "p/lib.so")
+    other = fatpatch.copy(build.spy(), "q/lib.so")
+    assert "would replace the input" in fatpatch.run("sm_120", "p", "q", "-o", "q", status=2).stderr
+    assert other.read_bytes() == build.spy().read_bytes()
+
+
 def test_what_is_not_the_environments_own_is_left(fatpatch, build, venv):
     outside = fatpatch.copy(build.library(), "outside/libfixture.so")
     (venv.path / "liblink.so").symlink_to(outside)
@@ -98,8 +142,9 @@ def test_what_is_not_the_environments_own_is_left(fatpatch, build, venv):
     (venv.path / "envs/other/conda-meta").mkdir(parents=True)
     others = [fatpatch.copy(build.library(), f"venv/{d}/libfixture.so") for d in ("pkgs", "envs/other")]
     archive = fatpatch.copy(fatpatch.directory / wheels.NAME, f"venv/share/{wheels.NAME}")
+    assert "DISABLE_PTX_JIT" not in fatpatch.run("sm_120", venv.path).stdout
     report = fatpatch.json("sm_120", venv.path)
-    assert report.file["path"].endswith(wheels.LIBRARY)
+    assert report.input["incomplete"] and report.file["path"].endswith(wheels.LIBRARY)
     assert {sha256(path) for path in (outside, *others)} == {sha256(build.library())}
     assert list(archive.parent.glob("*.whl")) == [archive]
     assert {note.split(":")[0] for note in report.input["notes"]} >= {"liblink.so", "envs/other"}
@@ -132,7 +177,9 @@ def test_a_plain_directory(fatpatch, build, venv):
     assert record.read(library).original == build.library().read_bytes()
     finished = snapshot(root)
     # The packages that it made are passed over, so they breed no more.
-    assert [kind for kind, _ in summarise(fatpatch.json("sm_120", "tree"))] == kinds
+    again = summarise(fatpatch.json("sm_120", "tree"))
+    assert [kind for kind, action in again if action != "excluded"] == kinds
+    assert sorted(kind for kind, action in again if action == "excluded") == ["conda", "wheel"]
     assert snapshot(root) == finished
 
 

@@ -94,6 +94,19 @@ def test_names(fatpatch, build, wheel):
         assert fatpatch.json("sm_120", wheel, option, status=2)["error"]["kind"] == "usage"
 
 
+def test_only_our_own_output_is_ever_replaced(fatpatch, build, wheel):
+    other = wheels.write(wheel.with_name(PATCHED), wheels.members_for(build.spy()))
+    before = other.read_bytes()
+    for arguments in ((wheel,), (wheel.parent,), (wheel, "--skip-existing")):
+        assert "would replace the original" in fatpatch.run("sm_120", *arguments, status=2).stderr
+    assert other.read_bytes() == before
+    other.unlink()
+    for _ in range(2):
+        fatpatch.run("sm_120", wheel)
+    report = fatpatch.json("sm_120", wheel, other, "--skip-existing")
+    assert [entry["action"] for entry in report["inputs"]] == ["skipped", "unchanged"]
+
+
 def test_output_is_reproducible(fatpatch, build):
     filler = build.write("filler.s", '.section .note.GNU-stack\n.data\n.fill 900000, 4, 0x1234567\n')
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(build.library(filler)))
@@ -188,6 +201,7 @@ def test_a_damaged_library_in_a_wheel_is_named(fatpatch, build):
     cut = build.write("cut.so", build.library().read_bytes()[:-100])
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(cut))
     fatpatch.refuses(wheel, saying=f"{LIBRARY}: it is truncated")
+    assert "truncated" in fatpatch.run("sm_120", wheel, "--exclude=libfixture.so").stdout
 
 
 def test_a_zip_that_is_no_wheel_is_refused(fatpatch):

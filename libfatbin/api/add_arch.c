@@ -44,6 +44,14 @@ static bool read_input(struct input *input, struct run *run, struct error *error
     return input_open(input, run, error);
 }
 
+static bool read_directory(struct input *input, struct run *run, struct error *error) {
+    return input->info.kind != FILE_DIRECTORY || read_input(input, run, error);
+}
+
+static bool read_file(struct input *input, struct run *run, struct error *error) {
+    return input->info.kind == FILE_DIRECTORY || read_input(input, run, error);
+}
+
 static bool find_toolchains(struct run *run, struct error *error) {
     bool needed = false;
     FOR_EACH (input, &run->inputs)
@@ -122,7 +130,8 @@ struct fatbin_report *fatbin_add_arch(const char *const *paths,
     struct run run = {0};
     struct error error;
     bool finished = run_set_up(&run, paths, options, &error) &&
-                    for_each_input(&run, read_input, &error) && find_toolchains(&run, &error) &&
+                    for_each_input(&run, read_directory, &error) &&
+                    for_each_input(&run, read_file, &error) && find_toolchains(&run, &error) &&
                     for_each_input(&run, plan_input, &error) && compile(&run, &error) &&
                     for_each_input(&run, write_input, &error);
     struct fatbin_report *result = report_finish(report, &run, finished ? NULL : &error);

@@ -119,6 +119,7 @@ static const struct fatbin_input *tell_input(struct report *report, const struct
         .notes = keep_texts(report, input->notes.items, input->notes.count),
         .step_count = input->steps.count,
         .steps = steps,
+        .incomplete = input->incomplete,
     };
     return keep(report, &told, sizeof told);
 }

@@ -40,9 +40,7 @@ static bool fill_in_defaults(struct run *run, struct error *error) {
     run->binary_options = (struct binary_options){
         .loaders = options->loaders,
         .threads = options->jobs,
-        .drop_signature =
-            run_has_flag(run, FATBIN_DROP_SIGNATURE | FATBIN_SKIP_EXISTING | FATBIN_INCLUDE_NVIDIA |
-                                  FATBIN_BUMP_BUILD_NUMBER | FATBIN_OVERRIDE_FROZEN),
+        .drop_signature = run_has_flag(run, FATBIN_DROP_SIGNATURE),
     };
     if (!run_has_flag(run, FATBIN_NO_CACHE))
         return cache_locate(&run->pool, options->cache_dir, &options->cache_dir, error);

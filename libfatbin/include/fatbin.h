@@ -208,6 +208,7 @@ struct fatbin_input {
     const char *const *notes;
     size_t step_count;
     const struct fatbin_step *const *steps;
+    bool incomplete; /* It may hold GPU code that was not examined; the notes say where. */
 };
 
 struct fatbin_ptxas {

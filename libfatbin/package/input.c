@@ -12,6 +12,12 @@ struct input *input_add(struct run *run, const char *path, const char *output_di
     input->path = path;
     input->output_dir = output_dir;
     input->was_found = run->inputs.count > run->named_input_count;
+    struct error fault;
+    input->real_path = path_resolve(&input->pool, path, &fault);
+    if (input->real_path)
+        input->info = file_info(input->real_path);
+    else
+        input_fail(input, &fault);
     return input;
 }
 
@@ -27,11 +33,22 @@ static const struct input *earlier_twin(const struct input *input, const struct 
     return NULL;
 }
 
+/* Directories are opened first, so that they keep such a file's records true. */
+static bool is_part_of_a_tree(const struct input *input, const struct run *run) {
+    FOR_EACH (other, &run->inputs) {
+        FOR_EACH (unit, &(*other)->units) {
+            if (!(*unit)->was_named && strcmp((*unit)->location, input->real_path) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool is_excluded(struct input *input, const struct run *run) {
     bool excluded = run_excludes(run, input->real_path);
     FOR_EACH (other, &run->inputs) {
-        excluded = excluded || (run_excludes(run, (*other)->path) &&
-                                file_is_same(file_info((*other)->path), input->info));
+        excluded = excluded ||
+                   (run_excludes(run, (*other)->path) && file_is_same((*other)->info, input->info));
     }
     return excluded;
 }
@@ -45,17 +62,13 @@ static bool open_by_kind(struct input *input, struct run *run, struct error *err
 }
 
 bool input_open(struct input *input, struct run *run, struct error *error) {
-    input->real_path = path_resolve(&input->pool, input->path, error);
-    if (!input->real_path)
-        return false;
-    input->info = file_info(input->real_path);
     const struct input *twin = earlier_twin(input, run);
-    if (twin) {
-        input->kind = twin->kind;
+    if (twin || is_part_of_a_tree(input, run)) {
+        input->kind = twin ? twin->kind : &single_file_kind;
         input->action = FATBIN_DUPLICATE;
         return true;
     }
-    input->excluded = is_excluded(input, run);
+    input->excluded |= is_excluded(input, run);
     if (open_by_kind(input, run, error))
         return true;
     /* Excluding a file is how a user gets past one that cannot be read. */
@@ -95,7 +108,10 @@ bool input_may_hold_modules(struct bytes content) {
 bool input_add_unit(struct input *input, struct unit model, struct mapping content, struct run *run,
                     struct error *error) {
     if (!unit_examine(&model, content, run, error))
-        return false;
+        return model.excluded && !model.was_named &&
+               input_add_note(
+                   input, pool_format(&input->pool, error, "%s: %s", model.name, error->message),
+                   error);
     if (!model.was_named && !model.subject->plan.modules.count)
         return true;
     struct unit *unit = POOL_NEW(&input->pool, struct unit, 1, error);

@@ -25,6 +25,7 @@ struct input {
     bool has_output_digest;
     enum fatbin_action action;
     bool passed_over;
+    bool incomplete;    /* It may hold GPU code that was not examined. */
     struct error error; /* Its status is FATBIN_OK until the input fails. */
     string_list notes;
     VECTOR(struct fatbin_step) steps;
@@ -40,6 +41,8 @@ struct input_kind {
     bool (*write)(struct input *input, const struct run *run, struct error *error);
     /* Called instead when none does. */
     bool (*write_unchanged)(struct input *input, const struct run *run, struct error *error);
+    /* For packages: whether the file is one of this kind that fatpatch made. */
+    bool (*is_own)(struct bytes package);
     /* May be NULL. */
     void (*close)(struct input *input);
 };

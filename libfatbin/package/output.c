@@ -14,15 +14,16 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
                         "directories",
                         output->destination);
     }
-    struct file_info existing = file_info(output->destination);
-    if (existing.kind != FILE_MISSING && !file_is_same(existing, output->source_info)) {
-        FOR_EACH (other, &run->inputs) {
-            /* A found one may be our own earlier output, which is passed over. */
-            if (!(*other)->was_found && file_is_same(existing, file_info((*other)->path)))
-                return FAIL(error, FATBIN_ERROR_USAGE,
-                            "its output would replace the input %s; choose another -o",
-                            (*other)->path);
-        }
+    struct error missing;
+    const char *existing = path_resolve(&run->pool, output->destination, &missing);
+    for (size_t i = 0; existing && i < run->named_input_count; i++) {
+        const char *other = run->inputs.items[i]->real_path;
+        /* The source's own tree may hold the -o directory, which is then not walked. */
+        if (other && strcmp(other, output->source) != 0 &&
+            (strcmp(other, existing) == 0 ||
+             (path_beneath(other, existing) && !path_beneath(other, output->source))))
+            return FAIL(error, FATBIN_ERROR_USAGE,
+                        "its output would replace the input %s; choose another -o", existing);
     }
     return VECTOR_PUSH(&run->pool, error, &run->outputs, output->destination);
 }
@@ -134,22 +135,21 @@ bool output_choose(struct input *input, const char *path, const char *unchanged,
                    struct error *error) {
     input->output = path;
     input->unchanged_output = run_has_flag(run, FATBIN_COPY_UNCHANGED) ? unchanged : NULL;
+    const char *existing = is_separate_file(input, path) ? path
+                           : is_separate_file(input, input->unchanged_output)
+                               ? input->unchanged_output
+                               : NULL;
+    if (existing && run_has_flag(run, FATBIN_SKIP_EXISTING)) {
+        input->output = existing;
+        input->action = FATBIN_SKIPPED;
+        input->has_output_digest = file_digest(existing, &input->output_digest, error);
+        return input->has_output_digest;
+    }
     struct output output = output_of(input);
     struct output copy = {input->real_path, input->info, input->unchanged_output};
-    if (!output_claim(&output, run, error) ||
-        (copy.destination && strcmp(copy.destination, path) != 0 &&
-         !output_claim(&copy, run, error)))
-        return false;
-    if (!run_has_flag(run, FATBIN_SKIP_EXISTING))
-        return true;
-    if (!is_separate_file(input, path)) {
-        if (!is_separate_file(input, input->unchanged_output))
-            return true;
-        input->output = input->unchanged_output;
-    }
-    input->action = FATBIN_SKIPPED;
-    input->has_output_digest = file_digest(input->output, &input->output_digest, error);
-    return input->has_output_digest;
+    return output_claim(&output, run, error) &&
+           (!copy.destination || strcmp(copy.destination, path) == 0 ||
+            output_claim(&copy, run, error));
 }
 
 bool output_copy_if_asked(struct input *input, const struct run *run, struct error *error) {

@@ -1,5 +1,6 @@
 /* A library, an executable or a .fatbin that the user named. */
 #include "base/path.h"
+#include "package/installed/installation.h"
 #include "package/output.h"
 
 static const char *destination_of(struct input *input, const struct run *run, struct error *error) {
@@ -28,7 +29,9 @@ static bool open_file(struct input *input, struct run *run, struct error *error)
                         .excluded = input->excluded};
     struct mapping content = input->content;
     input->content = (struct mapping){0};
-    return input_add_unit(input, unit, content, run, error);
+    return input_add_unit(input, unit, content, run, error) &&
+           (input->state = POOL_NEW(&input->pool, struct installation, 1, error)) &&
+           installation_find(input->state, input, run, error);
 }
 
 static bool check_file_output(struct input *input, const struct run *run, struct error *error) {
@@ -39,7 +42,12 @@ static bool write_file(struct input *input, const struct run *run, struct error 
     struct unit *unit = input->units.items[0];
     input->has_output_digest = output_write_unit(unit, run, error);
     input->output_digest = unit->subject->patched_digest;
-    return input->has_output_digest;
+    return input->has_output_digest && installation_update_records(input->state, input, run, error);
+}
+
+static bool write_unchanged_file(struct input *input, const struct run *run, struct error *error) {
+    return output_copy_if_asked(input, run, error) &&
+           installation_update_records(input->state, input, run, error);
 }
 
 const struct input_kind single_file_kind = {
@@ -47,5 +55,5 @@ const struct input_kind single_file_kind = {
     .open = open_file,
     .check_output = check_file_output,
     .write = write_file,
-    .write_unchanged = output_copy_if_asked,
+    .write_unchanged = write_unchanged_file,
 };

@@ -49,11 +49,13 @@ static struct situation assess(const struct fatbin_report *report) {
     struct situation situation = {0};
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        situation.anything_left |= input->status != FATBIN_OK;
+        situation.anything_left |= input->status != FATBIN_OK || input->incomplete;
         situation.whole_environment |= input->kind && strcmp(input->kind, "environment") == 0;
         situation.packaged |= input->step_count > 0;
         for (size_t j = 0; j < input->file_count && input->status == FATBIN_OK; j++) {
-            if (input->files[j]->action != FATBIN_SKIPPED)
+            if (input->files[j]->action == FATBIN_SKIPPED)
+                situation.anything_left = true;
+            else
                 assess_file(report, input->files[j], &situation);
         }
     }

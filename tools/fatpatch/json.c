@@ -119,10 +119,10 @@ static json_t *describe_input(const struct fatbin_report *report,
     json_t *steps = json_array();
     for (size_t i = 0; i < input->step_count; i++)
         steps = append(steps, describe_step(input->steps[i]));
-    return json_pack("{so so ss so so so so so so}", "path", text(input->path), "kind",
-                     text(input->kind), "action", actions[input->action], "output",
-                     text(input->output), "output_sha256", text(input->output_sha256), "notes",
-                     notes, "next_steps", steps, "error",
+    return json_pack("{so sb so ss so so so so so so}", "path", text(input->path), "incomplete",
+                     input->incomplete, "kind", text(input->kind), "action", actions[input->action],
+                     "output", text(input->output), "output_sha256", text(input->output_sha256),
+                     "notes", notes, "next_steps", steps, "error",
                      describe_error(input->status, input->error), "files", files);
 }
 

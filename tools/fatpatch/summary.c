@@ -80,7 +80,8 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
 
 static void print_file(const struct fatbin_report *report, const struct fatbin_file *file,
                        int verbosity) {
-    for (size_t i = 0; i < report->target_count && file->module_count; i++)
+    for (size_t i = 0;
+         i < report->target_count && file->module_count && file->action != FATBIN_SKIPPED; i++)
         print_target(file, i, report->targets[i], verbosity);
     if (file->action == FATBIN_WRITTEN)
         printf("  size: %s -> %s (%+.1f%%)\n", figure_size(file->size_before).text,
@@ -115,10 +116,11 @@ static const char *describe_unchanged(const struct fatbin_input *input, bool mod
         modules += input->files[i]->module_count;
         all_excluded &= input->files[i]->action == FATBIN_EXCLUDED;
     }
-    return !modules       ? "no GPU code; unchanged"
-           : all_excluded ? "excluded; unchanged"
-           : modules_left ? "nothing could be added; unchanged"
-                          : "nothing to add; unchanged";
+    return input->incomplete ? "not all of it was examined; unchanged"
+           : !modules        ? "no GPU code; unchanged"
+           : all_excluded    ? "excluded; unchanged"
+           : modules_left    ? "nothing could be added; unchanged"
+                             : "nothing to add; unchanged";
 }
 
 static const char *describe_action(const struct fatbin_input *input, bool modules_left) {
@@ -131,6 +133,8 @@ static const char *describe_action(const struct fatbin_input *input, bool module
         return "copied unchanged";
     case FATBIN_WITHHELD:
         return "not written, because of --strict";
+    case FATBIN_FAILED:
+        return "stopped by an error, after these were patched";
     case FATBIN_SKIPPED:
         return "skipped, since its output exists";
     case FATBIN_EXCLUDED:
@@ -207,12 +211,19 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     print_notes_and_steps(input);
 }
 
+static bool has_written_file(const struct fatbin_input *input) {
+    for (size_t i = 0; i < input->file_count; i++) {
+        if (input->files[i]->action == FATBIN_WRITTEN)
+            return true;
+    }
+    return false;
+}
+
 void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        /* After a failure of the whole run, only what was written is certain. */
-        if (report->status == FATBIN_OK ? input->status == FATBIN_OK
-                                        : input->action == FATBIN_WRITTEN)
+        /* After a failure, only what was written is certain. */
+        if ((report->status == FATBIN_OK && input->status == FATBIN_OK) || has_written_file(input))
             print_input(report, input, in_place, verbosity);
     }
     if (verbosity >= 0 && report->status == FATBIN_OK)

@@ -1,6 +1,5 @@
 #include "package/archive/package.h"
 
-#include "base/monitor.h"
 #include "base/path.h"
 #include "base/system.h"
 
@@ -8,26 +7,49 @@ const char *package_directory(struct input *input, struct error *error) {
     return input->output_dir ? input->output_dir : path_parent(&input->pool, input->path, error);
 }
 
+/* Only what an earlier run wrote there may be replaced: a patched package, or a copy of this one
+ * in another directory. */
+static bool check_replaceable(struct input *input, const char *path, struct error *error) {
+    struct file_info info = file_info(path);
+    if (info.kind != FILE_REGULAR)
+        return true;
+    const char *home = path_parent(&input->pool, input->path, error);
+    const char *place = home ? path_parent(&input->pool, path, error) : NULL;
+    struct mapping existing;
+    if (!place || !file_map(path, &existing, error))
+        return false;
+    bool replaceable =
+        !file_is_same(info, input->info) && (input->kind->is_own(existing.bytes) ||
+                                             (!file_is_same(file_info(home), file_info(place)) &&
+                                              bytes_equal(existing.bytes, input->content.bytes)));
+    file_unmap(&existing);
+    return replaceable ||
+           FAIL(error, FATBIN_ERROR_USAGE,
+                "its output would replace the original package %s; move that, or choose another -o "
+                "or --build-tag",
+                path);
+}
+
 bool package_choose_output(struct input *input, const char *directory, const char *name,
                            struct run *run, struct error *error) {
     const char *path = path_join(&input->pool, directory, name, error);
-    const char *unchanged = NULL;
-    if (!path || (input->output_dir && !(unchanged = path_join(&input->pool, input->output_dir,
-                                                               path_name(input->path), error))))
+    if (!path || !check_replaceable(input, path, error))
         return false;
-    if (file_is_same(file_info(path), input->info))
-        return FAIL(
-            error, FATBIN_ERROR_USAGE,
-            "the patched package would replace the original; choose another -o or --build-tag");
-    return output_choose(input, path, unchanged, run, error);
+    if (!input->output_dir || !run_has_flag(run, FATBIN_COPY_UNCHANGED))
+        return output_choose(input, path, NULL, run, error);
+    const char *unchanged =
+        path_join(&input->pool, input->output_dir, path_name(input->path), error);
+    if (unchanged && file_is_same(file_info(unchanged), input->info))
+        return output_choose(input, path, NULL, run, error);
+    return unchanged &&
+           (strcmp(unchanged, path) == 0 || check_replaceable(input, unchanged, error)) &&
+           output_choose(input, path, unchanged, run, error);
 }
 
-bool package_pass_over_own(struct input *input, const struct run *run) {
-    input->passed_over = input->was_found;
-    if (input->passed_over)
-        monitor_message(run->monitor, FATBIN_MESSAGE_DETAIL, "passing over %s, which fatpatch made",
-                        input->path);
-    return input->passed_over;
+bool package_pass_over_own(struct input *input, struct error *error) {
+    input->action = FATBIN_EXCLUDED;
+    return input_add_note(input, "fatpatch made it, so it is passed over unless you name it",
+                          error);
 }
 
 bool package_add_unit(struct input *input, const char *member, const struct digest *digest,
@@ -40,6 +62,14 @@ bool package_add_unit(struct input *input, const char *member, const struct dige
     struct mapping taken = *content;
     *content = (struct mapping){0};
     return input_add_unit(input, unit, taken, run, error) || FAIL_IN_UNIT(error, &unit);
+}
+
+const struct unit *package_patched_unit(const struct input *input, const char *member) {
+    FOR_EACH (unit, &input->units) {
+        if (strcmp((*unit)->location, member) == 0 && unit_gains_code(*unit))
+            return *unit;
+    }
+    return NULL;
 }
 
 bool package_check_output(struct input *input, const struct run *run, struct error *error) {

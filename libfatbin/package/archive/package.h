@@ -9,12 +9,15 @@ const char *package_directory(struct input *input, struct error *error);
 /* output_choose for a package that gets this file name in that directory. */
 bool package_choose_output(struct input *input, const char *directory, const char *name,
                            struct run *run, struct error *error);
-/* Passes over a package that an earlier run made, if it was only found. Returns whether it did. */
-bool package_pass_over_own(struct input *input, const struct run *run);
+/* For a package that an earlier run made, and that was only found. */
+bool package_pass_over_own(struct input *input, struct error *error);
 
 /* Adds a member as a unit, taking the mapping over. */
 bool package_add_unit(struct input *input, const char *member, const struct digest *digest,
                       struct mapping *content, struct run *run, struct error *error);
+
+/* The unit of this member, if it gains code; else NULL. */
+const struct unit *package_patched_unit(const struct input *input, const char *member);
 
 /* A kind's check_output. */
 bool package_check_output(struct input *input, const struct run *run, struct error *error);

@@ -33,10 +33,16 @@ static bool visit_entry(struct pool *pool, struct tar_member *member, string_lis
     if (!name)
         return false;
     member->name = path_simplify(name);
-    member->is_link = target || archive_entry_filetype(member->entry) == AE_IFLNK;
+    const char *symbolic = archive_entry_symlink(member->entry);
+    char *linked = target     ? pool_copy(pool, bytes_of_text(target), error)
+                   : symbolic ? pool_format(pool, error, "%s/../%s", name, symbolic)
+                              : NULL;
+    if ((target || symbolic) && !linked)
+        return false;
+    member->target = linked ? path_simplify(linked) : NULL;
     member->is_file = !target && archive_entry_filetype(member->entry) == AE_IFREG;
     member->size = (uint64_t)MAX(archive_entry_size(member->entry), 0);
-    return !(member->is_file || member->is_link) || VECTOR_PUSH(pool, error, names, member->name);
+    return !(member->is_file || member->target) || VECTOR_PUSH(pool, error, names, member->name);
 }
 
 bool tar_visit(struct bytes stored, tar_visitor visit, void *context,

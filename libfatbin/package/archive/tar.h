@@ -5,9 +5,9 @@
 #include "package/archive/member.h"
 
 struct tar_member {
-    const char *name; /* Without "./"; it lasts only for the visit. */
-    bool is_file;     /* With content of its own. */
-    bool is_link;
+    const char *name;   /* Without "./"; it lasts only for the visit. */
+    bool is_file;       /* With content of its own. */
+    const char *target; /* Of a link of either kind, from the root; else NULL. */
     uint64_t size;
     struct archive *archive;
     struct archive_entry *entry;

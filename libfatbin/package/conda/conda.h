@@ -11,6 +11,11 @@
 #define CONDA_PATHS "info/paths.json"
 #define CONDA_ABOUT "info/about.json"
 
+struct conda_link {
+    const char *name;
+    const char *target; /* From the package's root. */
+};
+
 struct conda {
     /* For a .conda only. */
     struct zip zip;
@@ -22,7 +27,7 @@ struct conda {
     struct bytes paths; /* Old packages have none. */
     struct bytes about;
     tar_change_list python_records;
-    string_list links; /* Sorted. */
+    VECTOR(struct conda_link) links;
 
     const char *name;
     const char *subdir;
@@ -33,7 +38,8 @@ struct conda {
 
 /* Reads index.json, and works out the patched package's name. */
 bool conda_choose_name(struct input *input, const struct run *run, struct error *error);
-bool conda_is_own(const struct conda *conda, bool *own, struct error *error);
+/* Whether this about.json says that fatpatch made its package. */
+bool conda_about_is_own(struct bytes text);
 
 /* Lists what changes in the payload and in info/, once the units are patched. */
 bool conda_list_changes(struct pool *pool, const struct input *input, const struct run *run,

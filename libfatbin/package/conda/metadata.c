@@ -1,8 +1,7 @@
 /* The files under info/ that a patch makes untrue. */
+#include "package/archive/package.h"
 #include "package/conda/conda.h"
 #include "package/python_record.h"
-
-#include <stdlib.h>
 
 #define PROVENANCE_KEY "fatpatch"
 #define BUILD_WORD "fatpatch"
@@ -75,11 +74,12 @@ static json_t *parse_about(const struct conda *conda, struct error *error) {
                              error);
 }
 
-bool conda_is_own(const struct conda *conda, bool *own, struct error *error) {
-    json_t *about = parse_about(conda, error);
-    *own = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY) != NULL;
+bool conda_about_is_own(struct bytes text) {
+    struct error ignored;
+    json_t *about = text.size ? json_parse_object(text, CONDA_ABOUT, &ignored) : NULL;
+    bool own = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY) != NULL;
     json_decref(about);
-    return about != NULL;
+    return own;
 }
 
 struct changes {
@@ -106,6 +106,22 @@ static bool change_info(struct changes *changes, const char *name, const json_t 
                        (struct tar_change){name, text, digest_of(text)});
 }
 
+/* A link is recorded with its target's hash and size, and its target may be a link. */
+static bool list_changed_links(struct changes *changes, struct error *error) {
+    for (size_t i = 0; i < changes->files.count; i++) {
+        FOR_EACH (link, &changes->conda->links) {
+            struct changed_file file = changes->files.items[i];
+            if (strcmp(link->target, file.path) != 0 ||
+                changed_file_at(&changes->files, link->name))
+                continue;
+            file.path = link->name;
+            if (!VECTOR_PUSH(changes->pool, error, &changes->files, file))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool list_payload_changes(struct changes *changes, struct error *error) {
     FOR_EACH (unit, &changes->input->units) {
         const struct subject *subject = (*unit)->subject;
@@ -114,6 +130,8 @@ static bool list_payload_changes(struct changes *changes, struct error *error) {
         if (unit_gains_code(*unit) && !change_payload(changes, change, error))
             return false;
     }
+    if (!list_changed_links(changes, error))
+        return false;
     FOR_EACH (record, &changes->conda->python_records) {
         struct bytes text;
         if (!python_record_update(changes->pool, record->name, record->content, &changes->files,
@@ -124,22 +142,6 @@ static bool list_payload_changes(struct changes *changes, struct error *error) {
             return false;
     }
     return true;
-}
-
-/* A link's entry repeats its target's hash, which is how the two are matched. */
-static const struct unit *unit_for_entry(const struct changes *changes, const json_t *entry) {
-    const string_list *links = &changes->conda->links;
-    const char *path = json_text_of(entry, "_path");
-    const char *hash = json_text_of(entry, "sha256");
-    bool is_link = path && hash && links->count &&
-                   bsearch(&path, links->items, links->count, sizeof path, compare_strings);
-    FOR_EACH (unit, &changes->input->units) {
-        bool same = is_link ? strcmp(hash, digest_hex(&(*unit)->digest).text) == 0
-                            : path && strcmp(path, (*unit)->location) == 0;
-        if (same && unit_gains_code(*unit))
-            return *unit;
-    }
-    return NULL;
 }
 
 /* An installer overwrites the placeholder wherever it stands, which would ruin a cubin. */
@@ -160,8 +162,8 @@ static bool check_placeholder(const struct changes *changes, const struct unit *
 }
 
 static bool update_path_entry(const struct changes *changes, json_t *entry, struct error *error) {
-    const struct unit *unit = unit_for_entry(changes, entry);
-    const char *path = unit ? unit->location : json_text_of(entry, "_path");
+    const char *path = json_text_of(entry, "_path");
+    const struct unit *unit = path ? package_patched_unit(changes->input, path) : NULL;
     const struct changed_file *file = path ? changed_file_at(&changes->files, path) : NULL;
     if (unit && !check_placeholder(changes, unit, json_text_of(entry, "prefix_placeholder"), error))
         return false;

@@ -68,13 +68,15 @@ static bool scan_member(void *context, const struct tar_member *member, struct e
     struct pool *pool = &scan->input->pool;
     if (strncmp(member->name, "info/", strlen("info/")) == 0)
         return scan_info(scan, member, error);
-    if (member->is_link || (member->is_file && python_record_has_name(member->name))) {
+    if (member->target) {
+        struct conda_link link = {pool_copy(pool, bytes_of_text(member->name), error),
+                                  pool_copy(pool, bytes_of_text(member->target), error)};
+        return link.name && link.target && VECTOR_PUSH(pool, error, &scan->conda->links, link);
+    }
+    if (member->is_file && python_record_has_name(member->name)) {
         struct tar_change record = {.name = pool_copy(pool, bytes_of_text(member->name), error)};
-        if (!record.name)
-            return false;
-        return member->is_link ? VECTOR_PUSH(pool, error, &scan->conda->links, record.name)
-                               : read_text(pool, member, &record.content, error) &&
-                                     VECTOR_PUSH(pool, error, &scan->conda->python_records, record);
+        return record.name && read_text(pool, member, &record.content, error) &&
+               VECTOR_PUSH(pool, error, &scan->conda->python_records, record);
     }
     struct digest digest;
     struct mapping binary = {0};
@@ -138,7 +140,8 @@ static bool choose_output(struct input *input, struct conda *conda, struct run *
     const char *path = directory && name ? path_join(pool, directory, name, error) : NULL;
     if (!path)
         return false;
-    conda->in_subfolder = file_is_same(file_info(path), input->info);
+    conda->in_subfolder =
+        file_is_same(file_info(path), input->info) || (!input->output_dir && !conda->new_build);
     if (conda->in_subfolder)
         directory = subfolder_for(input, conda, directory, error);
     return directory && package_choose_output(input, directory, name, run, error);
@@ -148,7 +151,6 @@ static bool choose_output(struct input *input, struct conda *conda, struct run *
 static bool scan_package(struct scan *scan, struct error *error) {
     struct input *input = scan->input;
     struct conda *conda = scan->conda;
-    bool own = false;
     if (zip_starts(input->content.bytes)) {
         if (!open_zip(input, conda, error) || !scan_zip_member(scan, conda->info_member, error))
             return false;
@@ -159,10 +161,11 @@ static bool scan_package(struct scan *scan, struct error *error) {
     }
     if (!conda->index.size)
         return input_reject(input, error);
-    if (!conda_is_own(conda, &own, error))
-        return false;
-    if (own && package_pass_over_own(input, scan->run))
-        return true;
+    if (input->was_found && conda_about_is_own(conda->about)) {
+        /* A .tar.bz2 has been read to its end by now. */
+        input->units.count = 0;
+        return package_pass_over_own(input, error);
+    }
     return conda_choose_name(input, scan->run, error) &&
            choose_output(input, conda, scan->run, error) &&
            (input->action == FATBIN_SKIPPED || !conda->payload_member ||
@@ -175,9 +178,29 @@ static bool open_conda(struct input *input, struct run *run, struct error *error
     bool opened =
         scan.conda && (scan.listed_sizes || FAIL_NO_MEMORY(error)) && scan_package(&scan, error);
     json_decref(scan.listed_sizes);
-    if (opened)
-        VECTOR_SORT(&scan.conda->links, compare_strings);
     return opened;
+}
+
+/* Ends the visit once about.json is read. */
+static bool find_about(void *context, const struct tar_member *member, struct error *error) {
+    struct digest ignored;
+    if (strcmp(member->name, CONDA_ABOUT) != 0)
+        return true;
+    tar_extract(member, &(struct member_sink){.text = context}, &ignored, NULL, error);
+    return false;
+}
+
+static bool is_own_conda(struct bytes package) {
+    struct input input = {.content.bytes = package};
+    struct conda conda = {0};
+    struct error ignored;
+    struct buffer about = {.pool = &input.pool, .error = &ignored};
+    if (!zip_starts(package) || open_zip(&input, &conda, &ignored))
+        tar_visit(conda.info_member ? conda.info_member->stored : package, find_about, &about,
+                  &(struct fatbin_callbacks){0}, &ignored);
+    bool own = conda_about_is_own(buffer_bytes(&about));
+    pool_free(&input.pool);
+    return own;
 }
 
 const struct input_kind conda_kind = {
@@ -186,4 +209,5 @@ const struct input_kind conda_kind = {
     .check_output = package_check_output,
     .write = conda_write,
     .write_unchanged = output_copy_if_asked,
+    .is_own = is_own_conda,
 };

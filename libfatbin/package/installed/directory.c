@@ -2,33 +2,16 @@
 #include "package/installed/directory.h"
 
 #include "base/path.h"
-#include "package/installed/records.h"
+#include "package/installed/installation.h"
 #include "package/output.h"
-
-struct tree {
-    string_list python_records;
-    bool frozen;
-};
-
-static bool check_frozen(struct input *input, const struct run *run, struct tree *tree,
-                         struct error *error) {
-    const char *marker = path_join(&input->pool, input->real_path, "conda-meta/frozen", error);
-    if (!marker)
-        return false;
-    tree->frozen = file_info(marker).kind != FILE_MISSING && !input->output_dir &&
-                   !run_has_flag(run, FATBIN_OVERRIDE_FROZEN);
-    return !tree->frozen || !input_gains_code(input) ||
-           FAIL(error, FATBIN_ERROR_USAGE,
-                "the environment is frozen (conda-meta/frozen); write the patched files elsewhere "
-                "with -o, or give --override-frozen");
-}
 
 static struct output output_of_unit(const struct unit *unit) {
     return (struct output){unit->location, unit->info, unit->output};
 }
 
 static bool open_tree(struct input *input, struct run *run, struct error *error) {
-    struct tree *tree = input->state = POOL_NEW(&input->pool, struct tree, 1, error);
+    struct installation *tree = input->state =
+        POOL_NEW(&input->pool, struct installation, 1, error);
     if (input->output_dir && file_is_same(file_info(input->output_dir), input->info))
         return FAIL_OWN_OUTPUT(error);
     input->output = input->output_dir ? input->output_dir : input->real_path;
@@ -46,7 +29,7 @@ static bool open_tree(struct input *input, struct run *run, struct error *error)
             unit->sets_status = false;
         }
     }
-    return check_frozen(input, run, tree, error);
+    return installation_find(tree, input, run, error);
 }
 
 static bool check_tree_output(struct input *input, const struct run *run, struct error *error) {
@@ -75,20 +58,15 @@ static bool write_unit(struct input *input, struct unit *unit, const struct run 
 }
 
 static bool write_tree(struct input *input, const struct run *run, struct error *error) {
-    const struct tree *tree = input->state;
-    if (run_has_flag(run, FATBIN_DRY_RUN) || tree->frozen)
-        return true;
+    bool written = true;
     FOR_EACH (unit, &input->units) {
-        if (!write_unit(input, *unit, run, error))
-            return FAIL_IN_UNIT(error, *unit);
+        if (written && !run_has_flag(run, FATBIN_DRY_RUN))
+            written = write_unit(input, *unit, run, error) || FAIL_IN_UNIT(error, *unit);
     }
-    size_t count;
-    return records_update(input, &tree->python_records, run, &count, error) &&
-           (!count || input_add_note(input,
-                                     pool_format(&input->pool, error,
-                                                 "%zu package record%s brought up to date", count,
-                                                 count == 1 ? " was" : "s were"),
-                                     error));
+    /* Also after a failure, for the files that came before it. */
+    struct error second;
+    return installation_update_records(input->state, input, run, written ? error : &second) &&
+           written;
 }
 
 const struct input_kind directory_kind = {

@@ -1,4 +1,5 @@
-#include "package/installed/records.h"
+/* Updates the records of an installation. */
+#include "package/installed/installation.h"
 
 #include "base/path.h"
 #include "package/json.h"
@@ -9,6 +10,7 @@
 
 struct update {
     struct input *input;
+    const char *root;
     const struct run *run;
     struct pool pool;
     VECTOR(const struct unit *) patched; /* By this run or an earlier one. */
@@ -17,7 +19,7 @@ struct update {
 };
 
 static const char *relative_path(const struct update *update, const char *path) {
-    return path_beneath(update->input->real_path, path);
+    return path_beneath(update->root, path);
 }
 
 /* Sets *file if the path is a patched file whose recorded size is wrong. Every patch changes the
@@ -30,12 +32,14 @@ static bool find_misrecorded(struct update *update, const char *path, uint64_t r
         const struct subject *subject = unit->subject;
         bool written = unit->action == FATBIN_WRITTEN;
         struct changed_file changed = {relative_path(update, unit->location),
-                                       subject->patched_digest,
-                                       written ? subject->patched_size : subject->size};
-        if (strcmp(changed.path, path) != 0 || (!written && changed.size == recorded_size))
+                                       subject->patched_digest, 0};
+        if (strcmp(changed.path, path) != 0)
+            continue;
+        changed.size = file_info(unit->output).size;
+        if (!written && changed.size == recorded_size)
             continue;
         if (!changed_file_at(&update->files, path) &&
-            ((!written && !file_digest(unit->location, &changed.digest, error)) ||
+            ((!written && !file_digest(unit->output, &changed.digest, error)) ||
              !VECTOR_PUSH(&update->pool, error, &update->files, changed)))
             return false;
         *file = changed_file_at(&update->files, path);
@@ -53,14 +57,15 @@ static bool write_record(struct update *update, struct output output, struct byt
     return output.destination && output_write_bytes(&output, text, update->run, error);
 }
 
-static bool update_python_record(struct update *update, struct pool *pool, const char *name,
+static bool update_python_record(struct update *update, struct pool *pool, const char *source,
                                  struct error *error) {
-    struct output output = {.source = path_join(pool, update->input->real_path, name, error)};
+    const char *name = relative_path(update, source);
+    struct output output = {.source = source, .source_info = file_info(source)};
     struct bytes text;
     record_row_list rows = {0};
-    if (!output.source)
-        return false;
-    output.source_info = file_info(output.source);
+    /* It may have been met under two names. */
+    if (changed_file_at(&update->files, name))
+        return true;
     if (!file_read(pool, output.source, &text, error) ||
         !python_record_parse(pool, text, &rows, error))
         return false;
@@ -91,7 +96,7 @@ static const char *described_path(const struct update *update, struct pool *pool
     if (!path || !type || strcmp(type, "softlink") != 0)
         return path;
     struct error ignored;
-    const char *link = path_join(pool, update->input->real_path, path, &ignored);
+    const char *link = path_join(pool, update->root, path, &ignored);
     const char *target = link ? path_resolve(pool, link, &ignored) : NULL;
     return target ? relative_path(update, target) : NULL;
 }
@@ -138,7 +143,15 @@ static bool update_each(struct update *update, const string_list *paths,
     bool updated = true;
     FOR_EACH (path, paths) {
         struct pool pool = {0};
-        updated = updated && act(update, &pool, *path, error);
+        /* One that cannot be parsed is no use to its installer either, and must not stop the rest.
+         */
+        updated =
+            updated &&
+            (act(update, &pool, *path, error) ||
+             (error->status == FATBIN_ERROR_DAMAGED &&
+              input_add_note(update->input,
+                             pool_copy(&update->input->pool, bytes_of_text(error->message), error),
+                             error)));
         pool_free(&pool);
     }
     return updated;
@@ -147,7 +160,7 @@ static bool update_each(struct update *update, const string_list *paths,
 static bool update_all(struct update *update, const string_list *python_records,
                        struct error *error) {
     FOR_EACH (unit, &update->input->units) {
-        bool patched = (*unit)->action == FATBIN_WRITTEN ||
+        bool patched = (*unit)->action == FATBIN_WRITTEN || (*unit)->action == FATBIN_SKIPPED ||
                        (!update->input->output_dir && (*unit)->subject->binary.host.record.size);
         if (patched && !VECTOR_PUSH(&update->pool, error, &update->patched, *unit))
             return false;
@@ -155,18 +168,25 @@ static bool update_all(struct update *update, const string_list *python_records,
     if (!update->patched.count)
         return true;
     string_list conda_records = {0};
-    const char *meta = path_join(&update->pool, update->input->real_path, "conda-meta", error);
+    const char *meta = path_join(&update->pool, update->root, "conda-meta", error);
     return meta && update_each(update, python_records, update_python_record, error) &&
            (file_link_info(meta).kind != FILE_DIRECTORY ||
             path_expand(&update->pool, meta, "*.json", &conda_records, error)) &&
            update_each(update, &conda_records, update_conda_record, error);
 }
 
-bool records_update(struct input *input, const string_list *python_records, const struct run *run,
-                    size_t *updated_count, struct error *error) {
-    struct update update = {.input = input, .run = run};
-    bool updated = update_all(&update, python_records, error);
-    *updated_count = update.count;
+bool installation_update_records(struct installation *installation, struct input *input,
+                                 const struct run *run, struct error *error) {
+    if (!installation->root || installation->frozen || run_has_flag(run, FATBIN_DRY_RUN))
+        return true;
+    struct update update = {.input = input, .root = installation->root, .run = run};
+    bool updated = update_all(&update, &installation->python_records, error);
     pool_free(&update.pool);
-    return updated;
+    return updated &&
+           (!update.count ||
+            input_add_note(input,
+                           pool_format(&input->pool, error,
+                                       "%zu package record%s brought up to date", update.count,
+                                       update.count == 1 ? " was" : "s were"),
+                           error));
 }

@@ -33,7 +33,10 @@ static struct input *add_input(struct walk *walk, const char *path, bool is_dire
         !rebase(walk, walk->input->output_dir, path, &output, error) ||
         (output && !is_directory && !(output = path_parent(&walk->input->pool, output, error))))
         return NULL;
-    return input_add(walk->run, shown, output, error);
+    struct input *found = input_add(walk->run, shown, output, error);
+    if (found)
+        found->excluded = walk->input->excluded;
+    return found;
 }
 
 static bool note(struct walk *walk, const char *what, const char *path, struct error *error) {
@@ -57,33 +60,36 @@ static bool add_binary(struct walk *walk, const char *path, struct mapping conte
     struct error fault;
     if (input_add_unit(input, unit, content, walk->run, &fault))
         return true;
-    if (unit.excluded)
-        return note(walk, fault.message, path, error);
     struct input *failed = add_input(walk, path, false, error);
     if (failed)
         input_fail(failed, &fault);
     return failed != NULL;
 }
 
-static bool is_named_input(const struct walk *walk, const char *path) {
+static bool is_named_input(const struct walk *walk, struct file_info info) {
     for (size_t i = 0; i < walk->run->named_input_count; i++) {
-        const struct input *named = walk->run->inputs.items[i];
-        if (named->real_path && strcmp(named->real_path, path) == 0)
+        if (file_is_same(walk->run->inputs.items[i]->info, info))
             return true;
     }
     return false;
 }
 
+/* For what may be GPU code, but is not examined. */
+static bool note_gap(struct walk *walk, const char *what, const char *path, struct error *error) {
+    walk->input->incomplete = true;
+    return note(walk, what, path, error);
+}
+
 static bool visit_file(struct walk *walk, const char *path, struct error *error) {
     struct pool *pool = &walk->input->pool;
     if (python_record_has_name(path)) {
-        const char *name = pool_copy(pool, bytes_of_text(relative_path(walk, path)), error);
+        const char *name = pool_copy(pool, bytes_of_text(path), error);
         return name && VECTOR_PUSH(pool, error, walk->python_records, name);
     }
     struct mapping content;
     if (!file_map(path, &content, error))
-        return note(walk, "could not be read, so it was not examined", path, error);
-    if (input_may_hold_modules(content.bytes) && !is_named_input(walk, path))
+        return note_gap(walk, "could not be read, so it was not examined", path, error);
+    if (input_may_hold_modules(content.bytes))
         return add_binary(walk, path, content, error);
     bool is_package = !walk->in_environment && kind_may_be_package(content.bytes);
     file_unmap(&content);
@@ -101,7 +107,8 @@ static bool visit_link(struct walk *walk, struct pool *pool, const char *path,
     bool holds_modules = input_may_hold_modules(content.bytes);
     file_unmap(&content);
     return !holds_modules ||
-           note(walk, "a link to GPU code outside this tree, which was left alone", path, error);
+           note_gap(walk, "a link to GPU code outside this tree, which was left alone", path,
+                    error);
 }
 
 static bool visit_directory(struct walk *walk, const char *path, struct file_info info,
@@ -109,7 +116,7 @@ static bool visit_directory(struct walk *walk, const char *path, struct file_inf
     bool is_environment;
     if (!kind_is_environment(path, &is_environment, error))
         return false;
-    if (file_is_same(info, walk->output_info) || is_named_input(walk, path))
+    if (file_is_same(info, walk->output_info) || is_named_input(walk, info))
         return true;
     if (is_environment)
         return walk->in_environment
@@ -127,7 +134,7 @@ static bool visit_entries(struct walk *walk, struct pool *pool, const char *dire
     string_list paths = {0};
     if (!directory_list(pool, directory, &paths, error))
         return directory != walk->input->real_path &&
-               note(walk, "could not be read, so it was not examined", directory, error);
+               note_gap(walk, "could not be read, so it was not examined", directory, error);
     FOR_EACH (path, &paths) {
         struct file_info info = file_link_info(*path);
         bool visited = info.kind == FILE_REGULAR     ? visit_file(walk, *path, error)

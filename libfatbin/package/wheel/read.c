@@ -106,6 +106,24 @@ static bool add_units(struct input *input, struct wheel *wheel, struct run *run,
     return note_stale_hashes(input, wheel, error);
 }
 
+static bool has_own_sbom(const struct zip *zip) {
+    FOR_EACH (member, &zip->members) {
+        const char *slash = strchr(member->name, '/');
+        if (slash && strcmp(slash + 1, WHEEL_SBOM_STEM ".cdx.json") == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_own_wheel(struct bytes package) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct zip zip;
+    bool own = zip_open(&pool, package, &zip, &ignored) && has_own_sbom(&zip);
+    pool_free(&pool);
+    return own;
+}
+
 static bool open_wheel(struct input *input, struct run *run, struct error *error) {
     struct pool *pool = &input->pool;
     struct wheel *wheel = input->state = POOL_NEW(pool, struct wheel, 1, error);
@@ -113,8 +131,8 @@ static bool open_wheel(struct input *input, struct run *run, struct error *error
         !zip_check(pool, &wheel->zip, error) || !check_names_are_utf8(&wheel->zip, error) ||
         !find_stem(pool, wheel, error))
         return false;
-    if (wheel_find(wheel, WHEEL_SBOM_STEM ".cdx.json") && package_pass_over_own(input, run))
-        return true;
+    if (input->was_found && has_own_sbom(&wheel->zip))
+        return package_pass_over_own(input, error);
     if (!read_metadata(pool, wheel, "WHEEL", &wheel->wheel_text, error) ||
         !read_metadata(pool, wheel, "METADATA", &wheel->metadata_text, error) ||
         !wheel_choose_name(input, run, error))
@@ -137,5 +155,6 @@ const struct input_kind wheel_kind = {
     .check_output = package_check_output,
     .write = wheel_write,
     .write_unchanged = output_copy_if_asked,
+    .is_own = is_own_wheel,
     .close = close_wheel,
 };

@@ -42,14 +42,6 @@ static bool add_recorded(struct rewriter *rewriter, struct zip_member model, str
     return add_content(rewriter, model, content, error);
 }
 
-static const struct subject *patched_subject(const struct input *input, const char *name) {
-    FOR_EACH (unit, &input->units) {
-        if (strcmp((*unit)->location, name) == 0 && unit_gains_code(*unit))
-            return (*unit)->subject;
-    }
-    return NULL;
-}
-
 static bool add_member(struct rewriter *rewriter, const struct zip_member *old,
                        struct error *error) {
     const struct wheel *wheel = rewriter->wheel;
@@ -59,10 +51,10 @@ static bool add_member(struct rewriter *rewriter, const struct zip_member *old,
     struct zip_member member = *old;
     if (!(member.name = new_name_of(rewriter, old->name, error)))
         return false;
-    const struct subject *subject = patched_subject(rewriter->input, old->name);
-    if (subject)
-        return add_recorded(rewriter, member, subject->patched.bytes, subject->patched_digest,
-                            error);
+    const struct unit *unit = package_patched_unit(rewriter->input, old->name);
+    if (unit)
+        return add_recorded(rewriter, member, unit->subject->patched.bytes,
+                            unit->subject->patched_digest, error);
 
     const struct digest *old_digest = &wheel->members[old - wheel->zip.members.items].digest;
     if (old == rewriter->wheel_file || old == rewriter->metadata_file) {
