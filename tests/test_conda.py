@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import tarfile
 import zipfile
 
@@ -34,10 +33,12 @@ def test_the_package_stays_true(fatpatch, build, package):
     assert (report.input["output"], report.input["output_sha256"]) == (str(output), sha256(output))
     assert "subfolder" in report.input["notes"][0] and package.read_bytes() == before
 
-    old, new = (condas.extract(p, fatpatch.directory / name) for p, name in ((package, "a"), (output, "b")))
+    old, new = (
+        condas.extract(p, fatpatch.directory / name) for p, name in ((package, "a"), (output, "b"))
+    )
     condas.assert_sound(new)
     wheels.assert_installed_records_true(new / condas.SITE)
-    assert os.readlink(new / condas.LINK) == "libtwin.so"
+    assert str((new / condas.LINK).readlink()) == "libtwin.so"
     for name in (LIBRARY, TWIN, f"{TWIN}.1"):
         assert_gained(build.observe(old / name), build.observe(new / name), 120)
     for name in ("info/index.json", "info/has_prefix", "info/files", condas.ODD_NAME):
@@ -51,7 +52,13 @@ def test_a_client_installs_it_from_the_indexed_channel(fatpatch, build, package,
     clients = condas.Clients(fatpatch.directory)
     index, *_ = fatpatch.printed_commands(fatpatch.run("sm_120", package, "-o", "new/linux-64/"))
     clients.shell(index)
-    clients.create(client, "--override-channels", "-c", (fatpatch.directory / "new").as_uri(), "demo=1.0=h123_4")
+    clients.create(
+        client,
+        "--override-channels",
+        "-c",
+        (fatpatch.directory / "new").as_uri(),
+        "demo=1.0=h123_4",
+    )
     installed = clients.prefix / LIBRARY
     assert f"{clients.prefix}/lib".encode() in installed.read_bytes()
     assert_gained(build.observe(build.library()), build.observe(installed), 120)
@@ -59,7 +66,9 @@ def test_a_client_installs_it_from_the_indexed_channel(fatpatch, build, package,
 
 @pytest.mark.parametrize("options", [(), ("--bump-build-number",)])
 @pytest.mark.parametrize("client", ["conda", "micromamba"])
-def test_the_printed_commands_replace_an_installed_original(fatpatch, build, package, client, options):
+def test_the_printed_commands_replace_an_installed_original(
+    fatpatch, build, package, client, options
+):
     clients = condas.Clients(fatpatch.directory)
     clients.shell(f"python -m conda_index {package.parents[1]}")
     clients.create(client, "--override-channels", "-c", package.parents[1].as_uri(), "demo")
@@ -134,7 +143,11 @@ def test_a_bad_member_is_named(fatpatch, build, name, link, size, message):
         for member in old:
             new.addfile(member, old.extractfile(member) if member.isfile() else None)
         member = tarfile.TarInfo(name)
-        member.size, member.linkname, member.type = size, link, tarfile.LNKTYPE if link else tarfile.REGTYPE
+        member.size, member.linkname, member.type = (
+            size,
+            link,
+            tarfile.LNKTYPE if link else tarfile.REGTYPE,
+        )
         new.addfile(member, io.BytesIO(bytes(size)))
     fatpatch.refuses(path, saying=message)
 
@@ -150,16 +163,27 @@ def test_a_name_in_the_index_cannot_lead_out_of_the_output(fatpatch, build):
 
 
 def test_a_conda_file_is_a_stored_zip_of_three_members(fatpatch, build):
-    output = output_of(fatpatch, "sm_120", fatpatch.copy(condas.package(build, ".conda"), "any"), "--bump-build-number")
+    output = output_of(
+        fatpatch,
+        "sm_120",
+        fatpatch.copy(condas.package(build, ".conda"), "any"),
+        "--bump-build-number",
+    )
     stem = STEM.replace("_4", "_fatpatch_5")
     with zipfile.ZipFile(output) as archive:
-        assert set(archive.namelist()) == {"metadata.json", f"info-{stem}.tar.zst", f"pkg-{stem}.tar.zst"}
+        assert set(archive.namelist()) == {
+            "metadata.json",
+            f"info-{stem}.tar.zst",
+            f"pkg-{stem}.tar.zst",
+        }
         assert {info.compress_type for info in archive.infolist()} == {zipfile.ZIP_STORED}
 
 
 @pytest.mark.full
 def test_torchvision(fatpatch):
     package = corpus.conda_archive(corpus.torchvision_environment(), "torchvision")
-    root = condas.extract(output_of(fatpatch, "sm_120", package, "-o", "out"), fatpatch.directory / "tree")
+    root = condas.extract(
+        output_of(fatpatch, "sm_120", package, "-o", "out"), fatpatch.directory / "tree"
+    )
     condas.assert_sound(root)
     assert listed_cubins(next(root.rglob("_C.so")), "sm_120") == 7

@@ -86,8 +86,25 @@ def test_tensorflows_windows_wheel(big, wine):
     prefix = clone(big, corpus.tensorflow_windows_environment())
     site = prefix / "Lib/site-packages"
     options = ("--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:")
-    source = ("--no-deps", "--no-index", "--find-links", big.directory / "dist", "tensorflow==2.7.0")
-    run(sys.executable, "-m", "pip", "install", *options, "--upgrade", "--no-compile", "--target", site, *source)
+    source = (
+        "--no-deps",
+        "--no-index",
+        "--find-links",
+        big.directory / "dist",
+        "tensorflow==2.7.0",
+    )
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        *options,
+        "--upgrade",
+        "--no-compile",
+        "--target",
+        site,
+        *source,
+    )
     assert (site / corpus.TENSORFLOW_WINDOWS_LIBRARY).stat().st_size == report.file["size_after"]
     search = f"{prefix};{prefix / 'Library/bin'}"
     assert wine.run(prefix / "python.exe", "-c", COMPUTE, WINEPATH=search).split() == ["64"]
@@ -106,13 +123,21 @@ def test_tensorflows_conda_package(big):
     run(corpus.conda_tools() / "python", *index)
 
     prefix, cache = big.directory / "env", big.directory / "pkgs"
-    channels = ("--override-channels", "-c", (big.directory / "channel").as_uri(), "-c", "conda-forge")
+    channels = (
+        "--override-channels",
+        "-c",
+        (big.directory / "channel").as_uri(),
+        "-c",
+        "conda-forge",
+    )
     specs = (corpus.TENSORFLOW_SPEC, "tensorflow-estimator=2.14.0")
     variables = downloads.conda_variables() | {"CONDA_PKGS_DIRS": str(cache)}
     run(downloads.micromamba(), "create", "--yes", "-p", prefix, *channels, *specs, env=variables)
     installed = json.loads(next(prefix.glob("conda-meta/tensorflow-base-*.json")).read_text())
     assert installed["sha256"] == report.input["output_sha256"]
-    (entry,) = (p for p in installed["paths_data"]["paths"] if p["_path"] == corpus.TENSORFLOW_LIBRARY)
+    (entry,) = (
+        p for p in installed["paths_data"]["paths"] if p["_path"] == corpus.TENSORFLOW_LIBRARY
+    )
     # The installer writes the prefix into the library, so it has one hash before that, one after.
     assert entry["sha256"] == sha256(next(cache.rglob("libtensorflow_cc.so.2")))
     assert entry["sha256_in_prefix"] == sha256(prefix / corpus.TENSORFLOW_LIBRARY)

@@ -10,7 +10,7 @@ import pytest
 
 from devkit import corpus
 from support import condas, record, wheels
-from support.tools import run, sha256
+from support.tools import sha256
 
 
 def snapshot(root):
@@ -88,7 +88,9 @@ def test_output_holds_only_the_changed_files(fatpatch, clients):
 
     fatpatch.run("sm_120", clients.prefix, "--override-frozen")
     after = snapshot(clients.prefix)
-    assert snapshot(fatpatch.directory / "layer") == {n: after[n] for n in changed(before, after) - {condas.LINK}}
+    assert snapshot(fatpatch.directory / "layer") == {
+        n: after[n] for n in changed(before, after) - {condas.LINK}
+    }
 
 
 def test_naming_a_part_of_an_environment_respects_all_of_it(fatpatch, clients):
@@ -140,7 +142,9 @@ def test_what_is_not_the_environments_own_is_left(fatpatch, build, venv):
     (venv.path / "liblink.so").symlink_to(outside)
     (venv.path / "linked").symlink_to(outside.parent)
     (venv.path / "envs/other/conda-meta").mkdir(parents=True)
-    others = [fatpatch.copy(build.library(), f"venv/{d}/libfixture.so") for d in ("pkgs", "envs/other")]
+    others = [
+        fatpatch.copy(build.library(), f"venv/{d}/libfixture.so") for d in ("pkgs", "envs/other")
+    ]
     archive = fatpatch.copy(fatpatch.directory / wheels.NAME, f"venv/share/{wheels.NAME}")
     assert "DISABLE_PTX_JIT" not in fatpatch.run("sm_120", venv.path).stdout
     report = fatpatch.json("sm_120", venv.path)
@@ -159,7 +163,7 @@ def test_a_plain_directory(fatpatch, build, venv):
     fatpatch.copy(build.spy(), "tree/lib/libspy.so")
     wheels.write(root / "data.npz", {"a.npy": b""})
     (root / "cut.zip").write_bytes(b"PK\3\4 and no more")
-    run("tar", "cjf", root / "source.tar.bz2", "-C", root, "data.npz")
+    shutil.make_archive(root / "source", "bztar", root, "data.npz")
     os.mkfifo(root / "pipe")
     shutil.move(venv.path, root)
 
@@ -167,8 +171,12 @@ def test_a_plain_directory(fatpatch, build, venv):
         return [(entry["kind"], entry["action"]) for entry in report["inputs"]]
 
     kinds = ["directory", "environment", "conda", "wheel"]
-    assert summarise(fatpatch.json("sm_120", "tree", "-o", "out")) == [(k, "written") for k in kinds]
-    assert {name for name in snapshot(fatpatch.directory / "out") if not name.startswith("venv/")} == {
+    assert summarise(fatpatch.json("sm_120", "tree", "-o", "out")) == [
+        (k, "written") for k in kinds
+    ]
+    assert {
+        name for name in snapshot(fatpatch.directory / "out") if not name.startswith("venv/")
+    } == {
         "lib/libfixture.so.1",
         "wheels/demo-1.0-1fatpatch-py3-none-any.whl",
         f"linux-64/{condas.STEM}.conda",
@@ -187,7 +195,9 @@ def test_a_directory_of_packages_becomes_a_whole_index_and_channel(fatpatch, bui
     """The manual's recipes."""
     wheels.write(fatpatch.directory / "wheels" / wheels.NAME, wheels.members_for(build.library()))
     plain = wheels.NAME.replace("1.0", "0.9")
-    wheels.write(fatpatch.directory / "wheels" / plain, wheels.members_for(build.spy(), version="0.9"))
+    wheels.write(
+        fatpatch.directory / "wheels" / plain, wheels.members_for(build.spy(), version="0.9")
+    )
     fatpatch.copy(condas.package(build, ".conda"), f"channel/linux-64/{condas.STEM}.conda")
     for source, output, actions in [
         ("wheels/", "index/", ["copied", "written"]),
@@ -195,7 +205,9 @@ def test_a_directory_of_packages_becomes_a_whole_index_and_channel(fatpatch, bui
     ]:
         arguments = ("sm_90,sm_120", source, "-o", output, "--copy-unchanged", "--skip-existing")
         for expected in (actions, ["skipped"] * len(actions)):
-            assert [entry["action"] for entry in fatpatch.json(*arguments)["inputs"][1:]] == expected
+            assert [
+                entry["action"] for entry in fatpatch.json(*arguments)["inputs"][1:]
+            ] == expected
 
     environment = wheels.Environment(fatpatch.directory / "venv")
     environment.shell(f"pip install --no-index --find-links {fatpatch.directory}/index demo==1.0")

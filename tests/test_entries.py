@@ -196,7 +196,9 @@ def test_a_patched_fatbins_record_is_no_module(fatpatch, build):
     fatpatch.run("sm_86", patched)
     joined = build.write("joined.fatbin", patched.read_bytes() * 2)
     assert fatpatch.json("sm_120", joined).totals["served"] == 2
-    embedded = build.make("libembedded.so", "gcc", "-shared", f'-DBLOB="{patched}"', TESTDATA / "wrapper.S")
+    embedded = build.make(
+        "libembedded.so", "gcc", "-shared", f'-DBLOB="{patched}"', TESTDATA / "wrapper.S"
+    )
     assert fatpatch.json("sm_86", embedded).totals["modules"] == 1
 
 

@@ -104,7 +104,9 @@ def test_the_old_section_is_refilled_first(fatpatch, build, build_windows, wine)
     assert_gained(wine.observe(build_windows, original), wine.observe(build_windows, path), 120)
 
 
-def test_a_writable_section_is_refilled_with_wrapped_containers_only(fatpatch, build, build_windows, wine):
+def test_a_writable_section_is_refilled_with_wrapped_containers_only(
+    fatpatch, build, build_windows, wine
+):
     room = build.write("room.s", '.section .nv_fatbin, "dw"\n.zero 65536\n')
     original = build_windows.mingw(room, "-Wl,--disable-long-section-names")
     assert read(original).sections[section_names(original).index(".nv_fatb")].IMAGE_SCN_MEM_WRITE
@@ -313,7 +315,7 @@ SWITCH = """.intel_syntax noprefix
 
 
 def test_a_jump_table_is_not_taken_for_code(fatpatch, build, build_windows):
-    """The table's bytes spell an instruction that would keep the old section from being refilled."""
+    """The table's bytes spell an instruction that would block refilling the old section."""
     compiler = ("clang", "--target=x86_64-pc-windows-msvc", "-c")
     for text, kept in ((SWITCH, False), (SWITCH.replace("cases@IMGREL", "8"), True)):
         code = build.make("switch.obj", *compiler, build.write("switch.s", text))

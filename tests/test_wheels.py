@@ -20,7 +20,9 @@ PATCHED = "demo-1.0-1fatpatch-py3-none-any.whl"
 
 @pytest.fixture
 def wheel(fatpatch, build):
-    return wheels.write(fatpatch.directory / "it's here" / NAME, wheels.members_for(build.library()))
+    return wheels.write(
+        fatpatch.directory / "it's here" / NAME, wheels.members_for(build.library())
+    )
 
 
 def test_only_what_must_change_does(fatpatch, build, wheel):
@@ -28,7 +30,11 @@ def test_only_what_must_change_does(fatpatch, build, wheel):
     report = fatpatch.json("sm_120", wheel)
     output = wheel.with_name(PATCHED)
     assert (report.input["output"], report.input["output_sha256"]) == (str(output), sha256(output))
-    assert (report.input["kind"], report.file["path"], wheel.read_bytes()) == ("wheel", LIBRARY, before)
+    assert (report.input["kind"], report.file["path"], wheel.read_bytes()) == (
+        "wheel",
+        LIBRARY,
+        before,
+    )
     wheels.assert_sound(output)
     run(sys.executable, "-m", "wheel", "unpack", output, "-d", fatpatch.directory)
     library = fatpatch.directory / "demo-1.0" / LIBRARY
@@ -40,7 +46,9 @@ def test_only_what_must_change_does(fatpatch, build, wheel):
         for info in old.infolist():
             kept = new.getinfo(info.filename)
             assert (kept.date_time, kept.external_attr) == (info.date_time, info.external_attr)
-            same = wheels.stored_bytes(wheel, info.filename) == wheels.stored_bytes(output, info.filename)
+            same = wheels.stored_bytes(wheel, info.filename) == wheels.stored_bytes(
+                output, info.filename
+            )
             assert same != info.filename.endswith((".so", "WHEEL", "RECORD"))
         assert new.read(f"{INFO}/WHEEL").endswith(b"Tag: py3-none-any\nBuild: 1fatpatch\n\n")
         (component,) = json.loads(new.read(sbom))["components"]
@@ -53,7 +61,9 @@ def test_only_what_must_change_does(fatpatch, build, wheel):
 def test_installers_prefer_it_to_the_original(fatpatch, build, wheel, installer, option):
     wheels.assert_sound(fatpatch.directory / fatpatch.json("sm_120", wheel, option).input["output"])
     environment = wheels.Environment(fatpatch.directory / "venv")
-    environment.shell(f'{installer} install --no-index --find-links "{wheel.parent.as_uri()}" demo==1.0')
+    environment.shell(
+        f'{installer} install --no-index --find-links "{wheel.parent.as_uri()}" demo==1.0'
+    )
     assert record.read(environment.site / LIBRARY).original == build.library().read_bytes()
     assert (environment.path / "share/demo.txt").exists()
 
@@ -71,7 +81,9 @@ def test_each_printed_command_replaces_an_installed_original(fatpatch, build, wh
 
 def test_names(fatpatch, build, wheel):
     def patch(arch, path, *options):
-        output = fatpatch.directory / fatpatch.json(arch, path, "-o", "out", *options).input["output"]
+        output = (
+            fatpatch.directory / fatpatch.json(arch, path, "-o", "out", *options).input["output"]
+        )
         wheels.assert_sound(output)
         return output
 
@@ -108,7 +120,9 @@ def test_only_our_own_output_is_ever_replaced(fatpatch, build, wheel):
 
 
 def test_output_is_reproducible(fatpatch, build):
-    filler = build.write("filler.s", '.section .note.GNU-stack\n.data\n.fill 900000, 4, 0x1234567\n')
+    filler = build.write(
+        "filler.s", ".section .note.GNU-stack\n.data\n.fill 900000, 4, 0x1234567\n"
+    )
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(build.library(filler)))
 
     def digest(*options):
@@ -211,15 +225,27 @@ def test_a_zip_that_is_no_wheel_is_refused(fatpatch):
 def test_identical_files_are_patched_once(fatpatch, build, wheel):
     state = fatpatch.use_script_as_ptxas('echo run >> "$state/runs"')
     twin = {"demo/libfixture.so.1": build.library().read_bytes()}
-    other = wheels.write(wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.library(), twin))
+    other = wheels.write(
+        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.library(), twin)
+    )
     report = fatpatch.json("sm_120", wheel, other, "--no-cache")
     outputs = [fatpatch.directory / entry["output"] for entry in report["inputs"]]
-    assert len({wheels.read(outputs[0], LIBRARY), *(wheels.read(outputs[1], n) for n in (LIBRARY, *twin))}) == 1
+    assert (
+        len(
+            {
+                wheels.read(outputs[0], LIBRARY),
+                *(wheels.read(outputs[1], n) for n in (LIBRARY, *twin)),
+            }
+        )
+        == 1
+    )
     assert (state / "runs").read_text().count("run") == 3
 
 
 def test_a_pipeline_makes_a_whole_index_and_resumes(fatpatch, build, wheel):
-    plain = wheels.write(wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.spy()))
+    plain = wheels.write(
+        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.spy())
+    )
     broken = fatpatch.directory / NAME.replace("py3", "py4")
     broken.write_bytes(wheel.read_bytes()[:500])
     arguments = ("sm_120", broken, wheel, plain, "-o", "out", "--copy-unchanged", "--skip-existing")
@@ -240,15 +266,25 @@ NVIDIA_NAMES = [
     "cudnn_ops_infer64_8-a1b2c3.dll",
     "CUFFT64_10.DLL",
 ]
-OTHER_NAMES = ["cublas.cpython-311-x86_64-linux-gnu.so", "libcudnn_plugin.so", "libnccl_wrapper.so", "cufft.pyd"]
+OTHER_NAMES = [
+    "cublas.cpython-311-x86_64-linux-gnu.so",
+    "libcudnn_plugin.so",
+    "libnccl_wrapper.so",
+    "cufft.pyd",
+]
 
 
 def test_nvidias_libraries_are_reported_but_left(fatpatch, build):
-    extra = {f"demo.libs/{name}": build.library().read_bytes() for name in NVIDIA_NAMES + OTHER_NAMES}
+    extra = {
+        f"demo.libs/{name}": build.library().read_bytes() for name in NVIDIA_NAMES + OTHER_NAMES
+    }
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(build.library(), extra))
     files = fatpatch.json("sm_120", wheel).input["files"]
     assert [f["path"].split("/")[1] for f in files if f["action"] == "excluded"] == NVIDIA_NAMES
-    assert wheels.read(wheel.with_name(PATCHED), "demo.libs/libcublas.so.12") == build.library().read_bytes()
+    assert (
+        wheels.read(wheel.with_name(PATCHED), "demo.libs/libcublas.so.12")
+        == build.library().read_bytes()
+    )
 
     summary = fatpatch.run("sm_120", wheel).stdout
     assert "is in NVIDIA's libraries" in summary and "--include-nvidia" in summary
@@ -260,12 +296,16 @@ def test_nvidias_libraries_are_reported_but_left(fatpatch, build):
 
 def test_a_named_library_of_nvidias_sets_the_status(fatpatch, build_windows):
     path = fatpatch.copy(build_windows.lld_link(), "cudnn64_8.dll")
-    assert "setx CUDA_CACHE_MAXSIZE 4294967296" in fatpatch.refuses(path, status=1, saying="--include-nvidia")
+    assert "setx CUDA_CACHE_MAXSIZE 4294967296" in fatpatch.refuses(
+        path, status=1, saying="--include-nvidia"
+    )
 
 
 def test_torchvision(fatpatch):
     report = fatpatch.json("sm_120", corpus.torchvision_wheel(), "-o", "out")
-    outcomes = {file["path"].split("/")[1].split(".")[0]: file["action"] for file in report.input["files"]}
+    outcomes = {
+        file["path"].split("/")[1].split(".")[0]: file["action"] for file in report.input["files"]
+    }
     assert outcomes == {"_C": "written", "libnvjpeg": "excluded"}
     wheels.assert_sound(fatpatch.directory / report.input["output"])
 

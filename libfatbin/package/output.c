@@ -125,25 +125,26 @@ bool output_copy(const struct output *output, struct digest *digest, const struc
 }
 
 static bool is_separate_file(const struct input *input, const char *path) {
-    if (!path)
-        return false;
     struct file_info info = file_info(path);
     return info.kind == FILE_REGULAR && !file_is_same(info, input->info);
+}
+
+static bool skip(struct input *input, const char *existing, struct error *error) {
+    input->output = existing;
+    input->action = FATBIN_SKIPPED;
+    input->has_output_digest = file_digest(existing, &input->output_digest, error);
+    return input->has_output_digest;
 }
 
 bool output_choose(struct input *input, const char *path, const char *unchanged, struct run *run,
                    struct error *error) {
     input->output = path;
     input->unchanged_output = run_has_flag(run, FATBIN_COPY_UNCHANGED) ? unchanged : NULL;
-    const char *existing = is_separate_file(input, path) ? path
-                           : is_separate_file(input, input->unchanged_output)
-                               ? input->unchanged_output
-                               : NULL;
-    if (existing && run_has_flag(run, FATBIN_SKIP_EXISTING)) {
-        input->output = existing;
-        input->action = FATBIN_SKIPPED;
-        input->has_output_digest = file_digest(existing, &input->output_digest, error);
-        return input->has_output_digest;
+    if (run_has_flag(run, FATBIN_SKIP_EXISTING)) {
+        if (is_separate_file(input, path))
+            return skip(input, path, error);
+        if (input->unchanged_output && is_separate_file(input, unchanged))
+            return skip(input, unchanged, error);
     }
     struct output output = output_of(input);
     struct output copy = {input->real_path, input->info, input->unchanged_output};

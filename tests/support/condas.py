@@ -40,7 +40,9 @@ def package(build, extension, placeholder=PLACEHOLDER):
 
     paths = [describe(root, name) for name in [*files, f"{TWIN}.1"]]
     paths += [describe(root, LINK, "softlink")]
-    next(p for p in paths if p["_path"] == LIBRARY).update(prefix_placeholder=placeholder, file_mode="binary")
+    next(p for p in paths if p["_path"] == LIBRARY).update(
+        prefix_placeholder=placeholder, file_mode="binary"
+    )
     index = {"name": "demo", "version": "1.0", "build": "h123_4", "build_number": 4, "depends": []}
     index |= {"subdir": "linux-64", "timestamp": 1600000000000}
     (root / "info").mkdir()
@@ -88,8 +90,28 @@ class Clients:
 
     def create(self, client, *arguments):
         # These make conda refuse a wrong size or hash in paths.json.
-        checks = ["CONDA_SAFETY_CHECKS=enabled", "CONDA_EXTRA_SAFETY_CHECKS=true"] * (client == "conda")
-        self.shell(shlex.join(map(str, ["env", *checks, client, "create", "--yes", "--prefix", self.prefix, *arguments])))
+        checks = ["CONDA_SAFETY_CHECKS=enabled", "CONDA_EXTRA_SAFETY_CHECKS=true"] * (
+            client == "conda"
+        )
+        self.shell(
+            shlex.join(
+                map(
+                    str,
+                    [
+                        "env",
+                        *checks,
+                        client,
+                        "create",
+                        "--yes",
+                        "--prefix",
+                        self.prefix,
+                        *arguments,
+                    ],
+                )
+            )
+        )
 
     def doctor(self):
-        return self.shell(f"conda doctor altered-files --verbose --prefix {shlex.quote(str(self.prefix))}")
+        return self.shell(
+            f"conda doctor altered-files --verbose --prefix {shlex.quote(str(self.prefix))}"
+        )

@@ -19,22 +19,28 @@ INFO = "demo-1.0.dist-info"
 
 
 def record_hash(content):
-    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip(
+        "="
+    )
 
 
 def members_for(library, extra=None, version="1.0", **csv_options):
     info = f"demo-{version}.dist-info"
+    # The description looks like a field, and must not be taken for one.
+    metadata = f"Metadata-Version: 2.1\nName: demo\nVersion: {version}\n\nVersion: 0\n"
     members = {
         "demo/__init__.py": b"",
         LIBRARY: library.read_bytes(),
         f"demo-{version}.data/data/share/demo.txt": b"data\n" * 100,
         **(extra or {}),
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: demo\nVersion: {version}\n\nVersion: 0\n".encode(),
+        f"{info}/METADATA": metadata.encode(),
         f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n\n",
     }
     text = io.StringIO()
     rows = [(n, record_hash(c), len(c)) for n, c in members.items() if not n.endswith("/")]
-    csv.writer(text, **{"lineterminator": "\n"} | csv_options).writerows([*rows, (f"{info}/RECORD", "", "")])
+    csv.writer(text, **{"lineterminator": "\n"} | csv_options).writerows(
+        [*rows, (f"{info}/RECORD", "", "")]
+    )
     return members | {f"{info}/RECORD": text.getvalue().encode()}
 
 
@@ -86,7 +92,8 @@ def assert_sound(path):
         rows = list(csv.reader(io.StringIO(archive.read(record).decode())))
         files = [info for info in archive.infolist() if not info.is_dir()]
         assert [(row[0], row[2]) for row in rows] == [
-            (info.filename, "" if info.filename == record else str(info.file_size)) for info in files
+            (info.filename, "" if info.filename == record else str(info.file_size))
+            for info in files
         ]
     # pip and uv do not check the hashes, but this does.
     check = "import sys, wheel.wheelfile as w; f = w.WheelFile(sys.argv[1])\n"

@@ -26,8 +26,9 @@ static bool visit_entry(struct pool *pool, struct tar_member *member, string_lis
                         struct error *error) {
     const char *stated = archive_entry_pathname(member->entry);
     const char *target = archive_entry_hardlink(member->entry);
-    if (!member_check_name(stated ? stated : "", error) ||
-        (target && !member_check_name(target, error)))
+    if (!stated)
+        return FAIL_DAMAGED(error, "a member has no name");
+    if (!member_check_name(stated, error) || (target && !member_check_name(target, error)))
         return false;
     char *name = pool_copy(pool, bytes_of_text(stated), error);
     if (!name)
