@@ -1,5 +1,6 @@
 """What the user reads, and what scripts and programs depend on."""
 
+import contextlib
 import os
 import pty
 import re
@@ -33,14 +34,23 @@ def test_quiet_and_verbose(fatpatch, build):
     )
 
 
+def read_until_closed(terminal):
+    """The kernel hands the text over in pieces, and ends it with EIO."""
+    shown = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(terminal, 4096):
+            shown += piece
+    os.close(terminal)
+    return shown.decode()
+
+
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_a_bar(fatpatch, build, no_color):
     fatpatch.variables |= {"TERM": "xterm", "NO_COLOR": no_color}
     ours, theirs = pty.openpty()
     fatpatch.run("sm_120", build.pack(), stdout=theirs, stderr=theirs)
     os.close(theirs)
-    with os.fdopen(ours, "rb") as terminal:
-        shown = terminal.read1().decode()
+    shown = read_until_closed(ours)
     assert re.search(r"\rcompiling \[[#.]+\] +\d+% .* left", shown)
     assert ("\033[32m" in shown) == (not no_color)
 

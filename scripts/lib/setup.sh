@@ -7,8 +7,8 @@ build_packages=(gcc libc6-dev binutils cmake ninja-build pkg-config libelf-dev l
     libzstd-dev libzydis-dev libjansson-dev nettle-dev libarchive-dev zlib1g-dev python3
     python3-venv ca-certificates)
 test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev gcc-mingw-w64-x86-64
-    gcc-mingw-w64-i686 wine wine64)
-lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev)
+    gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev llvm-dev)
 ptxas_package=nvidia-cuda-nvcc-cu12==12.9.86
 
 say() { echo "setup: $*" >&2; }

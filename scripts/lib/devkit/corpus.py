@@ -99,3 +99,55 @@ def xgboost_windows_wheel() -> Path:
 def signed_windows_library() -> Path:
     name = "onnxruntime/capi/onnxruntime_providers_cuda.dll"
     return unpacked(wheel("onnxruntime-gpu==1.23.0", "win_amd64"), name) / name
+
+
+def nvjitlink() -> Path:
+    """The directory of libnvJitLink 12.9."""
+    archive = wheel("nvidia-nvjitlink-cu12==12.9.86", "manylinux2010_x86_64")
+    return unpacked(archive, "libnvJitLink.so.12") / "nvidia/nvjitlink/lib"
+
+
+def new_tensorflow_wheel() -> Path:
+    return wheel("tensorflow==2.20.0", "manylinux_2_27_x86_64")
+
+
+def lightgbm_library() -> Path:
+    prefix = conda("lightgbm", "--no-deps", "lightgbm=4.4.0=cuda_py3.11h2bba0a7_3")
+    return prefix / "lib/python3.11/site-packages/lightgbm/lib/lib_lightgbm.so"
+
+
+def onnxruntime_library() -> Path:
+    name = "onnxruntime/capi/libonnxruntime_providers_cuda.so"
+    return unpacked(wheel("onnxruntime-gpu==1.23.0", "manylinux_2_27_x86_64"), name) / name
+
+
+def cupy_aarch64_wheel() -> Path:
+    return wheel("cupy-cuda12x==13.3.0", "manylinux2014_aarch64")
+
+
+def torch_wheel() -> Path:
+    return wheel("torch==2.5.1", "manylinux1_x86_64")
+
+
+def old_torch_wheel() -> Path:
+    return wheel("torch==1.5.1", "manylinux1_x86_64", "3.7")
+
+
+def torch_library(archive: Path) -> Path:
+    return unpacked(archive, "/libtorch_cuda.so") / "torch/lib/libtorch_cuda.so"
+
+
+def libtorch_library() -> Path:
+    prefix = conda("libtorch", "--no-deps", "libtorch=2.5.1=cuda118_hb34f2e8_303")
+    return prefix / "lib/libtorch_cuda.so"
+
+
+def nvidia_windows_wheels() -> list[Path]:
+    """The cuDNN and cuBLAS that go with TensorFlow 2.7.0."""
+    names = ["nvidia-cudnn-cu11==8.9.5.29", "nvidia-cublas-cu11==11.11.3.6"]
+    return [wheel(name, "win_amd64") for name in names]
+
+
+def old_nvidia_libraries() -> Path:
+    """An environment with CUDA 10.1's libraries and cuDNN 7."""
+    return conda("cuda10", "--no-deps", "cudatoolkit=10.1.243", "cudnn=7.6.5.32")

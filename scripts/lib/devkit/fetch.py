@@ -6,6 +6,7 @@ if __name__ == "__main__":
     corpus.cuda11()
     corpus.cuda12()
     corpus.cuda13()
+    corpus.nvjitlink()
     corpus.new_patchelf()
     corpus.conda_tools()
     corpus.torchvision_from_wheel()
