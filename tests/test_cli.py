@@ -127,7 +127,16 @@ def test_the_library_neither_prints_nor_exits():
 
 
 def test_includes_point_one_way():
-    layers = ["base", "arch", "container", "host compile", "patch", "package", "api"]
+    layers = [
+        "base",
+        "arch",
+        "container",
+        "host compile",
+        "patch",
+        "package",
+        "inspect pack",
+        "api",
+    ]
     level = {name: i for i, names in enumerate(layers) for name in names.split()}
     for path in (ROOT / "libfatbin").glob("*/**/*.[ch]"):
         own = path.relative_to(ROOT / "libfatbin").parts[0]

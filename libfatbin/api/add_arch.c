@@ -1,61 +1,12 @@
-/* The pipeline, as a list of passes. A pass that fails for one input takes only that input out. */
-#include "api/report.h"
-#include "api/setup.h"
+/* The main job, as a list of passes. */
+#include "api/passes.h"
 #include "base/monitor.h"
-
-typedef bool (*input_pass)(struct input *input, struct run *run, struct error *error);
-
-static bool is_active(const struct input *input) {
-    return input->action == FATBIN_UNCHANGED && !input->passed_over;
-}
-
-static void announce(const struct run *run, enum fatbin_phase phase) {
-    size_t index = run->current_input;
-    monitor_progress(run->monitor, (struct fatbin_progress){
-                                       .phase = phase,
-                                       .path = run->inputs.items[index]->path,
-                                       .done = index,
-                                       .total = run->inputs.count,
-                                       .fraction = (double)index / (double)run->inputs.count,
-                                       .seconds_left = -1,
-                                   });
-}
-
-/* Fails only when the run is cancelled. Opening a directory adds inputs on the way. */
-static bool for_each_input(struct run *run, input_pass pass, struct error *error) {
-    for (run->current_input = 0; run->current_input < run->inputs.count; run->current_input++) {
-        struct input *input = run->inputs.items[run->current_input];
-        struct error fault;
-        if (!monitor_continue(run->monitor, error))
-            return false;
-        if (!is_active(input) || pass(input, run, &fault))
-            continue;
-        if (fault.status == FATBIN_ERROR_CANCELLED) {
-            *error = fault;
-            return false;
-        }
-        input_fail(input, &fault);
-    }
-    return true;
-}
-
-static bool read_input(struct input *input, struct run *run, struct error *error) {
-    announce(run, FATBIN_PHASE_READING);
-    return input_open(input, run, error);
-}
-
-static bool read_directory(struct input *input, struct run *run, struct error *error) {
-    return input->info.kind != FILE_DIRECTORY || read_input(input, run, error);
-}
-
-static bool read_file(struct input *input, struct run *run, struct error *error) {
-    return input->info.kind == FILE_DIRECTORY || read_input(input, run, error);
-}
+#include "patch/apply.h"
 
 static bool find_toolchains(struct run *run, struct error *error) {
     bool needed = false;
     FOR_EACH (input, &run->inputs)
-        needed |= is_active(*input) && input_gains_code(*input);
+        needed |= input_is_active(*input) && input_changes(*input);
     return !needed || toolchains_find(&run->toolchains, run->options.ptxas, error);
 }
 
@@ -68,7 +19,7 @@ static bool plan_input(struct input *input, struct run *run, struct error *error
         if (!unit_plan_jobs(*unit, run, error))
             return FAIL_IN_UNIT(error, *unit);
     }
-    if (!input_gains_code(input) || is_withheld(input, run))
+    if (!input_changes(input) || is_withheld(input, run))
         return true;
     if (!input->kind->check_output(input, run, error))
         return false;
@@ -91,50 +42,49 @@ static bool compile(struct run *run, struct error *error) {
     return batch_run(&run->batch, run->options.cache_dir, limits, run->monitor, error);
 }
 
-static void mark_unwritten(struct input *input, enum fatbin_action action) {
-    input->action = action;
+static bool settle_and_write(struct input *input, struct run *run, struct error *error) {
     FOR_EACH (unit, &input->units) {
-        if (unit_gains_code(*unit))
-            (*unit)->action = action;
-    }
-}
-
-static bool write_input(struct input *input, struct run *run, struct error *error) {
-    FOR_EACH (unit, &input->units) {
-        if (unit_gains_code(*unit) &&
+        if (unit_changes(*unit) &&
             !plan_settle(&(*unit)->subject->plan, &(*unit)->subject->binary.host, error))
             return FAIL_IN_UNIT(error, *unit);
     }
-    if (is_withheld(input, run)) {
-        mark_unwritten(input, FATBIN_WITHHELD);
-        return true;
-    }
-    if (!input_gains_code(input))
-        return input->kind->write_unchanged(input, run, error);
-    if (run_has_flag(run, FATBIN_DRY_RUN)) {
-        mark_unwritten(input, FATBIN_WOULD_WRITE);
-        return true;
-    }
-    announce(run, FATBIN_PHASE_WRITING);
-    if (!input->kind->write(input, run, error))
-        return false;
-    input->action = FATBIN_WRITTEN;
+    if (!is_withheld(input, run))
+        return write_input(input, run, error);
+    mark_unwritten(input, FATBIN_WITHHELD);
     return true;
+}
+
+static bool add_arch(struct run *run, struct error *error) {
+    return read_inputs(run, error) && find_toolchains(run, error) &&
+           for_each_input(run, plan_input, error) && compile(run, error) &&
+           for_each_input(run, settle_and_write, error);
+}
+
+static bool gains_code(const struct subject *subject) {
+    const struct plan *plan = &subject->plan;
+    return plan_has(plan, FATBIN_WILL_COMPILE) || plan_has(plan, FATBIN_COMPILED) ||
+           plan_has(plan, FATBIN_CACHED);
+}
+
+static bool add_code(struct subject *subject, const struct run *run, const char *scratch_directory,
+                     struct draft *draft, struct error *error) {
+    struct apply_request request = {
+        .binary = &subject->binary,
+        .plan = &subject->plan,
+        .store = &run->batch.store,
+        .scratch_directory = scratch_directory,
+        .monitor = run->monitor,
+    };
+    return patch_apply(&request, draft, &subject->patched_digest, error);
 }
 
 struct fatbin_report *fatbin_add_arch(const char *const *paths,
                                       const struct fatbin_options *options) {
-    struct report *report = report_create();
-    if (!report)
-        return NULL;
-    struct run run = {0};
-    struct error error;
-    bool finished = run_set_up(&run, paths, options, &error) &&
-                    for_each_input(&run, read_directory, &error) &&
-                    for_each_input(&run, read_file, &error) && find_toolchains(&run, &error) &&
-                    for_each_input(&run, plan_input, &error) && compile(&run, &error) &&
-                    for_each_input(&run, write_input, &error);
-    struct fatbin_report *result = report_finish(report, &run, finished ? NULL : &error);
-    run_close(&run);
-    return result;
+    static const struct operation adding = {
+        .needs_targets = true,
+        .changes = gains_code,
+        .rewrite = add_code,
+        .description = "GPU machine code was compiled from the file's own PTX and added.",
+    };
+    return run_command(paths, options, &adding, add_arch);
 }

@@ -16,6 +16,10 @@ struct report *report_create(void) {
     return report;
 }
 
+struct pool *report_pool(struct report *report) {
+    return &report->pool;
+}
+
 void fatbin_report_free(struct fatbin_report *told) {
     if (!told)
         return;
@@ -53,6 +57,10 @@ static const struct fatbin_module *tell_module(struct report *report, const stru
         .linkage = module->container->linkage,
         .verdicts = verdicts,
     };
+    if (unit->listed) {
+        told = *unit->listed[module - unit->subject->plan.modules.items];
+        told.verdicts = verdicts;
+    }
     return keep(report, &told, sizeof told);
 }
 
@@ -120,6 +128,8 @@ static const struct fatbin_input *tell_input(struct report *report, const struct
         .step_count = input->steps.count,
         .steps = steps,
         .incomplete = input->incomplete,
+        .finding_count = input->findings.count,
+        .findings = keep(report, input->findings.items, input->findings.count * sizeof(void *)),
     };
     return keep(report, &told, sizeof told);
 }
@@ -149,6 +159,7 @@ static void tell_run(struct report *report, const struct run *run) {
             .ptxas = all_ptxas,
             .input_count = input_count,
             .inputs = inputs,
+            .cache = run->cache_facts,
         };
 }
 

@@ -12,10 +12,7 @@ enum {
 
 #define LAST_SECOND_OF_9999 253402300799
 
-#define KNOWN_FLAGS                                                                                \
-    (FATBIN_DRY_RUN | FATBIN_STRICT | FATBIN_NO_CACHE | FATBIN_COPY_UNCHANGED |                    \
-     FATBIN_DROP_SIGNATURE | FATBIN_SKIP_EXISTING | FATBIN_INCLUDE_NVIDIA |                        \
-     FATBIN_BUMP_BUILD_NUMBER | FATBIN_OVERRIDE_FROZEN)
+#define LAST_FLAG FATBIN_ONLY_CUBINS
 
 /* An older caller's struct is shorter. A newer one's is longer, and may only leave the rest zero.
  */
@@ -26,7 +23,7 @@ static bool copy_options(const struct fatbin_options *given, struct fatbin_optio
                     "options.size must be sizeof(struct fatbin_options)");
     memcpy(options, given, MIN(given->size, sizeof *options));
     if (!bytes_are_zero(bytes_from(bytes_of(given, given->size), sizeof *options)) ||
-        (options->flags & ~(uint64_t)KNOWN_FLAGS))
+        options->flags / 2 >= LAST_FLAG)
         return FAIL(error, FATBIN_ERROR_USAGE, "an option is set that libfatbin %s does not know",
                     fatbin_version());
     return true;
@@ -77,8 +74,9 @@ static bool read_source_date(struct run *run, struct error *error) {
 }
 
 static bool read_targets(struct run *run, struct error *error) {
-    if (!targets_parse(&run->pool, run->options.targets ? run->options.targets : "", &run->targets,
-                       error))
+    const char *text = run->options.targets;
+    if ((text || run->operation->needs_targets) &&
+        !targets_parse(&run->pool, text ? text : "", &run->targets, error))
         return false;
     struct buffer names = {.pool = &run->pool, .error = error};
     FOR_EACH (target, &run->targets)
@@ -98,10 +96,10 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
         return false;
     for (; paths && *paths; paths++) {
         run->named_input_count++;
-        if (!input_add(run, *paths, run->options.output, error))
+        if (!input_add(run, *paths, run_writes(run) ? run->options.output : NULL, error))
             return false;
     }
-    return run->inputs.count || FAIL(error, FATBIN_ERROR_USAGE, "no file was given");
+    return true;
 }
 
 void run_close(struct run *run) {

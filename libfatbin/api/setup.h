@@ -4,7 +4,7 @@
 
 #include "package/input.h"
 
-/* `run` must be zeroed. Close it even after a failure. */
+/* `run` must hold only its operation and report pool. Close it even after a failure. */
 bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_options *options,
                 struct error *error);
 void run_close(struct run *run);

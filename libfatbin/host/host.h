@@ -11,9 +11,10 @@
 enum section_role {
     SECTION_CODE,
     SECTION_DATA,
-    SECTION_FATBINS,  /* Where compilers put wrapped containers. */
-    SECTION_MEMBERS,  /* The members of device links. */
-    SECTION_WRAPPERS, /* The records that register containers with the CUDA runtime. */
+    SECTION_FATBINS,    /* Where compilers put wrapped containers. */
+    SECTION_MEMBERS,    /* The members of device links. */
+    SECTION_MODULE_IDS, /* Names of those members, and of the members of each link. */
+    SECTION_WRAPPERS,   /* The records that register containers with the CUDA runtime. */
     SECTION_RECORD,
 };
 
@@ -49,6 +50,8 @@ struct container {
     bool is_module; /* Not so an empty container, or a member of a device link. */
     uint64_t id;    /* Stays the same when the container is moved. */
     VECTOR(struct reference) references;
+    /* Of a device link, in the order of the file. None if they are uncertain. */
+    VECTOR(const struct container *) members;
     struct obstacle obstacle;
 };
 

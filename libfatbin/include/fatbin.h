@@ -73,13 +73,20 @@ enum fatbin_flag {
     FATBIN_INCLUDE_NVIDIA = 1 << 6, /* Patch NVIDIA's own libraries too. */
     FATBIN_BUMP_BUILD_NUMBER = 1 << 7, /* Give conda packages the next one. */
     FATBIN_OVERRIDE_FROZEN = 1 << 8,   /* Patch a frozen conda environment in place. */
+    FATBIN_ALLOW_RETARGET = 1 << 9,    /* Compile PTX that was built for one other GPU. */
+    FATBIN_ALLOW_LOWERING = 1 << 10,   /* Compile PTX for a GPU older than its target. */
+    FATBIN_DROP_PTX = 1 << 11,         /* Prune the PTX that the targets do not need, too. */
+    FATBIN_CONFIRMED = 1 << 12,        /* Prune in place, which cannot be undone. */
+    FATBIN_LIST_KERNELS = 1 << 13,     /* Name each entry's kernels, which takes longer. */
+    FATBIN_ONLY_PTX = 1 << 14,         /* Extract no cubins. */
+    FATBIN_ONLY_CUBINS = 1 << 15,      /* Extract no PTX. */
 };
 
 /* Zero the struct, then set `size` to its sizeof. Zero or NULL chooses a field's default.
  * Lists end with NULL. */
 struct fatbin_options {
     size_t size;
-    const char *targets; /* Required: "sm_120", "8.6;12.0", "rtx5090", "native". */
+    const char *targets; /* "sm_120", "8.6;12.0", "rtx5090", "native". */
     const char *output;  /* Default: replace each file, and put a package beside its original. */
     const char *cache_dir;
     const char *const *ptxas;    /* Default: every ptxas that can be found. */
@@ -93,6 +100,10 @@ struct fatbin_options {
     uint64_t timeout_seconds;  /* For one run of ptxas. Default: no limit. */
     const char *build_tag;     /* For wheels. Default: the next number, and "fatpatch". */
     const char *local_version; /* For wheels, instead of a build tag: what follows the "+". */
+    const char *kernel;        /* A glob: extract only the entries that hold such a kernel. */
+    const char *libdevice;     /* For packing IR. Default: the one near the chosen ptxas. */
+    uint64_t max_age_seconds;  /* For cleaning the cache. */
+    uint64_t max_cache_size;   /* The same, in bytes. */
 };
 
 /* ---- Reports ---- */
@@ -130,6 +141,12 @@ enum fatbin_reason {
     FATBIN_REASON_OUT_OF_REACH = 14,
     FATBIN_REASON_UNSUPPORTED_FILE = 15,
     FATBIN_REASON_SIGNED = 16,
+    FATBIN_REASON_RETARGETED = 17,
+    FATBIN_REASON_LOWERED = 18,
+    FATBIN_REASON_VARIANT = 19,
+    FATBIN_REASON_DRIVER_TOO_OLD = 20,
+    FATBIN_REASON_NO_LINKER = 21,
+    FATBIN_REASON_LINK_REFUSED = 22,
 };
 
 struct fatbin_reason_info {
@@ -154,11 +171,40 @@ enum fatbin_linkage {
     FATBIN_DEVICE_LINK = 3,
 };
 
+enum fatbin_entry_kind {
+    FATBIN_ENTRY_OTHER = 0,
+    FATBIN_ENTRY_PTX = 1,
+    FATBIN_ENTRY_CUBIN = 2,
+    FATBIN_ENTRY_LTO_IR = 3,
+};
+
+/* A module's code in one form, for one architecture. */
+struct fatbin_entry {
+    enum fatbin_entry_kind kind;
+    const char *arch;       /* "sm_90a" */
+    uint32_t major_version; /* Of PTX; for a cubin, 1 and its ELF ABI version. */
+    uint32_t minor_version;
+    uint64_t stored_size;     /* With its header. */
+    uint64_t size;            /* Decompressed. */
+    const char *compression;  /* "none", "lz4", "zstd" or "unknown". */
+    const char *options;      /* For ptxas; may be NULL. */
+    const char *identifier;   /* Mostly the source file; may be NULL. */
+    const char *added_with;   /* The version of ptxas, if fatpatch added the entry; else NULL. */
+    const char *extracted_to; /* NULL unless fatbin_extract wrote it, or would. */
+    size_t kernel_count;      /* 0 without FATBIN_LIST_KERNELS. */
+    const char *const *kernels;
+};
+
 struct fatbin_module {
     uint64_t offset; /* Of its container in the input file. */
     uint64_t size;
     enum fatbin_linkage linkage;
     const struct fatbin_verdict *const *verdicts; /* One for each of the report's targets. */
+    /* The rest is filled in by fatbin_list, fatbin_extract and fatbin_pack only. */
+    size_t entry_count;
+    const struct fatbin_entry *const *entries;
+    size_t member_count; /* Of a device link. Members have no verdicts. */
+    const struct fatbin_module *const *members;
 };
 
 enum fatbin_action {
@@ -193,6 +239,20 @@ struct fatbin_step {
     const char *const *arguments; /* A NULL follows them. */
 };
 
+/* What fatbin_verify or fatbin_doctor found. */
+struct fatbin_finding {
+    const char *name;    /* Stable, for scripts: "no-kernel-image". */
+    bool is_fault;       /* Otherwise it only informs, or says what could not be told. */
+    const char *target;  /* The GPU that it is about; NULL for any. */
+    const char *summary; /* What is the matter, as a sentence. */
+    const char *symptom; /* The message that the user has probably seen; may be NULL. */
+    size_t evidence_count;
+    const char *const *evidence;
+    const char *remedy; /* May be NULL. */
+    size_t step_count;
+    const struct fatbin_step *const *steps;
+};
+
 /* A path that the caller gave, or a package or environment found under one. */
 struct fatbin_input {
     const char *path;
@@ -209,12 +269,23 @@ struct fatbin_input {
     size_t step_count;
     const struct fatbin_step *const *steps;
     bool incomplete; /* It may hold GPU code that was not examined; the notes say where. */
+    size_t finding_count;
+    const struct fatbin_finding *const *findings;
 };
 
 struct fatbin_ptxas {
     const char *path;
     const char *version; /* "12.9.86" */
     bool chosen;
+};
+
+struct fatbin_cache {
+    const char *directory;
+    uint64_t entries; /* In the cache, after the call. */
+    uint64_t size;
+    uint64_t affected_entries; /* Removed, exported or imported; or that would be. */
+    uint64_t affected_size;
+    uint64_t damaged_entries; /* Met on the way, and neither exported nor imported. */
 };
 
 struct fatbin_report {
@@ -226,17 +297,52 @@ struct fatbin_report {
     const struct fatbin_ptxas *const *ptxas; /* Empty when nothing needed compiling. */
     size_t input_count;
     const struct fatbin_input *const *inputs;
+    const struct fatbin_cache *cache; /* NULL unless from a fatbin_cache_ function. */
 };
 
 /* ---- Functions ---- */
 
-/* Compiles the PTX in `paths` for the targets and writes the SASS back. Each file is replaced
- * whole or not at all, and one failed input does not stop the others.
- *
- * Returns NULL only when memory runs out at the start. The caller should ignore SIGXFSZ, so that
- * a file-size limit is an error in the report, and must not ignore SIGCHLD. */
+/* Each of these returns NULL only when memory runs out at the start. `paths` ends with NULL. A file
+ * is replaced whole or not at all, and one failed input does not stop the others. The caller should
+ * ignore SIGXFSZ, so that a file-size limit is an error in the report, and must not ignore SIGCHLD.
+ */
+
+/* Compiles the PTX in `paths` for the targets and writes the SASS back. */
 FATBIN_API struct fatbin_report *fatbin_add_arch(const char *const *paths,
                                                  const struct fatbin_options *options);
+/* Plans as fatbin_add_arch does, but needs no ptxas and writes nothing. */
+FATBIN_API struct fatbin_report *fatbin_check(const char *const *paths,
+                                              const struct fatbin_options *options);
+/* Describes each module's entries. */
+FATBIN_API struct fatbin_report *fatbin_list(const char *const *paths,
+                                             const struct fatbin_options *options);
+/* Writes entries as files under `output`. Targets, if given, choose the architectures. */
+FATBIN_API struct fatbin_report *fatbin_extract(const char *const *paths,
+                                                const struct fatbin_options *options);
+/* Checks containers, cubins and the hashes of packages. Faults are findings. */
+FATBIN_API struct fatbin_report *fatbin_verify(const char *const *paths,
+                                               const struct fatbin_options *options);
+/* Diagnoses environments without running them. The default target is the GPU that is here. */
+FATBIN_API struct fatbin_report *fatbin_doctor(const char *const *paths,
+                                               const struct fatbin_options *options);
+/* Drops the code that the targets never run. */
+FATBIN_API struct fatbin_report *fatbin_prune(const char *const *paths,
+                                              const struct fatbin_options *options);
+/* Undoes fatbin_add_arch, byte for byte. */
+FATBIN_API struct fatbin_report *fatbin_restore(const char *const *paths,
+                                                const struct fatbin_options *options);
+/* Builds the fatbin `output` from files of LLVM IR, PTX or cubins. The report lists that output. */
+FATBIN_API struct fatbin_report *fatbin_pack(const char *const *paths,
+                                             const struct fatbin_options *options);
+
+FATBIN_API struct fatbin_report *fatbin_cache_info(const struct fatbin_options *options);
+/* Removes the entries past `max_age_seconds`, then the oldest down to `max_cache_size`. With
+ * neither, it removes all. */
+FATBIN_API struct fatbin_report *fatbin_cache_clean(const struct fatbin_options *options);
+FATBIN_API struct fatbin_report *fatbin_cache_export(const char *archive,
+                                                     const struct fatbin_options *options);
+FATBIN_API struct fatbin_report *fatbin_cache_import(const char *archive,
+                                                     const struct fatbin_options *options);
 
 /* Frees a report and all that it points to. Accepts NULL. */
 FATBIN_API void fatbin_report_free(struct fatbin_report *report);

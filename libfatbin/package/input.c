@@ -107,7 +107,7 @@ bool input_may_hold_modules(struct bytes content) {
 
 bool input_add_unit(struct input *input, struct unit model, struct mapping content, struct run *run,
                     struct error *error) {
-    if (!unit_examine(&model, content, run, error))
+    if (!unit_examine(&model, input, content, run, error))
         return model.excluded && !model.was_named &&
                input_add_note(
                    input, pool_format(&input->pool, error, "%s: %s", model.name, error->message),
@@ -120,9 +120,9 @@ bool input_add_unit(struct input *input, struct unit model, struct mapping conte
     return unit && VECTOR_PUSH(&input->pool, error, &input->units, unit);
 }
 
-bool input_gains_code(const struct input *input) {
+bool input_changes(const struct input *input) {
     FOR_EACH (unit, &input->units) {
-        if (unit_gains_code(*unit))
+        if (unit_changes(*unit))
             return true;
     }
     return false;

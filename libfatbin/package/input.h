@@ -29,6 +29,7 @@ struct input {
     struct error error; /* Its status is FATBIN_OK until the input fails. */
     string_list notes;
     VECTOR(struct fatbin_step) steps;
+    VECTOR(const struct fatbin_finding *) findings; /* They lie in the report's pool. */
 };
 
 struct input_kind {
@@ -73,7 +74,7 @@ bool input_may_hold_modules(struct bytes content);
 /* Names the unit in an error, unless it is the input itself. */
 #define FAIL_IN_UNIT(error, unit) (!(unit)->was_named && FAIL_IN(error, "%s", (unit)->name))
 
-bool input_gains_code(const struct input *input);
+bool input_changes(const struct input *input);
 /* Whether a module that counts towards the status stays without SASS. */
 bool input_has_findings(const struct input *input);
 

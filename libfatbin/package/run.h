@@ -4,10 +4,13 @@
 
 #include "base/path.h"
 #include "compile/batch.h"
+#include "package/operation.h"
 #include "patch/binary.h"
 
 struct run {
     struct pool pool;
+    struct pool *report_pool; /* For public structs, which the report takes as they are. */
+    const struct operation *operation;
     struct fatbin_options options; /* With the defaults filled in. */
     const struct fatbin_callbacks *monitor;
     struct binary_options binary_options;
@@ -22,10 +25,19 @@ struct run {
     size_t current_input;
     VECTOR(struct subject *) subjects;
     string_list outputs;
+    const struct fatbin_cache *cache_facts; /* In the report's pool. */
 };
 
 static inline bool run_has_flag(const struct run *run, enum fatbin_flag flag) {
     return (run->options.flags & flag) != 0;
+}
+
+static inline bool run_writes(const struct run *run) {
+    return run->operation->rewrite != NULL;
+}
+
+static inline bool run_writes_packages(const struct run *run) {
+    return run->operation->description != NULL;
 }
 
 static inline bool run_excludes(const struct run *run, const char *path) {

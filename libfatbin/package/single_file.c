@@ -20,8 +20,8 @@ static const char *destination_of(struct input *input, const struct run *run, st
 }
 
 static bool open_file(struct input *input, struct run *run, struct error *error) {
-    const char *output = destination_of(input, run, error);
-    if (!output || !output_choose(input, output, output, run, error))
+    const char *output = run_writes(run) ? destination_of(input, run, error) : NULL;
+    if (run_writes(run) && (!output || !output_choose(input, output, output, run, error)))
         return false;
     if (input->action == FATBIN_SKIPPED)
         return true;

@@ -4,7 +4,6 @@
 #include "base/stream.h"
 #include "base/system.h"
 #include "package/nvidia.h"
-#include "patch/apply.h"
 
 /* TensorFlow's compressed SASS comes to about a fifth of its PTX. */
 enum {
@@ -25,6 +24,7 @@ static struct subject *new_subject(struct mapping content, struct run *run, stru
         file_unmap(&content);
         return NULL;
     }
+    subject->operation = run->operation;
     subject->content = content;
     subject->size = content.bytes.size;
     if (binary_open(&subject->binary, content.bytes, &run->binary_options, error) &&
@@ -35,7 +35,8 @@ static struct subject *new_subject(struct mapping content, struct run *run, stru
     return NULL;
 }
 
-bool unit_examine(struct unit *unit, struct mapping content, struct run *run, struct error *error) {
+bool unit_examine(struct unit *unit, struct input *input, struct mapping content, struct run *run,
+                  struct error *error) {
 
     unit->nvidia = nvidia_owns(unit->location);
     bool licensed_away = unit->nvidia && !run_has_flag(run, FATBIN_INCLUDE_NVIDIA);
@@ -49,9 +50,10 @@ bool unit_examine(struct unit *unit, struct mapping content, struct run *run, st
     else if (!(unit->subject = new_subject(content, run, error)))
         return false;
     unit->subject->waiting++;
-    if (!unit_gains_code(unit))
+    bool examined = !run->operation->examine || run->operation->examine(unit, input, run, error);
+    if (!examined || !unit_changes(unit))
         unit_release(unit);
-    return true;
+    return examined;
 }
 
 static void warn_of_driver(const struct unit *unit, const struct run *run) {
@@ -86,7 +88,7 @@ static void warn_of_size(const struct unit *unit, const struct run *run) {
 }
 
 bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error) {
-    if (!unit_gains_code(unit))
+    if (!unit_changes(unit))
         return true;
     if (!plan_toolchains(&unit->subject->plan, &run->toolchains, error))
         return false;
@@ -96,7 +98,7 @@ bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *erro
 }
 
 bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error) {
-    if (!unit_gains_code(unit) || unit->subject->submitted)
+    if (!unit_changes(unit) || unit->subject->submitted)
         return true;
     unit->subject->submitted = true;
     FOR_EACH (module, &unit->subject->plan.modules) {
@@ -109,11 +111,10 @@ bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error) {
     return true;
 }
 
-bool unit_gains_code(const struct unit *unit) {
-    const struct plan *plan = &unit->subject->plan;
+bool unit_changes(const struct unit *unit) {
+    const struct operation *operation = unit->subject->operation;
     return unit->action != FATBIN_EXCLUDED && unit->action != FATBIN_SKIPPED &&
-           (plan_has(plan, FATBIN_WILL_COMPILE) || plan_has(plan, FATBIN_COMPILED) ||
-            plan_has(plan, FATBIN_CACHED));
+           operation->changes && operation->changes(unit->subject);
 }
 
 bool unit_write(struct unit *unit, const struct run *run, const char *scratch_directory,
@@ -121,14 +122,7 @@ bool unit_write(struct unit *unit, const struct run *run, const char *scratch_di
     struct subject *subject = unit->subject;
     if (subject->patched.bytes.size)
         return stream_append(draft, subject->patched.bytes, run->monitor, error);
-    struct apply_request request = {
-        .binary = &subject->binary,
-        .plan = &subject->plan,
-        .store = &run->batch.store,
-        .scratch_directory = scratch_directory,
-        .monitor = run->monitor,
-    };
-    if (!patch_apply(&request, draft, &subject->patched_digest, error))
+    if (!run->operation->rewrite(subject, run, scratch_directory, draft, error))
         return false;
     subject->patched_size = draft_size(draft);
     return draft_map(draft, &subject->patched, error);

@@ -7,11 +7,13 @@
 
 /* The content that identical units share, so that it is planned and patched once. */
 struct subject {
+    const struct operation *operation;
     struct mapping content; /* Released once no unit is waiting to be written. */
     uint64_t size;
     struct binary binary;
     struct plan plan;
     bool submitted;
+    void *state; /* The operation's own, in the plan's pool. */
     size_t waiting;
     struct mapping patched;
     uint64_t patched_size;
@@ -31,16 +33,18 @@ struct unit {
     bool nvidia;
     bool sets_status;
     enum fatbin_action action;
+    const struct fatbin_module *const *listed; /* Its modules with their entries, or NULL. */
 };
 
 /* Takes the mapping over, and finds what the driver would do with each module in it. */
-bool unit_examine(struct unit *unit, struct mapping content, struct run *run, struct error *error);
+bool unit_examine(struct unit *unit, struct input *input, struct mapping content, struct run *run,
+                  struct error *error);
 /* Chooses each module's ptxas, and warns of what the patch will cost. */
 bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error);
 bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error);
 
-/* Whether there is, or will be, a cubin to add. */
-bool unit_gains_code(const struct unit *unit);
+/* Whether the operation gives it new content. */
+bool unit_changes(const struct unit *unit);
 
 /* Both leave the result in the subject's `patched`, until unit_release. */
 bool unit_write(struct unit *unit, const struct run *run, const char *scratch_directory,

@@ -51,6 +51,22 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_SIGNED] = {"signed", "in a signed file, whose signature any change would void",
                               "Some Windows policies (Smart App Control, WDAC) block unsigned "
                               "files. If yours do not, run again with --drop-signature."},
+    [FATBIN_REASON_RETARGETED] = {"retargeted",
+                                  "PTX that names another GPU, compiled without that name's suffix",
+                                  NULL},
+    [FATBIN_REASON_LOWERED] = {"lowered", "PTX for a newer GPU, compiled for this one", NULL},
+    [FATBIN_REASON_VARIANT] =
+        {"variant", "built for one other GPU, and probably never loaded on this one",
+         "Libraries such as NVIDIA's choose among these at run time. Only a run can prove it."},
+    [FATBIN_REASON_DRIVER_TOO_OLD] = {"driver-too-old", "code that needs a newer driver",
+                                      "Upgrade the driver, or install a build for an older CUDA."},
+    [FATBIN_REASON_NO_LINKER] = {"no-linker",
+                                 "relocatable device code, with no linker beside the chosen ptxas",
+                                 "Install nvlink (conda-forge's cuda-nvcc-tools) or NVIDIA's wheel "
+                                 "of libnvJitLink, and run again."},
+    [FATBIN_REASON_LINK_REFUSED] = {"link-refused", "relocatable device code that did not link",
+                                    "The driver will probably fail to link it too. Try another "
+                                    "--ptxas, or install a build that supports this GPU."},
 };
 
 const struct fatbin_reason_info *fatbin_reason_info(enum fatbin_reason reason) {

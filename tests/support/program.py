@@ -1,5 +1,6 @@
 """Running fatpatch, and reading what it says."""
 
+import copy
 import json
 import os
 import shutil
@@ -42,6 +43,7 @@ class Program:
         self.scratch = directory / "scratch"
         self.scratch.mkdir()
         self.cache = directory / "cache"
+        self.verb = "add-arch"
         self.ptxas = [corpus.cuda12() / "ptxas"]
         self.variables = os.environ | {
             "TMPDIR": str(self.scratch),
@@ -51,6 +53,12 @@ class Program:
             "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
         }
 
+    def __getitem__(self, verb):
+        """The same program, for another command: `fatpatch["list"].json(path)`."""
+        other = copy.copy(self)
+        other.verb = verb
+        return other
+
     def copy(self, source, name=None):
         """A copy that the test may patch."""
         target = self.directory / (name or source.name)
@@ -59,7 +67,7 @@ class Program:
 
     def command(self, *arguments):
         chosen = [f"--ptxas={path}" for path in self.ptxas]
-        return [self.path, "add-arch", *chosen, *arguments]
+        return [self.path, self.verb, *chosen, *arguments]
 
     def start(self, *arguments, prefix=(), **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

@@ -19,12 +19,22 @@ enum option_id {
     OPTION_EXCLUDE,
     OPTION_BUILD_TAG,
     OPTION_LOCAL_VERSION,
+    OPTION_TARGETS,
+    OPTION_KIND,
+    OPTION_KERNEL,
+    OPTION_LIBDEVICE,
+    OPTION_OLDER_THAN,
+    OPTION_MAX_SIZE,
     OPTION_FAIL_ON,
     OPTION_JSON,
     OPTION_VERSION,
 };
 
 #define SHORT_OPTIONS "-:o:j:qvh"
+
+/* Every command has the first. It accepts the second, so that scripts can pass one set to all. */
+#define COMMON_OPTIONS "json quiet verbose help version"
+#define SHARED_OPTIONS "dry-run strict exclude " COMPILE_OPTIONS
 
 static const struct option_spec {
     const char *name;
@@ -33,9 +43,23 @@ static const struct option_spec {
     const char *help;
     uint64_t flag;
 } specs[] = {
+    {"keep", OPTION_TARGETS, "ARCH,...", "the GPUs that the result must still serve", 0},
+    {"arch", OPTION_TARGETS, "ARCH,...", "the GPUs in question", 0},
     {"output", 'o', "PATH", "write there, and leave the input as it is", 0},
     {"dry-run", OPTION_FLAG, NULL, "say what would be done, and do nothing", FATBIN_DRY_RUN},
     {"strict", OPTION_FLAG, NULL, "write an input only if every module is served", FATBIN_STRICT},
+    {"allow-retarget", OPTION_FLAG, NULL, "compile PTX that was built for one other GPU",
+     FATBIN_ALLOW_RETARGET},
+    {"allow-lowering", OPTION_FLAG, NULL, "compile PTX for a GPU older than its target",
+     FATBIN_ALLOW_LOWERING},
+    {"drop-ptx", OPTION_FLAG, NULL, "also drop the PTX that those GPUs do not need",
+     FATBIN_DROP_PTX},
+    {"yes", OPTION_FLAG, NULL, "prune in place, which cannot be undone", FATBIN_CONFIRMED},
+    {"kind", OPTION_KIND, "KIND", "only entries of this kind: ptx or cubin", 0},
+    {"kernel", OPTION_KERNEL, "GLOB", "only entries that hold a matching kernel", 0},
+    {"libdevice", OPTION_LIBDEVICE, "PATH", "the libdevice.10.bc to link IR with", 0},
+    {"older-than", OPTION_OLDER_THAN, "AGE", "remove entries unused for this long, such as 30d", 0},
+    {"max-size", OPTION_MAX_SIZE, "SIZE", "remove the oldest entries down to this size", 0},
     {"copy-unchanged", OPTION_FLAG, NULL, "with -o, also copy inputs that gain nothing",
      FATBIN_COPY_UNCHANGED},
     {"skip-existing", OPTION_FLAG, NULL, "leave inputs whose output already exists",
@@ -63,15 +87,27 @@ static const struct option_spec {
     {"no-cache", OPTION_FLAG, NULL, "neither read nor fill the cache", FATBIN_NO_CACHE},
     {"fail-on", OPTION_FAIL_ON, "WHAT", "what gives status 1: any, cannot-run or never", 0},
     {"json", OPTION_JSON, NULL, "print the result as one JSON document", 0},
-    {"quiet", 'q', NULL, "print only warnings, errors and what was left", 0},
-    {"verbose", 'v', NULL, "name the ptxas, and each module that was left", 0},
+    {"quiet", 'q', NULL, "print only warnings, errors and findings", 0},
+    {"verbose", 'v', NULL, "go into detail", 0},
     {"help", 'h', NULL, "show this text", 0},
     {"version", OPTION_VERSION, NULL, "show the version", 0},
 };
 
-void arguments_print_options(FILE *stream) {
+static bool is_among(const struct option_spec *spec, const char *names) {
+    size_t length = strlen(spec->name);
+    for (const char *name = names; *name; name += strspn(name, " ")) {
+        if (strcspn(name, " ") == length && strncmp(name, spec->name, length) == 0)
+            return true;
+        name += strcspn(name, " ");
+    }
+    return false;
+}
+
+void arguments_print_options(FILE *stream, const char *names) {
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
         const struct option_spec *spec = &specs[i];
+        if (!is_among(spec, names) && !is_among(spec, COMMON_OPTIONS))
+            continue;
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", spec->name, spec->value ? spec->value : "");
         if (spec->id < OPTION_FLAG)
@@ -119,6 +155,24 @@ static uint64_t parse_size(const char *text) {
                : 0;
 }
 
+/* "30d", "12h", "90m", "45s" or "2w". */
+static uint64_t parse_age(const char *text) {
+    static const char units[] = "smhdw";
+    static const uint64_t seconds[] = {1, 60, 3600, 86400, 604800};
+    const char *rest;
+    uint64_t value = read_positive(text, UINT32_MAX, &rest);
+    const char *unit = rest[0] && !rest[1] ? strchr(units, rest[0]) : NULL;
+    return unit ? value * seconds[unit - units] : 0;
+}
+
+static bool parse_kind(const char *text, uint64_t *flags) {
+    uint64_t flag = strcmp(text, "ptx") == 0     ? FATBIN_ONLY_PTX
+                    : strcmp(text, "cubin") == 0 ? FATBIN_ONLY_CUBINS
+                                                 : 0;
+    *flags = (*flags & ~(uint64_t)(FATBIN_ONLY_PTX | FATBIN_ONLY_CUBINS)) | flag;
+    return flag != 0;
+}
+
 static bool parse_fail_on(const char *text, enum fail_on *fail_on) {
     static const char *const names[] = {"any", "cannot-run", "never"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -150,6 +204,23 @@ static const char *apply(const struct option_spec *spec, const char *value,
                                                               : "a driver version such as 535";
     case OPTION_FAIL_ON:
         return parse_fail_on(value, &arguments->fail_on) ? NULL : "any, cannot-run or never";
+    case OPTION_OLDER_THAN:
+        return (options->max_age_seconds = parse_age(value)) ? NULL : "an age such as 30d or 12h";
+    case OPTION_MAX_SIZE:
+        return (options->max_cache_size = parse_size(value)) ? NULL : "a size such as 12G or 800M";
+    case OPTION_KIND:
+        return parse_kind(value, &options->flags) ? NULL : "ptx or cubin";
+    case OPTION_TARGETS:
+        if (options->targets)
+            return "one list with commas, given once";
+        options->targets = value;
+        break;
+    case OPTION_KERNEL:
+        options->kernel = value;
+        break;
+    case OPTION_LIBDEVICE:
+        options->libdevice = value;
+        break;
     case 'o':
         options->output = value;
         break;
@@ -194,16 +265,24 @@ static const struct option_spec *find_spec(int found) {
     return NULL;
 }
 
-static void read_options(int argc, char **argv, struct arguments *arguments) {
+static bool is_accepted(const struct option_spec *spec, const char *names) {
+    return is_among(spec, names) || is_among(spec, COMMON_OPTIONS " " SHARED_OPTIONS);
+}
+
+static void read_options(int argc, char **argv, const char *names, struct arguments *arguments) {
     struct option long_options[COUNT_OF(specs) + 1] = {{0}};
-    for (size_t i = 0; i < COUNT_OF(specs); i++)
-        long_options[i] =
-            (struct option){specs[i].name, specs[i].value != NULL, NULL, (int)(OPTION_FLAG + i)};
+    for (size_t i = 0, count = 0; i < COUNT_OF(specs); i++) {
+        if (is_accepted(&specs[i], names))
+            long_options[count++] = (struct option){specs[i].name, specs[i].value != NULL, NULL,
+                                                    (int)(OPTION_FLAG + i)};
+    }
     char *mistake = arguments->mistake;
     int word = optind;
     for (int found; (found = getopt_long(argc, argv, SHORT_OPTIONS, long_options, NULL)) != -1;
          word = optind) {
         const struct option_spec *spec = find_spec(found);
+        if (spec && !is_accepted(spec, names))
+            spec = NULL;
         const char *expected = spec ? apply(spec, optarg ? optarg : "", arguments) : NULL;
         if (found == 1)
             add_word(&arguments->operands, optarg);
@@ -218,7 +297,7 @@ static void read_options(int argc, char **argv, struct arguments *arguments) {
         add_word(&arguments->operands, argv[optind++]);
 }
 
-void arguments_parse(int argc, char **argv, struct arguments *arguments) {
+void arguments_parse(int argc, char **argv, const char *names, struct arguments *arguments) {
     *arguments = (struct arguments){.options.size = sizeof arguments->options};
     size_t room = (size_t)argc + 1;
     const char **words = calloc(4 * room, sizeof *words);
@@ -230,7 +309,7 @@ void arguments_parse(int argc, char **argv, struct arguments *arguments) {
     arguments->options.ptxas = arguments->ptxas.items = words + room;
     arguments->options.loaders = arguments->loaders.items = words + 2 * room;
     arguments->options.excludes = arguments->excludes.items = words + 3 * room;
-    read_options(argc, argv, arguments);
+    read_options(argc, argv, names, arguments);
 }
 
 void arguments_free(struct arguments *arguments) {

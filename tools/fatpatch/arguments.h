@@ -5,6 +5,12 @@
 #include <fatbin.h>
 #include <stdio.h>
 
+/* Groups for a command's list of options. */
+#define PACKAGE_OPTIONS                                                                            \
+    "copy-unchanged skip-existing build-tag local-version bump-build-number override-frozen "      \
+    "include-nvidia"
+#define COMPILE_OPTIONS "ptxas driver jobs max-memory timeout cache-dir no-cache"
+
 enum fail_on {
     FAIL_ON_ANY,
     FAIL_ON_CANNOT_RUN,
@@ -30,10 +36,11 @@ struct arguments {
     char mistake[512]; /* The first one; empty if there is none. */
 };
 
-/* Reads on after a mistake, so that --json is still honoured. Free the result in any case. */
-void arguments_parse(int argc, char **argv, struct arguments *arguments);
+/* `names` are the command's own options. Reads on after a mistake, so that --json is still
+ * honoured. Free the result in any case. */
+void arguments_parse(int argc, char **argv, const char *names, struct arguments *arguments);
 void arguments_free(struct arguments *arguments);
 
-void arguments_print_options(FILE *stream);
+void arguments_print_options(FILE *stream, const char *names);
 
 #endif

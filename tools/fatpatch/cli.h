@@ -1,6 +1,8 @@
-/* The commands, and the exit statuses that they share. */
+/* What the commands have in common. */
 #ifndef FATPATCH_CLI_H
 #define FATPATCH_CLI_H
+
+#include "arguments.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -11,7 +13,36 @@ enum exit_status {
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+struct command {
+    const char *name;
+    const char *purpose;     /* One line, for the list of commands. */
+    const char *usage;       /* What follows the options. */
+    const char *description; /* Before the options in --help. */
+    const char *epilogue;    /* After them: examples, and the exit status. */
+    const char *options;     /* Long names with spaces between, beyond those that all have. */
+    size_t least_operands;
+    const char *operands_hint; /* Completes "NAME needs ". */
+
+    /* Calls the library; or fills in the arguments' `mistake` and returns NULL. */
+    struct fatbin_report *(*call)(struct arguments *arguments);
+    /* Whether a report without errors gives status 1. May be NULL. */
+    bool (*has_finding)(const struct fatbin_report *report, const struct arguments *arguments);
+    /* Prints the result for people. Errors are printed after it. */
+    void (*print)(const struct fatbin_report *report, const struct arguments *arguments);
+};
+
+extern const struct command add_arch_command;
+extern const struct command cache_command;
+extern const struct command check_command;
+extern const struct command doctor_command;
+extern const struct command extract_command;
+extern const struct command list_command;
+extern const struct command pack_command;
+extern const struct command prune_command;
+extern const struct command restore_command;
+extern const struct command verify_command;
+
 /* argv[0] is the command's name. */
-enum exit_status command_add_arch(int argc, char **argv);
+enum exit_status command_run(const struct command *command, int argc, char **argv);
 
 #endif

@@ -29,8 +29,8 @@ static bool is_control(const char *text) {
     return bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
 }
 
-static void print_escaped(FILE *stream, const char *text, const char *line_break) {
-    while (*text) {
+static void print_escaped(FILE *stream, const char *text, size_t size, const char *line_break) {
+    for (const char *end = text + size; text < end;) {
         size_t length = is_control(text) ? 0 : utf8_length(text);
         if (length)
             fwrite(text, 1, length, stream);
@@ -43,7 +43,7 @@ static void print_escaped(FILE *stream, const char *text, const char *line_break
 }
 
 void console_text(FILE *stream, const char *text) {
-    print_escaped(stream, text, NULL);
+    print_escaped(stream, text, strlen(text), NULL);
 }
 
 static void print_quoted(FILE *stream, const char *text) {
@@ -81,12 +81,43 @@ void console_coloured(FILE *stream, enum colour colour, const char *text) {
         fputs(text, stream);
 }
 
+void console_line(const char *label, const char *text) {
+    fputs(label, stdout);
+    console_text(stdout, text);
+    putchar('\n');
+}
+
+void console_paragraph(const char *label, const char *text) {
+    const size_t width = 100;
+    size_t indent = strspn(label, " ");
+    size_t column = strlen(label);
+    indent += indent < column ? 2 : 0;
+    fputs(label, stdout);
+    while (*text) {
+        size_t length = strcspn(text, " ");
+        print_escaped(stdout, text, length, NULL);
+        column += length + 1;
+        text += length + strspn(text + length, " ");
+        if (*text && column + strcspn(text, " ") > width)
+            printf("\n%*s", (int)(column = indent), "");
+        else if (*text)
+            putchar(' ');
+    }
+    putchar('\n');
+}
+
+void console_heading(const char *path, enum colour colour, const char *verdict) {
+    console_text(stdout, path);
+    fputs(": ", stdout);
+    console_coloured(stdout, colour, verdict);
+}
+
 static void print_message(enum colour colour, const char *label, const char *text) {
     fflush(stdout);
     fputs("fatpatch: ", stderr);
     if (label)
         console_coloured(stderr, colour, label);
-    print_escaped(stderr, text, "\n  ");
+    print_escaped(stderr, text, strlen(text), "\n  ");
     fputc('\n', stderr);
 }
 

@@ -22,6 +22,13 @@ void console_command(FILE *stream, const char *const *arguments);
 /* In colour only on a terminal, and without NO_COLOR. */
 void console_coloured(FILE *stream, enum colour colour, const char *text);
 
+/* On stdout: the label, which is ours, then the text and a line end. */
+void console_line(const char *label, const char *text);
+/* The same, but wrapped, with later lines indented. */
+void console_paragraph(const char *label, const char *text);
+/* "PATH: VERDICT" on stdout, without a line end. */
+void console_heading(const char *path, enum colour colour, const char *verdict);
+
 /* Whole lines on stderr. Later lines of a message are indented, so none can pass for a message. */
 void console_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void console_warning(const char *text);
@@ -30,6 +37,10 @@ void console_note(const char *text);
 struct figure {
     char text[32];
 };
+
+static inline const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
 
 /* "1,420" */
 struct figure figure_count(uint64_t count);

@@ -18,6 +18,7 @@ static const char *const outcomes[] = {"already-served", "will-compile", "compil
                                        "cannot"};
 static const char *const behaviours[] = {"native", "jit", "cannot-run"};
 static const char *const linkages[] = {"standalone", "wrapped", "bare", "device-link"};
+static const char *const entry_kinds[] = {"other", "ptx", "cubin", "lto-ir"};
 static const char *const actions[] = {"unchanged", "written",   "would-write", "copied", "withheld",
                                       "excluded",  "duplicate", "failed",      "skipped"};
 
@@ -63,15 +64,56 @@ static json_t *describe_verdict(const struct fatbin_file *file,
         "detail", text(verdict->detail), "remedy", text(reason->remedy));
 }
 
+/* Takes the value over, and gives NULL if either is NULL. */
+static json_t *put(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *texts(const char *const *raw, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        array = append(array, text(raw[i]));
+    return array;
+}
+
+static json_t *describe_entry(const struct fatbin_entry *entry) {
+    return json_pack("{ss ss s[ii] sI sI ss so so so so so}", "kind", entry_kinds[entry->kind],
+                     "arch", entry->arch, "version", entry->major_version, entry->minor_version,
+                     "stored_size", (json_int_t)entry->stored_size, "size", (json_int_t)entry->size,
+                     "compression", entry->compression, "options", text(entry->options),
+                     "identifier", text(entry->identifier), "added_with", text(entry->added_with),
+                     "extracted_to", text(entry->extracted_to), "kernels",
+                     texts(entry->kernels, entry->kernel_count));
+}
+
+static json_t *describe_container(const struct fatbin_module *module) {
+    json_t *container = json_pack("{sI sI}", "offset", (json_int_t)module->offset, "size",
+                                  (json_int_t)module->size);
+    if (!module->entries)
+        return container;
+    json_t *entries = json_array();
+    for (size_t i = 0; i < module->entry_count; i++)
+        entries = append(entries, describe_entry(module->entries[i]));
+    return put(container, "entries", entries);
+}
+
 static json_t *describe_module(const struct fatbin_report *report, const struct fatbin_file *file,
                                const struct fatbin_module *module) {
     json_t *verdicts = json_array();
     for (size_t i = 0; i < report->target_count; i++)
         verdicts =
             append(verdicts, describe_verdict(file, module->verdicts[i], report->targets[i]));
-    return json_pack("{sI sI ss so}", "offset", (json_int_t)module->offset, "size",
-                     (json_int_t)module->size, "linkage", linkages[module->linkage], "verdicts",
-                     verdicts);
+    json_t *described = put(describe_container(module), "linkage", text(linkages[module->linkage]));
+    described = put(described, "verdicts", verdicts);
+    if (!module->entries)
+        return described;
+    json_t *members = json_array();
+    for (size_t i = 0; i < module->member_count; i++)
+        members = append(members, describe_container(module->members[i]));
+    return put(described, "members", members);
 }
 
 static json_t *describe_tally(const struct fatbin_file *file, size_t target, const char *name) {
@@ -108,29 +150,48 @@ static json_t *describe_step(const struct fatbin_step *step) {
     return json_pack("{ss so}", "purpose", step->purpose, "arguments", arguments);
 }
 
+static json_t *describe_steps(const struct fatbin_step *const *steps, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        array = append(array, describe_step(steps[i]));
+    return array;
+}
+
+static json_t *describe_finding(const struct fatbin_finding *finding) {
+    return json_pack(
+        "{ss sb so so so so so so}", "name", finding->name, "fault", finding->is_fault, "arch",
+        text(finding->target), "summary", text(finding->summary), "symptom", text(finding->symptom),
+        "evidence", texts(finding->evidence, finding->evidence_count), "remedy",
+        text(finding->remedy), "next_steps", describe_steps(finding->steps, finding->step_count));
+}
+
+static json_t *describe_cache(const struct fatbin_cache *cache) {
+    return json_pack("{so sI sI sI sI sI}", "directory", text(cache->directory), "entries",
+                     (json_int_t)cache->entries, "size", (json_int_t)cache->size,
+                     "affected_entries", (json_int_t)cache->affected_entries, "affected_size",
+                     (json_int_t)cache->affected_size, "damaged_entries",
+                     (json_int_t)cache->damaged_entries);
+}
+
 static json_t *describe_input(const struct fatbin_report *report,
                               const struct fatbin_input *input) {
     json_t *files = json_array();
     for (size_t i = 0; i < input->file_count; i++)
         files = append(files, describe_file(report, input->files[i]));
-    json_t *notes = json_array();
-    for (size_t i = 0; i < input->note_count; i++)
-        notes = append(notes, text(input->notes[i]));
-    json_t *steps = json_array();
-    for (size_t i = 0; i < input->step_count; i++)
-        steps = append(steps, describe_step(input->steps[i]));
-    return json_pack("{so sb so ss so so so so so so}", "path", text(input->path), "incomplete",
+    json_t *findings = json_array();
+    for (size_t i = 0; i < input->finding_count; i++)
+        findings = append(findings, describe_finding(input->findings[i]));
+    return json_pack("{so sb so ss so so so so so so so}", "path", text(input->path), "incomplete",
                      input->incomplete, "kind", text(input->kind), "action", actions[input->action],
                      "output", text(input->output), "output_sha256", text(input->output_sha256),
-                     "notes", notes, "next_steps", steps, "error",
+                     "notes", texts(input->notes, input->note_count), "next_steps",
+                     describe_steps(input->steps, input->step_count), "findings", findings, "error",
                      describe_error(input->status, input->error), "files", files);
 }
 
 bool json_print_report(const struct fatbin_report *report, const char *command, bool dry_run,
                        enum exit_status status) {
-    json_t *targets = json_array();
-    for (size_t i = 0; i < report->target_count; i++)
-        targets = append(targets, text(report->targets[i]));
+    json_t *targets = texts(report->targets, report->target_count);
     json_t *all_ptxas = json_array();
     for (size_t i = 0; i < report->ptxas_count; i++) {
         const struct fatbin_ptxas *ptxas = report->ptxas[i];
@@ -146,6 +207,8 @@ bool json_print_report(const struct fatbin_report *report, const char *command, 
                   "fatpatch_version", fatbin_version(), "command", command, "dry_run", dry_run,
                   "status", (int)status, "error", describe_error(report->status, report->error),
                   "targets", targets, "ptxas", all_ptxas, "inputs", inputs);
+    if (report->cache)
+        document = put(document, "cache", describe_cache(report->cache));
     if (!document)
         return false;
     /* A failed write shows when stdout is flushed. ASCII keeps C1 controls from a terminal. */

@@ -6,12 +6,8 @@
 #include <fatbin.h>
 #include <string.h>
 
-static const struct command {
-    const char *name;
-    const char *purpose;
-    enum exit_status (*run)(int argc, char **argv);
-} commands[] = {
-    {"add-arch", "compile a file's PTX for a GPU and embed the machine code", command_add_arch},
+static const struct command *const commands[] = {
+    &add_arch_command, &doctor_command, &prune_command, &pack_command, &cache_command,
 };
 
 static void print_usage(FILE *stream) {
@@ -20,7 +16,7 @@ static void print_usage(FILE *stream) {
           "Usage: fatpatch COMMAND [OPTION...] ARGUMENT...\n\nCommands:\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].purpose);
+        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->purpose);
     fputs("\nExample:\n  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n\n"
           "'fatpatch COMMAND --help' lists a command's options.\n",
           stream);
@@ -41,8 +37,8 @@ static enum exit_status dispatch(int argc, char **argv) {
         return EXIT_DONE;
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+        if (strcmp(name, commands[i]->name) == 0)
+            return command_run(commands[i], argc - 1, argv + 1);
     }
     console_error("'%s' is not a command; see 'fatpatch --help'", name);
     return EXIT_ERROR;

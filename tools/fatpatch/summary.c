@@ -7,10 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *plural(size_t count) {
-    return count == 1 ? "" : "s";
-}
-
 static bool is_left_for(const struct fatbin_verdict *verdict, enum fatbin_reason reason) {
     return verdict->outcome == FATBIN_CANNOT && verdict->reason == reason;
 }
@@ -176,11 +172,8 @@ static void print_files(const struct fatbin_report *report, const struct fatbin_
 }
 
 static void print_notes_and_steps(const struct fatbin_input *input) {
-    for (size_t i = 0; i < input->note_count; i++) {
-        fputs(" note: ", stdout);
-        console_text(stdout, input->notes[i]);
-        putchar('\n');
-    }
+    for (size_t i = 0; i < input->note_count; i++)
+        console_line(" note: ", input->notes[i]);
     for (size_t i = 0; i < input->step_count; i++) {
         printf(" next, %s:\n  ", input->steps[i]->purpose);
         console_command(stdout, input->steps[i]->arguments);
@@ -196,10 +189,8 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     if (input->kind && strcmp(input->kind, "directory") == 0 && !input->file_count &&
         !input->note_count && report->input_count > 1)
         return;
-    console_text(stdout, input->path);
-    fputs(": ", stdout);
-    console_coloured(stdout, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
-                     describe_action(input, modules_left));
+    console_heading(input->path, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
+                    describe_action(input, modules_left));
     bool is_package =
         input->kind && (strcmp(input->kind, "wheel") == 0 || strcmp(input->kind, "conda") == 0);
     if (input->output && (!in_place || is_package)) {

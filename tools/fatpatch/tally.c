@@ -18,3 +18,18 @@ struct tally tally_of(const struct fatbin_file *file, size_t target) {
     }
     return tally;
 }
+
+bool tally_has_finding(const struct fatbin_report *report, const struct arguments *arguments) {
+    for (size_t i = 0; i < report->input_count; i++) {
+        const struct fatbin_input *input = report->inputs[i];
+        for (size_t j = 0; j < input->file_count * report->target_count; j++) {
+            const struct fatbin_file *file = input->files[j / report->target_count];
+            struct tally tally = tally_of(file, j % report->target_count);
+            if (file->sets_status &&
+                (arguments->fail_on == FAIL_ON_ANY ? tally.served < file->module_count
+                                                   : tally.cannot_run > 0))
+                return true;
+        }
+    }
+    return false;
+}

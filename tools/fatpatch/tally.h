@@ -2,7 +2,7 @@
 #ifndef FATPATCH_TALLY_H
 #define FATPATCH_TALLY_H
 
-#include <fatbin.h>
+#include "arguments.h"
 
 struct tally {
     size_t outcomes[FATBIN_CANNOT + 1];
@@ -16,5 +16,8 @@ struct tally tally_of(const struct fatbin_file *file, size_t target);
 /* What the driver does with the module in the result, given what became of the file. */
 enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,
                                       const struct fatbin_verdict *verdict);
+
+/* Whether a module is left in a state that --fail-on names. */
+bool tally_has_finding(const struct fatbin_report *report, const struct arguments *arguments);
 
 #endif

@@ -82,6 +82,7 @@ static enum section_role role_of(const char *name, const Elf64_Shdr *section) {
     return section->sh_flags & SHF_EXECINSTR       ? SECTION_CODE
            : strcmp(name, ELF_FATBIN_SECTION) == 0 ? SECTION_FATBINS
            : strcmp(name, "__nv_relfatbin") == 0   ? SECTION_MEMBERS
+           : strcmp(name, "__nv_module_id") == 0   ? SECTION_MODULE_IDS
            : strcmp(name, ".nvFatBinSegment") == 0 ? SECTION_WRAPPERS
            : strcmp(name, ELF_RECORD_SECTION) == 0 ? SECTION_RECORD
                                                    : SECTION_DATA;

@@ -119,6 +119,7 @@ static enum section_role role_of(const struct pe_image *image, const struct pe_s
     return section->characteristics & PE_SECTION_EXECUTE ? SECTION_CODE
            : text_take(&name, PE_FATBIN_SECTION)         ? SECTION_FATBINS
            : text_take(&name, "__nv_rel")                ? SECTION_MEMBERS
+           : text_take(&name, "__nv_mod")                ? SECTION_MODULE_IDS
            : text_take(&name, ".nvFatBi")                ? SECTION_WRAPPERS
            : text_take(&name, PE_RECORD_SECTION)         ? SECTION_RECORD
                                                          : SECTION_DATA;

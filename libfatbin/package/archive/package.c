@@ -66,7 +66,7 @@ bool package_add_unit(struct input *input, const char *member, const struct dige
 
 const struct unit *package_patched_unit(const struct input *input, const char *member) {
     FOR_EACH (unit, &input->units) {
-        if (strcmp((*unit)->location, member) == 0 && unit_gains_code(*unit))
+        if (strcmp((*unit)->location, member) == 0 && unit_changes(*unit))
             return *unit;
     }
     return NULL;
@@ -76,7 +76,7 @@ bool package_check_output(struct input *input, const struct run *run, struct err
     /* The patched members, and a .conda's new payload. The originals are there already. */
     uint64_t scratch = input->info.size;
     FOR_EACH (unit, &input->units)
-        scratch += unit_gains_code(*unit) ? (*unit)->subject->size : 0;
+        scratch += unit_changes(*unit) ? (*unit)->subject->size : 0;
     return directory_check_space(system_temporary_directory(), scratch, error) &&
            output_check(input->output, input->info.size, run, error);
 }
@@ -85,13 +85,13 @@ bool package_write(struct input *input, output_filler fill, void *context, const
                    struct error *error) {
     bool written = true;
     FOR_EACH (unit, &input->units) {
-        if (written && unit_gains_code(*unit))
+        if (written && unit_changes(*unit))
             written = unit_write_to_scratch(*unit, run, error) || FAIL_IN_UNIT(error, *unit);
     }
     struct output output = output_of(input);
     written = written && output_write(&output, fill, context, run, error);
     FOR_EACH (unit, &input->units) {
-        if (!unit_gains_code(*unit))
+        if (!unit_changes(*unit))
             continue;
         unit_release(*unit);
         if (written)

@@ -127,7 +127,7 @@ static bool list_payload_changes(struct changes *changes, struct error *error) {
         const struct subject *subject = (*unit)->subject;
         struct tar_change change = {(*unit)->location, subject->patched.bytes,
                                     subject->patched_digest};
-        if (unit_gains_code(*unit) && !change_payload(changes, change, error))
+        if (unit_changes(*unit) && !change_payload(changes, change, error))
             return false;
     }
     if (!list_changed_links(changes, error))

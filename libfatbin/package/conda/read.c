@@ -161,13 +161,14 @@ static bool scan_package(struct scan *scan, struct error *error) {
     }
     if (!conda->index.size)
         return input_reject(input, error);
-    if (input->was_found && conda_about_is_own(conda->about)) {
+    bool writes = run_writes_packages(scan->run);
+    if (writes && input->was_found && conda_about_is_own(conda->about)) {
         /* A .tar.bz2 has been read to its end by now. */
         input->units.count = 0;
         return package_pass_over_own(input, error);
     }
     return conda_choose_name(input, scan->run, error) &&
-           choose_output(input, conda, scan->run, error) &&
+           (!writes || choose_output(input, conda, scan->run, error)) &&
            (input->action == FATBIN_SKIPPED || !conda->payload_member ||
             scan_zip_member(scan, conda->payload_member, error));
 }

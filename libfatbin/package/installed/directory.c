@@ -22,7 +22,7 @@ static bool open_tree(struct input *input, struct run *run, struct error *error)
         struct output output = output_of_unit(unit);
         if (!output_claim(&output, run, error))
             return FAIL_IN_UNIT(error, unit);
-        if (run_has_flag(run, FATBIN_SKIP_EXISTING) && input->output_dir && unit_gains_code(unit) &&
+        if (run_has_flag(run, FATBIN_SKIP_EXISTING) && input->output_dir && unit_changes(unit) &&
             file_info(unit->output).kind == FILE_REGULAR) {
             unit_release(unit);
             unit->action = FATBIN_SKIPPED;
@@ -35,7 +35,7 @@ static bool open_tree(struct input *input, struct run *run, struct error *error)
 static bool check_tree_output(struct input *input, const struct run *run, struct error *error) {
     uint64_t needed = 0;
     FOR_EACH (unit, &input->units) {
-        if (!unit_gains_code(*unit))
+        if (!unit_changes(*unit))
             continue;
         /* In place, each old file's room comes free, unless a package cache shares it. */
         needed = (input->output_dir ? needed : 0) + (*unit)->subject->size;
@@ -47,7 +47,7 @@ static bool check_tree_output(struct input *input, const struct run *run, struct
 
 static bool write_unit(struct input *input, struct unit *unit, const struct run *run,
                        struct error *error) {
-    if (unit_gains_code(unit))
+    if (unit_changes(unit))
         return output_write_unit(unit, run, error);
     if (!input->output_dir || !run_has_flag(run, FATBIN_COPY_UNCHANGED) ||
         unit->action != FATBIN_UNCHANGED)

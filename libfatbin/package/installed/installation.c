@@ -39,7 +39,7 @@ bool installation_find(struct installation *installation, struct input *input,
                        const struct run *run, struct error *error) {
     const char *own = input->info.kind == FILE_DIRECTORY ? input->real_path : NULL;
     installation->root = own;
-    if (input->output_dir)
+    if (input->output_dir || !run_writes(run))
         return true;
     if (input->kind != &environment_kind &&
         !find_environment_around(input, &installation->root, error))
@@ -54,7 +54,7 @@ bool installation_find(struct installation *installation, struct input *input,
         return false;
     installation->frozen =
         file_info(marker).kind != FILE_MISSING && !run_has_flag(run, FATBIN_OVERRIDE_FROZEN);
-    return !installation->frozen || !input_gains_code(input) ||
+    return !installation->frozen || !input_changes(input) ||
            FAIL(
                error, FATBIN_ERROR_USAGE,
                "the environment is frozen (%s); write the patched files elsewhere with -o, or give "

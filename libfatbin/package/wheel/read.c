@@ -131,11 +131,14 @@ static bool open_wheel(struct input *input, struct run *run, struct error *error
         !zip_check(pool, &wheel->zip, error) || !check_names_are_utf8(&wheel->zip, error) ||
         !find_stem(pool, wheel, error))
         return false;
-    if (input->was_found && has_own_sbom(&wheel->zip))
+    if (run_writes_packages(run) && input->was_found && has_own_sbom(&wheel->zip))
         return package_pass_over_own(input, error);
     if (!read_metadata(pool, wheel, "WHEEL", &wheel->wheel_text, error) ||
-        !read_metadata(pool, wheel, "METADATA", &wheel->metadata_text, error) ||
-        !wheel_choose_name(input, run, error))
+        !read_metadata(pool, wheel, "METADATA", &wheel->metadata_text, error))
+        return false;
+    if (!run_writes_packages(run))
+        return add_units(input, wheel, run, error);
+    if (!wheel_choose_name(input, run, error))
         return false;
     const char *directory = package_directory(input, error);
     const char *name = directory ? wheel_file_name(pool, &wheel->new_name, error) : NULL;

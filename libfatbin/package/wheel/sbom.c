@@ -28,8 +28,7 @@ static bool add_component(struct pool *pool, json_t *components, const struct un
         return FAIL_NO_MEMORY(error);
     return json_put(component, "pedigree",
                     json_pack("{s[o] ss}", "ancestors", describe_file(unit->name, &unit->digest),
-                              "notes",
-                              "GPU machine code was compiled from the file's own PTX and added."),
+                              "notes", run->operation->description),
                     error) &&
            json_put(component, "properties",
                     json_pack("[{ss ss} {ss ss}]", "name", "fatpatch:targets", "value",
@@ -59,7 +58,7 @@ bool wheel_make_sbom(struct pool *pool, const struct input *input, const struct 
     bool made = (document || FAIL_NO_MEMORY(error)) &&
                 add_timestamp(json_object_get(document, "metadata"), run, error);
     FOR_EACH (unit, &input->units) {
-        if (made && unit_gains_code(*unit))
+        if (made && unit_changes(*unit))
             made = add_component(pool, json_object_get(document, "components"), *unit, run, error);
     }
     made = made && json_to_bytes(pool, document, text, error);

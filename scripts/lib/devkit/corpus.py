@@ -108,7 +108,7 @@ def nvjitlink() -> Path:
 
 
 def new_tensorflow_wheel() -> Path:
-    return wheel("tensorflow==2.20.0", "manylinux_2_27_x86_64")
+    return wheel("tensorflow==2.20.0", "manylinux2014_x86_64")
 
 
 def lightgbm_library() -> Path:

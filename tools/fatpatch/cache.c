@@ -1,0 +1,3 @@
+#include "cli.h"
+
+const struct command cache_command = {.name = "cache", .purpose = ""};

@@ -1,0 +1,87 @@
+/* Takes any command from its arguments to its exit status. */
+#include "cli.h"
+#include "console.h"
+#include "json.h"
+#include "progress.h"
+
+static void print_help(const struct command *command) {
+    printf("Usage: fatpatch %s [OPTION...] %s\n\n%s\n\nOptions:\n", command->name, command->usage,
+           command->description);
+    arguments_print_options(stdout, command->options);
+    printf("\n%s\n", command->epilogue);
+}
+
+static enum exit_status status_of(const struct command *command, const struct fatbin_report *report,
+                                  const struct arguments *arguments) {
+    if (report->status != FATBIN_OK)
+        return report->status == FATBIN_ERROR_CANCELLED ? EXIT_INTERRUPTED : EXIT_ERROR;
+    for (size_t i = 0; i < report->input_count; i++) {
+        if (report->inputs[i]->status != FATBIN_OK)
+            return EXIT_ERROR;
+    }
+    return arguments->fail_on != FAIL_ON_NEVER && command->has_finding &&
+                   command->has_finding(report, arguments)
+               ? EXIT_FINDING
+               : EXIT_DONE;
+}
+
+static void print_errors(const struct command *command, const struct fatbin_report *report) {
+    bool interrupted = report->status == FATBIN_ERROR_CANCELLED;
+    bool resumes = interrupted && command == &add_arch_command;
+    for (size_t i = 0; i < report->input_count; i++) {
+        const struct fatbin_input *input = report->inputs[i];
+        if (input->error)
+            console_error("%s: %s", input->path, input->error);
+        else if (resumes && input->action == FATBIN_UNCHANGED)
+            console_error("%s: interrupted; run again to resume from the cache", input->path);
+    }
+    if (report->error && !resumes)
+        console_error("%s", report->error);
+}
+
+static enum exit_status present(const struct command *command, const struct fatbin_report *report,
+                                const struct arguments *arguments) {
+    enum exit_status status = status_of(command, report, arguments);
+    if (!arguments->json) {
+        command->print(report, arguments);
+    } else if (!json_print_report(report, command->name, arguments->options.flags & FATBIN_DRY_RUN,
+                                  status)) {
+        console_error("out of memory");
+        status = EXIT_ERROR;
+    }
+    print_errors(command, report);
+    return status;
+}
+
+static enum exit_status call_and_present(const struct command *command,
+                                         struct arguments *arguments) {
+    if (!arguments->mistake[0] && arguments->operands.count < command->least_operands)
+        snprintf(arguments->mistake, sizeof arguments->mistake, "%s needs %s", command->name,
+                 command->operands_hint);
+    struct progress progress = {.verbosity = arguments->verbosity};
+    arguments->options.callbacks = progress_callbacks(&progress);
+    struct fatbin_report *report = arguments->mistake[0] ? NULL : command->call(arguments);
+    progress_clear(&progress);
+
+    struct fatbin_report failure = {
+        .status = arguments->mistake[0] ? FATBIN_ERROR_USAGE : FATBIN_ERROR_SYSTEM,
+        .error = arguments->mistake[0] ? arguments->mistake : "out of memory",
+    };
+    enum exit_status status = present(command, report ? report : &failure, arguments);
+    fatbin_report_free(report);
+    return status;
+}
+
+enum exit_status command_run(const struct command *command, int argc, char **argv) {
+    struct arguments arguments;
+    arguments_parse(argc, argv, command->options, &arguments);
+    enum exit_status status = EXIT_DONE;
+    if (arguments.help)
+        print_help(command);
+    else if (arguments.version)
+        printf("fatpatch %s\n", fatbin_version());
+    else
+        status = call_and_present(command, &arguments);
+    arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,3 @@
+#include "cli.h"
+
+const struct command doctor_command = {.name = "doctor", .purpose = ""};

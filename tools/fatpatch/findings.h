@@ -1,0 +1,12 @@
+/* What verify and doctor found. */
+#ifndef FATPATCH_FINDINGS_H
+#define FATPATCH_FINDINGS_H
+
+#include "arguments.h"
+
+/* A command's has_finding. */
+bool findings_have_fault(const struct fatbin_report *report, const struct arguments *arguments);
+/* Prints each input with its findings, or with `all_clear` if none is a fault. */
+void findings_print(const struct fatbin_report *report, const char *all_clear, int verbosity);
+
+#endif

@@ -1,0 +1,3 @@
+#include "cli.h"
+
+const struct command pack_command = {.name = "pack", .purpose = ""};

@@ -1,0 +1,3 @@
+#include "cli.h"
+
+const struct command prune_command = {.name = "prune", .purpose = ""};
