@@ -2,6 +2,8 @@
 
 #include "base/monitor.h"
 #include "base/parallel.h"
+#include "compile/link.h"
+#include "compile/ptxas.h"
 
 /* Between slices of this many jobs, the caller can cancel. */
 enum {
@@ -15,7 +17,8 @@ struct pass {
 };
 
 bool batch_add(struct batch *batch, struct job *job, struct error *error) {
-    return VECTOR_PUSH(&batch->pool, error, &batch->jobs, job);
+    return VECTOR_PUSH(&batch->pool, error, job->mode == JOB_LINK ? &batch->links : &batch->jobs,
+                       job);
 }
 
 void batch_close(struct batch *batch) {
@@ -60,32 +63,72 @@ static bool repeats_previous(const job_list *sorted, struct job *const *job) {
     return job > sorted->items && compare_keys(job - 1, job) == 0;
 }
 
-bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
-               const struct fatbin_callbacks *monitor, struct error *error) {
-    struct store *store = &batch->store;
-    if (!batch->jobs.count)
-        return true;
-    if (!store_open(store, cache_dir, error) ||
-        !act_on_all(store, &batch->jobs, limits.workers, make_key, monitor, error))
-        return false;
+static bool add_members(struct pool *pool, const struct job *link, job_list *jobs,
+                        struct error *error) {
+    FOR_EACH (input, &link->inputs) {
+        if (input->job && !VECTOR_PUSH(pool, error, jobs, input->job))
+            return false;
+    }
+    return true;
+}
 
-    VECTOR_SORT(&batch->jobs, compare_keys);
+/* Only the members of a link that is not in the cache need compiling. */
+static bool look_up_links(struct batch *batch, unsigned threads,
+                          const struct fatbin_callbacks *monitor, struct error *error) {
+    FOR_EACH (link, &batch->links) {
+        job_list members = {0};
+        if (!add_members(&batch->pool, *link, &members, error) ||
+            !act_on_all(&batch->store, &members, threads, make_key, monitor, error))
+            return false;
+        link_make_key(*link);
+        link_inherit_fault(*link);
+        if ((*link)->result.state == JOB_WAITING)
+            store_try_cache(&batch->store, *link);
+        if ((*link)->result.state == JOB_WAITING &&
+            !add_members(&batch->pool, *link, &batch->jobs, error))
+            return false;
+    }
+    return true;
+}
+
+/* Jobs with the same key are run once. */
+static bool settle(struct batch *batch, job_list *jobs, struct schedule_limits limits,
+                   const struct fatbin_callbacks *monitor, struct error *error) {
+    struct store *store = &batch->store;
+    VECTOR_SORT(jobs, compare_keys);
     job_list distinct = {0};
-    FOR_EACH (job, &batch->jobs) {
-        if ((*job)->result.state == JOB_WAITING && !repeats_previous(&batch->jobs, job) &&
+    FOR_EACH (job, jobs) {
+        if ((*job)->result.state == JOB_WAITING && !repeats_previous(jobs, job) &&
             !VECTOR_PUSH(&batch->pool, error, &distinct, *job))
             return false;
     }
     if (!act_on_all(store, &distinct, limits.workers, store_try_cache, monitor, error) ||
         !scheduler_run(&distinct, store, limits, monitor, error))
         return false;
-    FOR_EACH (job, &batch->jobs) {
+    FOR_EACH (job, jobs) {
         if ((*job)->result.state == JOB_WAITING)
             (*job)->result = job[-1]->result;
     }
+    return store_seal(store, error);
+}
+
+bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
+               const struct fatbin_callbacks *monitor, struct error *error) {
+    struct store *store = &batch->store;
+    if (!batch->jobs.count && !batch->links.count)
+        return true;
+    if (!store_open(store, cache_dir, error) ||
+        !act_on_all(store, &batch->jobs, limits.workers, make_key, monitor, error) ||
+        !look_up_links(batch, limits.workers, monitor, error) ||
+        !settle(batch, &batch->jobs, limits, monitor, error))
+        return false;
+    FOR_EACH (link, &batch->links)
+        link_inherit_fault(*link);
+    if (!settle(batch, &batch->links, limits, monitor, error))
+        return false;
     if (store->cache_fault.status != FATBIN_OK)
         monitor_message(monitor, FATBIN_MESSAGE_WARNING,
                         "not all results were cached; choose a writable --cache-dir (%s)",
                         store->cache_fault.message);
-    return store_seal(store, error);
+    return true;
 }

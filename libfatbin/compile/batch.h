@@ -7,11 +7,12 @@
 /* A zeroed batch is empty. */
 struct batch {
     struct pool pool;
-    job_list jobs;
+    job_list jobs; /* For ptxas. */
+    job_list links;
     struct store store;
 };
 
-/* The job must outlive the batch's use. */
+/* The job must outlive the batch's use. A link brings its members along. */
 bool batch_add(struct batch *batch, struct job *job, struct error *error);
 /* A job that is refused or fails does not fail the run. */
 bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,

@@ -1,4 +1,4 @@
-/* One compilation: what goes in, and what came of it. */
+/* One compilation or device link: what goes in, and what came of it. */
 #ifndef COMPILE_JOB_H
 #define COMPILE_JOB_H
 
@@ -9,7 +9,7 @@ enum job_state {
     JOB_WAITING,
     JOB_COMPILED,
     JOB_CACHED,
-    JOB_REFUSED, /* ptxas found fault with the PTX. */
+    JOB_REFUSED, /* The tool found fault with its input. */
     JOB_FAILED,  /* Something else went wrong. */
 };
 
@@ -21,8 +21,22 @@ struct job_result {
     struct span stored; /* Where the batch keeps the compressed cubin. */
 };
 
+enum job_mode {
+    JOB_WHOLE,
+    JOB_MEMBER, /* Gives a relocatable cubin, for a link. */
+    JOB_LINK,
+};
+
+struct link_input {
+    struct job *job;    /* Compiles the member; NULL if it has a cubin that fits. */
+    struct entry entry; /* That cubin, or the PTX. */
+};
+
 struct job {
-    struct entry ptx;
+    enum job_mode mode;
+    struct entry ptx;       /* A link has only its members' flags here, and their size in all. */
+    struct arch ptx_target; /* Replaces that of the PTX's text, unless its number is 0. */
+    VECTOR(struct link_input) inputs; /* Of a link. */
     struct arch target;
     string_list options;
     const struct ptxas *ptxas;
@@ -30,5 +44,7 @@ struct job {
     struct digest key;
     struct job_result result;
 };
+
+typedef VECTOR(struct job *) job_list;
 
 #endif

@@ -3,20 +3,23 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "container/payload.h"
 #include "container/ptx.h"
 
-/* Fixed names, so that no path of this machine can reach the cubin. */
 #define INPUT_NAME "module.ptx"
-#define OUTPUT_NAME "module.cubin"
+
+static bool read_input(struct pool *pool, const struct job *job, struct bytes *text,
+                       struct error *error) {
+    return ptx_read(pool, &job->ptx, text, error) &&
+           (!job->ptx_target.number || ptx_retarget(pool, text, job->ptx_target, error));
+}
 
 bool ptxas_make_key(struct job *job, struct error *error) {
     struct pool pool = {0};
     struct bytes text;
-    bool readable = ptx_read(&pool, &job->ptx, &text, error);
+    bool readable = read_input(&pool, job, &text, error);
     if (readable) {
         struct hasher hasher = hasher_start();
-        hasher_add_field(&hasher, bytes_of_text("whole"));
+        hasher_add_field(&hasher, bytes_of_text(job->mode == JOB_MEMBER ? "member" : "whole"));
         hasher_add_field(&hasher, digest_bytes(&job->ptxas->identity));
         hasher_add_field(&hasher, bytes_of_text(arch_name(job->target).text));
         hasher_add_field(&hasher, text);
@@ -32,108 +35,48 @@ bool ptxas_prepare(const struct job *job, const char *directory, struct error *e
     struct pool pool = {0};
     struct bytes text;
     const char *path = path_join(&pool, directory, INPUT_NAME, error);
-    bool written =
-        path && ptx_read(&pool, &job->ptx, &text, error) && file_write(path, text, error);
+    bool written = path && read_input(&pool, job, &text, error) && file_write(path, text, error);
     pool_free(&pool);
     return written;
 }
 
-bool ptxas_check_output(const struct job *job, struct bytes bytes, struct cubin *cubin,
-                        struct error *error) {
-    if (!cubin_parse(bytes, cubin, error))
+/* ptxas names only a line, of a file that the user never sees. */
+static bool quote_instruction(struct pool *pool, const char *directory, struct attempt *attempt,
+                              struct error *error) {
+    struct bytes message = bytes_of_text(attempt->message);
+    unsigned number;
+    if (!text_skip_past(&message, INPUT_NAME ", line ") || !text_take_number(&message, &number))
+        return true;
+    struct mapping input;
+    const char *path = path_join(pool, directory, INPUT_NAME, error);
+    if (!path || !file_map(path, &input, error))
         return false;
-    return (cubin->gpu == job->target.number % 256 && !cubin->relocatable) ||
-           FAIL_DAMAGED(error, "a cubin that %s cannot load", arch_name(job->target).text);
-}
-
-/* The first line that reports an error; else the last line. */
-static struct bytes telling_line(struct bytes output, bool *is_diagnostic) {
-    struct bytes line = bytes_of_text("no message");
-    *is_diagnostic = false;
-    while (!*is_diagnostic && text_take_word(&output, "\r\n", &line))
-        *is_diagnostic = text_contains(line, "error   :") || text_contains(line, "fatal   :");
-    return line;
-}
-
-static bool mentions_any(struct bytes output, const char *const *phrases) {
-    while (*phrases && !text_contains(output, *phrases))
-        phrases++;
-    return *phrases != NULL;
-}
-
-static void judge_failure(struct pool *pool, const struct process_result *result,
-                          struct attempt *attempt, struct error *error) {
-    static const char *const memory[] = {"Memory allocation failure", "bad_alloc", "ut of memory",
-                                         NULL};
-    /* Faults of the machine, which must not pass for faults of the PTX. */
-    static const char *const machine[] = {"could not be opened", "Could not open",
-                                          "Could not write", "No space left", NULL};
-    bool is_diagnostic;
-    struct bytes line = telling_line(result->output, &is_diagnostic);
-    attempt->end = ATTEMPT_BROKE;
-    if (result->end == PROCESS_STOPPED_BY_WATCH) {
-        attempt->end = ATTEMPT_STOPPED;
-        attempt->message = "was stopped";
-    } else if (result->end == PROCESS_KILLED || mentions_any(result->output, memory)) {
-        attempt->end = ATTEMPT_OUT_OF_MEMORY;
-        attempt->message = "was killed, or ran out of memory";
-    } else if (result->end == PROCESS_TIMED_OUT) {
-        attempt->message = "timed out";
-    } else if (result->end == PROCESS_CRASHED) {
-        attempt->message = pool_format(pool, error, "crashed with signal %d", result->code);
-    } else if (is_diagnostic && !mentions_any(result->output, machine)) {
-        attempt->end = ATTEMPT_REFUSED;
-        attempt->message = pool_format(pool, error, "%.*s", TEXT_ARGUMENT(line));
-    } else {
-        attempt->message = pool_format(pool, error, "failed with status %d (%.*s)", result->code,
-                                       TEXT_ARGUMENT(line));
-    }
-}
-
-static bool collect_output(struct pool *pool, const struct job *job, const char *path,
-                           struct attempt *attempt, struct error *error) {
-    struct mapping output = {0};
-    struct error fault = {.message = "nothing"};
-    bool collected;
-    if (file_info(path).kind == FILE_REGULAR && !file_map(path, &output, error))
-        return false;
-    if (output.bytes.size && ptxas_check_output(job, output.bytes, &attempt->cubin, &fault)) {
-        struct bytes *compat = &attempt->cubin.compat;
-        compat->data = (const uint8_t *)pool_copy(pool, *compat, error);
-        collected =
-            compat->data && payload_compress(pool, output.bytes, &attempt->compressed, error);
-    } else {
-        attempt->end = ATTEMPT_BROKE;
-        attempt->message = pool_format(pool, error, "wrote %s (is TMPDIR full?)", fault.message);
-        collected = attempt->message != NULL;
-    }
-    file_unmap(&output);
-    return collected;
+    struct bytes text = input.bytes;
+    while (number > 1 && text_skip_past(&text, "\n"))
+        number--;
+    while (text.size && is_one_of(text.data[0], " \t"))
+        text = bytes_from(text, 1);
+    struct bytes line;
+    if (number == 1 && text_take_word(&text, "\r\n", &line))
+        attempt->message = pool_format(pool, error, "%s, at: %.*s", attempt->message,
+                                       (int)MIN(line.size, 100), (const char *)line.data);
+    file_unmap(&input);
+    return attempt->message != NULL;
 }
 
 bool ptxas_run(struct pool *pool, const struct job *job, struct process_request request,
                struct attempt *attempt, struct error *error) {
     struct arch_name target = arch_name(job->target);
-    const char *const fixed[] = {job->ptxas->path, "-arch", target.text, "-m64",
-                                 INPUT_NAME,       "-o",    OUTPUT_NAME};
-    const char **arguments =
-        POOL_NEW(pool, const char *, COUNT_OF(fixed) + job->options.count + 1, error);
-    const char *output_path = path_join(pool, request.directory, OUTPUT_NAME, error);
-    if (!arguments || !output_path)
-        return false;
-    memcpy(arguments, fixed, sizeof fixed);
-    for (size_t i = 0; i < job->options.count; i++)
-        arguments[COUNT_OF(fixed) + i] = job->options.items[i];
-    request.arguments = arguments;
-
-    /* The last job's cubin must not pass for this one's. */
-    file_remove(output_path);
-    struct process_result result;
-    if (!process_run(pool, &request, &result, error))
-        return false;
-    *attempt = (struct attempt){.end = ATTEMPT_SUCCEEDED};
-    if (process_succeeded(&result))
-        return collect_output(pool, job, output_path, attempt, error);
-    judge_failure(pool, &result, attempt, error);
-    return attempt->message != NULL;
+    const char *const fixed[] = {job->ptxas->path,
+                                 "-arch",
+                                 target.text,
+                                 "-m64",
+                                 INPUT_NAME,
+                                 "-o",
+                                 ATTEMPT_OUTPUT,
+                                 job->mode == JOB_MEMBER ? "--compile-only" : NULL,
+                                 NULL};
+    return attempt_run(pool, job, fixed, &job->options, request, attempt, error) &&
+           (attempt->end != ATTEMPT_REFUSED ||
+            quote_instruction(pool, request.directory, attempt, error));
 }

@@ -3,6 +3,8 @@
 #include "base/monitor.h"
 #include "base/system.h"
 #include "base/thread.h"
+#include "compile/link.h"
+#include "compile/ptxas.h"
 
 #include <inttypes.h>
 
@@ -12,6 +14,8 @@
 #define MEMORY_PER_PTX_BYTE 48
 #define BASE_SECONDS 0.015
 #define SECONDS_PER_PTX_BYTE 3.4e-6
+/* A link costs about this share of what its members did. */
+#define LINK_SHARE 10
 /* How many seconds of measurement weigh as much as those guesses. */
 #define GUESS_WEIGHT 5.0
 #define TICK_SECONDS 0.1
@@ -49,12 +53,16 @@ struct scheduler {
     double measured_settled;
 };
 
+static uint64_t weight(const struct task *task) {
+    return task->job->ptx.plain_size / (task->job->mode == JOB_LINK ? LINK_SHARE : 1);
+}
+
 static double guessed_seconds(const struct task *task) {
-    return BASE_SECONDS + SECONDS_PER_PTX_BYTE * (double)task->job->ptx.plain_size;
+    return BASE_SECONDS + SECONDS_PER_PTX_BYTE * (double)weight(task);
 }
 
 static uint64_t guessed_memory(const struct task *task) {
-    return BASE_MEMORY + MEMORY_PER_PTX_BYTE * task->job->ptx.plain_size;
+    return BASE_MEMORY + MEMORY_PER_PTX_BYTE * weight(task);
 }
 
 static struct task *next_task(struct scheduler *scheduler) {
@@ -140,7 +148,8 @@ static bool watch_memory(void *context, uint64_t resident) {
 static bool judge(struct worker *worker, const struct attempt *attempt, struct error *error) {
     struct scheduler *scheduler = worker->scheduler;
     struct task *task = worker->task;
-    const char *ptxas = task->job->ptxas->path;
+    const struct ptxas *ptxas = task->job->ptxas;
+    const char *tool = task->job->mode == JOB_LINK ? ptxas->linker.program : ptxas->path;
     bool for_memory = attempt->end == ATTEMPT_STOPPED || attempt->end == ATTEMPT_OUT_OF_MEMORY;
     if (attempt->end == ATTEMPT_SUCCEEDED) {
         store_keep_cubin(scheduler->store, task->job, attempt);
@@ -148,15 +157,15 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
         store_keep_refusal(scheduler->store, task->job, attempt->message);
     } else if (attempt->end == ATTEMPT_STOPPED && !worker->had_company) {
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN,
-                    "ptxas needs more than %" PRIu64 " MiB for it; raise --max-memory",
+                    "%s needs more than %" PRIu64 " MiB for it; raise --max-memory", tool,
                     scheduler->budget / MIB);
     } else if (for_memory && task->alone) {
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN,
-                    "%s %s, even when run alone; use a machine with more memory", ptxas,
+                    "%s %s, even when run alone; use a machine with more memory", tool,
                     attempt->message);
     } else if (!for_memory && task->broke_before) {
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s %s, twice; try another version with --ptxas",
-                    ptxas, attempt->message);
+                    tool, attempt->message);
     } else {
         lock_acquire(scheduler->lock);
         task->alone |= for_memory;
@@ -164,6 +173,24 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
         lock_release(scheduler->lock);
     }
     return true;
+}
+
+static bool run_tool(struct pool *pool, struct worker *worker, struct attempt *attempt,
+                     struct error *error) {
+    struct store *store = worker->scheduler->store;
+    const struct job *job = worker->task->job;
+    struct process_request request = {
+        .directory = worker->directory,
+        .timeout_seconds = worker->scheduler->limits.timeout_seconds,
+        .watch = watch_memory,
+        .context = worker,
+    };
+    if (job->mode == JOB_LINK)
+        return link_run(pool, job, store, request, attempt, error);
+    store_claim_heap(store, job);
+    bool prepared = ptxas_prepare(job, worker->directory, error);
+    store_release_heap(store, job);
+    return prepared && ptxas_run(pool, job, request, attempt, error);
 }
 
 static void attempt_task(struct worker *worker) {
@@ -175,20 +202,9 @@ static void attempt_task(struct worker *worker) {
         return;
 
     struct error error;
-    store_claim_heap(store, job);
-    bool prepared = ptxas_prepare(job, worker->directory, &error);
-    store_release_heap(store, job);
-
     struct pool pool = {0};
-    struct process_request request = {
-        .directory = worker->directory,
-        .timeout_seconds = worker->scheduler->limits.timeout_seconds,
-        .watch = watch_memory,
-        .context = worker,
-    };
     struct attempt attempt;
-    if (!prepared || !ptxas_run(&pool, job, request, &attempt, &error) ||
-        !judge(worker, &attempt, &error))
+    if (!run_tool(&pool, worker, &attempt, &error) || !judge(worker, &attempt, &error))
         store_keep_failure(store, job, &error);
     pool_free(&pool);
 }

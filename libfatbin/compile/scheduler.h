@@ -1,10 +1,8 @@
-/* Runs jobs through ptxas on all cores, longest first, under a memory budget. */
+/* Runs jobs on all cores, longest first, under a memory budget. */
 #ifndef COMPILE_SCHEDULER_H
 #define COMPILE_SCHEDULER_H
 
 #include "compile/store.h"
-
-typedef VECTOR(struct job *) job_list;
 
 struct schedule_limits {
     unsigned workers;

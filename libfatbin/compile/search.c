@@ -49,19 +49,17 @@ static bool search_python(const struct search *search, const char *python) {
     return true;
 }
 
-static bool search_path_variable(const struct search *search) {
+static bool search_path_variable(const struct search *search, const char *program) {
     const char *variable = system_variable("PATH");
     struct bytes rest = bytes_of_text(variable ? variable : "");
     struct bytes entry;
-    string_list pythons = {0};
     while (text_take_word(&rest, path_list_separator, &entry)) {
         const char *name = pool_copy(search->pool, entry, search->error);
         const char *directory = name ? path_absolute(search->pool, name, search->error) : NULL;
-        if (!directory || !search_under(search, directory, "ptxas") ||
-            !path_expand(search->pool, directory, "python3", &pythons, search->error))
+        if (!directory || !search_under(search, directory, program))
             return false;
     }
-    return !pythons.count || search_python(search, pythons.items[0]);
+    return true;
 }
 
 static bool search_own_prefix(const struct search *search) {
@@ -77,11 +75,26 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
                       struct error *error) {
     static const char *const prefixes[] = {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"};
     struct search search = {pool, monitor, paths, error};
-    if (!search_path_variable(&search))
+    string_list pythons = {0};
+    if (!search_path_variable(&search, "ptxas") ||
+        !search_path_variable(&(struct search){pool, monitor, &pythons, error}, "python3") ||
+        (pythons.count && !search_python(&search, pythons.items[0])))
         return false;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (!search_prefix(&search, system_variable(prefixes[i])))
             return false;
     }
     return search_own_prefix(&search) && search_under(&search, "/usr/local", "cuda*/bin/ptxas");
+}
+
+bool search_for_companion(struct pool *pool, const char *name, const char **path,
+                          struct error *error) {
+    string_list paths = {0};
+    struct search search = {pool, NULL, &paths, error};
+    const char *own = system_own_executable(pool);
+    const char *directory = own ? path_parent(pool, own, error) : NULL;
+    bool searched = (!own || directory) && search_under(&search, directory, name) &&
+                    search_path_variable(&search, name);
+    *path = paths.count ? paths.items[0] : NULL;
+    return searched;
 }

@@ -7,4 +7,8 @@
 bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
                       struct error *error);
 
+/* One of fatpatch's own programs: beside this one, else on PATH. Sets NULL if there is none. */
+bool search_for_companion(struct pool *pool, const char *name, const char **path,
+                          struct error *error);
+
 #endif

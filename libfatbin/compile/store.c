@@ -84,7 +84,7 @@ void store_try_cache(struct store *store, struct job *job) {
         struct bytes plain;
         struct cubin cubin;
         if (payload_read(&pool, &entry, UINT64_MAX, &plain, &ignored) &&
-            ptxas_check_output(job, plain, &cubin, &ignored))
+            attempt_check_output(job, plain, &cubin, &ignored))
             keep(store, job, JOB_CACHED, cubin, value.compressed);
     }
     pool_free(&pool);
@@ -111,6 +111,7 @@ void store_release_heap(struct store *store, const struct job *job) {
 }
 
 bool store_seal(struct store *store, struct error *error) {
+    file_unmap(&store->cubins);
     return draft_map(store->scratch, &store->cubins, error);
 }
 

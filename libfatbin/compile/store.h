@@ -4,7 +4,7 @@
 #define COMPILE_STORE_H
 
 #include "base/draft.h"
-#include "compile/ptxas.h"
+#include "compile/attempt.h"
 
 struct store {
     struct pool pool;
@@ -31,7 +31,7 @@ void store_keep_failure(struct store *store, struct job *job, const struct error
 void store_claim_heap(struct store *store, const struct job *job);
 void store_release_heap(struct store *store, const struct job *job);
 
-/* Call once all jobs are settled, before store_cubin. */
+/* Lets store_cubin see the jobs that are settled so far. No job may be running. */
 bool store_seal(struct store *store, struct error *error);
 struct bytes store_cubin(const struct store *store, const struct job *job);
 

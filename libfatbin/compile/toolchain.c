@@ -12,8 +12,8 @@ enum {
     PROBE_TIMEOUT_SECONDS = 60
 };
 
-static bool ask(struct toolchains *toolchains, const char *const *arguments, struct bytes *answer,
-                struct error *error) {
+bool toolchains_ask(struct toolchains *toolchains, const char *const *arguments,
+                    struct bytes *answer, struct error *error) {
     struct process_request request = {
         .arguments = arguments,
         .directory = "/",
@@ -38,14 +38,14 @@ static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct err
     const char *path = ptxas->path;
     struct ptxas_version *version = &ptxas->version;
     struct bytes text;
-    if (!ask(toolchains, (const char *const[]){path, "--version", NULL}, &text, error))
+    if (!toolchains_ask(toolchains, (const char *const[]){path, "--version", NULL}, &text, error))
         return false;
     if (!text_skip_past(&text, ", V") || !text_take_number(&text, &version->major) ||
         !take_dotted(&text, &version->minor) || !take_dotted(&text, &version->patch))
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not answer --version as ptxas does",
                     path);
 
-    if (!ask(toolchains, (const char *const[]){path, "--help", NULL}, &text, error))
+    if (!toolchains_ask(toolchains, (const char *const[]){path, "--help", NULL}, &text, error))
         return false;
     while (text_skip_past(&text, "'sm_")) {
         struct arch target;
@@ -57,7 +57,7 @@ static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct err
     const char *const too_new[] = {path, "--input-as-string", ".version 99.9", NULL};
     unsigned major;
     unsigned minor;
-    if (!ask(toolchains, too_new, &text, error))
+    if (!toolchains_ask(toolchains, too_new, &text, error))
         return false;
     if (!ptxas->targets.count || !text_skip_past(&text, "current version is '") ||
         !text_take_number(&text, &major) || !take_dotted(&text, &minor))
@@ -126,16 +126,26 @@ static bool is_preferred(struct ptxas_version a, struct ptxas_version b) {
                                 : a.patch > b.patch;
 }
 
-struct ptxas *toolchains_choose(const struct toolchains *toolchains, struct arch target,
-                                unsigned ptx_version) {
+static struct ptxas *choose(const struct toolchains *toolchains, struct arch target,
+                            unsigned ptx_version, bool links) {
     struct ptxas *best = NULL;
     FOR_EACH (ptxas, &toolchains->found) {
         if (knows_target(ptxas, target) && ptxas->newest_ptx >= ptx_version &&
-            suits_driver(toolchains, ptxas) &&
+            suits_driver(toolchains, ptxas) && (!links || ptxas->linker.program) &&
             (!best || is_preferred(ptxas->version, best->version)))
             best = ptxas;
     }
     return best;
+}
+
+struct ptxas *toolchains_choose(const struct toolchains *toolchains, struct arch target,
+                                unsigned ptx_version) {
+    return choose(toolchains, target, ptx_version, false);
+}
+
+struct ptxas *toolchains_choose_for_link(const struct toolchains *toolchains, struct arch target,
+                                         unsigned ptx_version) {
+    return choose(toolchains, target, ptx_version, true);
 }
 
 bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {

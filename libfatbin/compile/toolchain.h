@@ -11,6 +11,13 @@ struct ptxas_version {
     unsigned patch;
 };
 
+/* nvlink, or a program of ours that takes the same arguments and loads libnvJitLink. */
+struct linker {
+    const char *program; /* NULL if there is none. */
+    const char *library; /* NULL for nvlink. */
+    struct digest identity;
+};
+
 struct ptxas {
     const char *path;
     struct ptxas_version version;
@@ -19,23 +26,33 @@ struct ptxas {
     arch_list targets;
     struct digest identity; /* Set once it is chosen. */
     bool chosen;
+    struct linker linker; /* Once linkers_find has run. */
 };
 
 struct toolchains {
     struct pool pool;
     const struct fatbin_callbacks *monitor;
     VECTOR(struct ptxas) found;
-    string_list unusable;   /* Why each of the others was passed over. */
+    string_list unusable; /* Why each of the others was passed over. */
+    bool linkers_sought;
     unsigned oldest_driver; /* That must load the result; 0 for any. */
 };
 
 /* Uses only the `given` paths, up to a NULL, if there are any. */
 bool toolchains_find(struct toolchains *toolchains, const char *const *given, struct error *error);
 
+/* Runs a program for what it prints, which lies in the pool. */
+bool toolchains_ask(struct toolchains *toolchains, const char *const *arguments,
+                    struct bytes *answer, struct error *error);
+
 /* The newest ptxas of the oldest CUDA major that takes both, since a later major needs a later
  * driver. NULL if there is none. A `ptx_version` of 0 asks about the target alone. */
 struct ptxas *toolchains_choose(const struct toolchains *toolchains, struct arch target,
                                 unsigned ptx_version);
+
+/* The same, among those that have a linker. */
+struct ptxas *toolchains_choose_for_link(const struct toolchains *toolchains, struct arch target,
+                                         unsigned ptx_version);
 
 /* Marks it as chosen, and hashes the program for the cache. */
 bool ptxas_adopt(struct ptxas *ptxas, struct error *error);

@@ -1,11 +1,12 @@
-/* What an entry's header must say about a cubin. */
+/* Cubins, and what an entry's header must say about one. */
 #ifndef CONTAINER_CUBIN_H
 #define CONTAINER_CUBIN_H
 
-#include "container/container.h"
+#include "container/symbol.h"
 
 struct cubin {
     unsigned gpu;
+    unsigned virtual_gpu; /* The target of its PTX; 0 if it does not say. */
     unsigned abi;
     bool mercury;
     bool relocatable;
@@ -15,6 +16,16 @@ struct cubin {
 
 /* Checks that the cubin is whole. `compat` points into `bytes`. */
 bool cubin_parse(struct bytes bytes, struct cubin *cubin, struct error *error);
+
+bool cubin_list_symbols(struct pool *pool, struct bytes bytes, symbol_list *symbols,
+                        struct error *error);
+
+/* The major version of the CUDA that made a cubin, from its first CUBIN_PREFIX_SIZE bytes; 0 if
+ * they do not say. */
+unsigned cubin_cuda_major(struct bytes prefix);
+enum {
+    CUBIN_PREFIX_SIZE = 64
+};
 
 /* The entry for a cubin with an LZ4 payload. Its identifier and its host and debug flags are
  * those of the entry it was compiled from. */

@@ -1,8 +1,8 @@
-/* The directives at the top of a PTX module. */
+/* As much of PTX as it takes to read its target and its kernels' names. */
 #ifndef CONTAINER_PTX_H
 #define CONTAINER_PTX_H
 
-#include "container/container.h"
+#include "container/symbol.h"
 
 /* 8.8 is 808, so that versions compare as numbers. */
 #define PTX_VERSION(major, minor) ((major)*100 + (minor))
@@ -10,6 +10,7 @@
 struct ptx_header {
     unsigned version;
     struct arch target;
+    struct span target_place; /* Of "sm_90a" in the text. */
 };
 
 bool ptx_parse_header(struct bytes text, struct ptx_header *header);
@@ -21,5 +22,12 @@ bool ptx_read_header(const struct entry *entry, struct ptx_header *header, bool 
 /* The text up to its NUL, which is where the driver stops and which ptxas 13 rejects. */
 bool ptx_read(struct pool *pool, const struct entry *entry, struct bytes *text,
               struct error *error);
+
+/* Gives a copy that differs only in the architecture of its .target directive. */
+bool ptx_retarget(struct pool *pool, struct bytes *text, struct arch target, struct error *error);
+
+/* Adds the kernels and functions that the text defines. */
+bool ptx_list_symbols(struct pool *pool, struct bytes text, symbol_list *symbols,
+                      struct error *error);
 
 #endif

@@ -1,5 +1,7 @@
 #include "container/selection.h"
 
+#include "container/ptx.h"
+
 enum {
     FIRST_DRIVER_WITH_ZSTD = 550
 };
@@ -32,16 +34,27 @@ bool select_entry(struct bytes container, unsigned gpu, struct entry *chosen) {
     return found;
 }
 
+/* From the release notes in NVIDIA's PTX ISA manual. */
+static unsigned driver_for_ptx(unsigned version) {
+    static const unsigned drivers[][2] = {
+        {600, 384}, {601, 387}, {602, 396}, {603, 410}, {604, 418}, {605, 440}, {700, 450},
+        {701, 455}, {702, 460}, {703, 465}, {704, 470}, {705, 495}, {706, 510}, {707, 515},
+        {708, 520}, {800, 525}, {801, 530}, {802, 535}, {803, 545}, {804, 550}, {805, 555},
+        {806, 565}, {807, 570}, {808, 575}, {900, 580}, {901, 590},
+    };
+    unsigned driver = 0;
+    for (size_t i = 0; i < COUNT_OF(drivers) && drivers[i][0] <= version; i++)
+        driver = drivers[i][1];
+    return driver;
+}
+
 unsigned entry_oldest_driver(const struct entry *entry) {
-    unsigned cuda_major = 0;
+    unsigned driver = 0;
     if (entry->kind == ENTRY_PTX) {
-        /* PTX 7 came with CUDA 11, 8 with 12, and 9 with 13. */
-        cuda_major = entry->major_version >= 7 ? entry->major_version + 4 : 0;
+        driver = driver_for_ptx(PTX_VERSION(entry->major_version, entry->minor_version));
     } else if (entry->kind == ENTRY_CUBIN && entry->minor_version >= 8) {
-        /* CUDA 12 writes ABI 8 for sm_100 and later; CUDA 13 for all, with a longer compat block.
-         */
-        cuda_major = entry->arch.number < 100 || entry->options.size > 16 ? 13 : 12;
+        /* CUDA 12 writes ABI 8 from sm_100 on; CUDA 13 for all, with a longer compat block. */
+        driver = driver_for_cuda(entry->arch.number < 100 || entry->options.size > 16 ? 13 : 12);
     }
-    unsigned driver = driver_for_cuda(cuda_major);
     return entry->flags & ENTRY_ZSTD ? MAX(driver, FIRST_DRIVER_WITH_ZSTD) : driver;
 }

@@ -1,6 +1,7 @@
 /* Finds a host's containers, and tells which of them are modules. */
 #include "container/container.h"
 #include "host/format.h"
+#include "host/links.h"
 #include "host/references.h"
 
 #include <inttypes.h>
@@ -32,30 +33,11 @@ static bool scan_section(struct host *host, const struct section *section,
     return true;
 }
 
-static bool is_member(const struct container *container) {
-    return container->section->role == SECTION_MEMBERS;
-}
-
 static void mark_modules(struct host *host) {
-    bool has_members = false;
-    bool has_link = false;
-    FOR_EACH (container, &host->containers) {
-        has_members |= is_member(container);
-        has_link |= container->linkage == FATBIN_DEVICE_LINK;
-    }
     FOR_EACH (container, &host->containers) {
         struct bytes record;
-        bool empty = container_entries(container->bytes).size == 0 ||
-                     standalone_holds_record(container->bytes, &record);
-        if (is_member(container)) {
-            /* With no link to stand for it, a member must still be reported. */
-            container->is_module = !has_link && !empty;
-            container->linkage = FATBIN_DEVICE_LINK;
-        } else {
-            /* nvcc emits an empty link, of nothing, into most libraries. */
-            container->is_module =
-                !empty || (container->linkage == FATBIN_DEVICE_LINK && has_members);
-        }
+        container->is_module = container_entries(container->bytes).size > 0 &&
+                               !standalone_holds_record(container->bytes, &record);
         if (container->references.count)
             container->id = container->references.items[0].site;
         else if (container->linkage != FATBIN_STANDALONE)
@@ -76,5 +58,5 @@ bool host_find_containers(struct host *host, const span_list *superseded, struct
     if (structure_known && host->format->visit_addresses && !references_find(host, error))
         return false;
     mark_modules(host);
-    return true;
+    return links_resolve(host, error);
 }

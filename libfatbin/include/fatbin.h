@@ -160,7 +160,7 @@ struct fatbin_verdict {
     enum fatbin_reason reason;
     enum fatbin_behaviour before;
     enum fatbin_behaviour after; /* Once what was, or would be, compiled is in the file. */
-    uint64_t ptx_size;           /* Of the PTX that the driver would compile; else 0. */
+    uint64_t ptx_size;           /* Of the PTX that the driver, or we, would compile; else 0. */
     const char *detail;          /* May be NULL. */
 };
 

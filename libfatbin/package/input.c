@@ -130,7 +130,7 @@ bool input_changes(const struct input *input) {
 
 bool input_has_findings(const struct input *input) {
     FOR_EACH (unit, &input->units) {
-        if ((*unit)->sets_status && plan_has(&(*unit)->subject->plan, FATBIN_CANNOT))
+        if ((*unit)->sets_status && plan_has_hole(&(*unit)->subject->plan))
             return true;
     }
     return false;

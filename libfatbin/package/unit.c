@@ -24,11 +24,17 @@ static struct subject *new_subject(struct mapping content, struct run *run, stru
         file_unmap(&content);
         return NULL;
     }
+    struct plan_request request = {
+        .targets = &run->targets,
+        .driver = run->options.oldest_driver,
+        .allow_retarget = run_has_flag(run, FATBIN_ALLOW_RETARGET),
+        .allow_lowering = run_has_flag(run, FATBIN_ALLOW_LOWERING),
+    };
     subject->operation = run->operation;
     subject->content = content;
     subject->size = content.bytes.size;
     if (binary_open(&subject->binary, content.bytes, &run->binary_options, error) &&
-        plan_for_driver(&subject->plan, &subject->binary, &run->targets, error) &&
+        plan_for_driver(&subject->plan, &subject->binary, &request, error) &&
         VECTOR_PUSH(&run->pool, error, &run->subjects, subject))
         return subject;
     subject_close(subject);
@@ -87,7 +93,7 @@ static void warn_of_size(const struct unit *unit, const struct run *run) {
                         unit->name, (double)estimate / 1e9, (double)host->image_limit / 1e9);
 }
 
-bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error) {
+bool unit_plan_jobs(struct unit *unit, struct run *run, struct error *error) {
     if (!unit_changes(unit))
         return true;
     if (!plan_toolchains(&unit->subject->plan, &run->toolchains, error))

@@ -40,7 +40,7 @@ struct unit {
 bool unit_examine(struct unit *unit, struct input *input, struct mapping content, struct run *run,
                   struct error *error);
 /* Chooses each module's ptxas, and warns of what the patch will cost. */
-bool unit_plan_jobs(struct unit *unit, const struct run *run, struct error *error);
+bool unit_plan_jobs(struct unit *unit, struct run *run, struct error *error);
 bool unit_submit_jobs(struct unit *unit, struct run *run, struct error *error);
 
 /* Whether the operation gives it new content. */

@@ -8,7 +8,7 @@
 
 struct verdict {
     struct fatbin_verdict told;
-    struct entry picked; /* By the driver, unless `told.before` is that it cannot run. */
+    struct entry picked; /* By the driver or for compiling; of a link, the largest member's. */
     unsigned ptx_version;
     struct job *job; /* Serves this target. Earlier targets of the module may share it. */
 };
@@ -18,6 +18,14 @@ struct module {
     struct verdict *verdicts; /* One for each target. */
 };
 
+/* What the user asked for. */
+struct plan_request {
+    const arch_list *targets;
+    unsigned driver; /* The oldest that must load the file; 0 for any. */
+    bool allow_retarget;
+    bool allow_lowering;
+};
+
 /* A zeroed plan is empty. */
 struct plan {
     struct pool pool;
@@ -25,15 +33,17 @@ struct plan {
     VECTOR(struct module) modules;
 };
 
-bool plan_for_driver(struct plan *plan, struct binary *binary, const arch_list *targets,
+bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan_request *request,
                      struct error *error);
 /* Fails where no ptxas knows a target that is needed. */
-bool plan_toolchains(struct plan *plan, const struct toolchains *toolchains, struct error *error);
+bool plan_toolchains(struct plan *plan, struct toolchains *toolchains, struct error *error);
 /* Takes the results of the jobs in. Fails where one failed. */
 bool plan_settle(struct plan *plan, const struct host *host, struct error *error);
 
 /* Whether any verdict has the outcome. */
 bool plan_has(const struct plan *plan, enum fatbin_outcome outcome);
+/* Whether a module that the program may load stays without SASS. */
+bool plan_has_hole(const struct plan *plan);
 /* The job of this target, unless an earlier target already stands for it; or NULL. */
 struct job *plan_own_job(const struct module *module, size_t target);
 

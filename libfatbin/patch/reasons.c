@@ -10,9 +10,16 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_HAS_SASS] = {"has-sass", "already built for this GPU", NULL},
     [FATBIN_REASON_HAS_PTX] = {"has-ptx", "PTX that compiles for this GPU", NULL},
     [FATBIN_REASON_NO_PTX] = {"no-ptx", "no PTX to compile", ANOTHER_BUILD},
-    [FATBIN_REASON_PTX_FOR_NEWER_GPU] = {"ptx-for-newer-gpu", "PTX only for newer GPUs",
-                                         ANOTHER_BUILD},
-    [FATBIN_REASON_PTX_FOR_ONE_GPU] = {"ptx-for-one-gpu", "PTX tied to another GPU", ANOTHER_BUILD},
+    [FATBIN_REASON_PTX_FOR_NEWER_GPU] =
+        {"ptx-for-newer-gpu", "PTX only for newer GPUs",
+         "--allow-lowering compiles it for this GPU, at a risk: the code may assume the newer "
+         "GPU's resources, so compare results with a CPU run. Or install a build that supports "
+         "this GPU."},
+    [FATBIN_REASON_PTX_FOR_ONE_GPU] =
+        {"ptx-for-one-gpu", "PTX tied to another GPU",
+         "--allow-retarget compiles it for this GPU, at a risk: the source may have branched on "
+         "the other GPU's features, so compare results with a CPU run. Or install a build that "
+         "supports this GPU."},
     [FATBIN_REASON_LTO_IR_ONLY] = {"lto-ir-only", "only LTO IR, which is linked at run time",
                                    "Nothing can be compiled ahead. The library needs an nvJitLink "
                                    "that knows this GPU."},
@@ -29,7 +36,7 @@ static const struct fatbin_reason_info reasons[] = {
                                      "The driver will probably refuse these too. Try another "
                                      "--ptxas, or install a build that supports this GPU."},
     [FATBIN_REASON_DEVICE_LINK] = {"device-link",
-                                   "relocatable device code, which fatpatch does not link",
+                                   "relocatable device code whose members are uncertain",
                                    KEEP_JIT_CACHE},
     [FATBIN_REASON_UNPROVED_REFERENCE] = {"unproved-reference",
                                           "used in a way that is not proved safe to redirect",
@@ -52,8 +59,7 @@ static const struct fatbin_reason_info reasons[] = {
                               "Some Windows policies (Smart App Control, WDAC) block unsigned "
                               "files. If yours do not, run again with --drop-signature."},
     [FATBIN_REASON_RETARGETED] = {"retargeted",
-                                  "PTX that names another GPU, compiled without that name's suffix",
-                                  NULL},
+                                  "PTX that names one other GPU, compiled without that tie", NULL},
     [FATBIN_REASON_LOWERED] = {"lowered", "PTX for a newer GPU, compiled for this one", NULL},
     [FATBIN_REASON_VARIANT] =
         {"variant", "built for one other GPU, and probably never loaded on this one",
@@ -61,7 +67,7 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_DRIVER_TOO_OLD] = {"driver-too-old", "code that needs a newer driver",
                                       "Upgrade the driver, or install a build for an older CUDA."},
     [FATBIN_REASON_NO_LINKER] = {"no-linker",
-                                 "relocatable device code, with no linker beside the chosen ptxas",
+                                 "relocatable device code, and no linker beside the ptxas",
                                  "Install nvlink (conda-forge's cuda-nvcc-tools) or NVIDIA's wheel "
                                  "of libnvJitLink, and run again."},
     [FATBIN_REASON_LINK_REFUSED] = {"link-refused", "relocatable device code that did not link",

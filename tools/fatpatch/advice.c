@@ -26,7 +26,7 @@ static void assess_file(const struct fatbin_report *report, const struct fatbin_
     uint64_t jit = 0;
     for (size_t i = 0; i < report->target_count; i++) {
         struct tally tally = tally_of(file, i);
-        bool left = tally.served < file->module_count;
+        bool left = tally_has_hole(tally, file);
         jit = tally.jit_bytes > jit ? tally.jit_bytes : jit;
         situation->anything_left |= left;
         situation->nvidia_left |= left && file->nvidia && file->action == FATBIN_EXCLUDED;
@@ -85,7 +85,10 @@ static void print_after_patch(const struct situation *situation) {
     if (situation->tensorflow)
         puts("TensorFlow will still warn that it was not built for this GPU: that comes from a "
              "list\n"
-             "fixed at build time, not from the code.");
+             "fixed at build time, not from the code.\n"
+             "No patch reaches the kernels that XLA and TensorFlow generate at run time. Those "
+             "need a\n"
+             "ptxas that knows this GPU; 'fatpatch doctor' looks for one.");
     if (situation->torch)
         puts("PyTorch will still warn that this GPU is not compatible: that comes from a list\n"
              "fixed at build time, not from the code.");

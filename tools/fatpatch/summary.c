@@ -91,7 +91,7 @@ static void print_file(const struct fatbin_report *report, const struct fatbin_f
 static bool file_has_modules_left(const struct fatbin_report *report,
                                   const struct fatbin_file *file) {
     for (size_t target = 0; target < report->target_count; target++) {
-        if (tally_of(file, target).served < file->module_count)
+        if (tally_has_hole(tally_of(file, target), file))
             return true;
     }
     return false;

@@ -13,7 +13,9 @@ struct tally tally_of(const struct fatbin_file *file, size_t target) {
         enum fatbin_behaviour behaviour = tally_behaviour(file, verdict);
         tally.outcomes[verdict->outcome]++;
         tally.served += behaviour == FATBIN_RUNS_NATIVELY;
-        tally.cannot_run += behaviour == FATBIN_CANNOT_RUN;
+        tally.variants += verdict->reason == FATBIN_REASON_VARIANT;
+        tally.cannot_run +=
+            behaviour == FATBIN_CANNOT_RUN && verdict->reason != FATBIN_REASON_VARIANT;
         tally.jit_bytes += behaviour == FATBIN_NEEDS_JIT ? verdict->ptx_size : 0;
     }
     return tally;
@@ -26,7 +28,7 @@ bool tally_has_finding(const struct fatbin_report *report, const struct argument
             const struct fatbin_file *file = input->files[j / report->target_count];
             struct tally tally = tally_of(file, j % report->target_count);
             if (file->sets_status &&
-                (arguments->fail_on == FAIL_ON_ANY ? tally.served < file->module_count
+                (arguments->fail_on == FAIL_ON_ANY ? tally_has_hole(tally, file)
                                                    : tally.cannot_run > 0))
                 return true;
         }

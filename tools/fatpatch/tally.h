@@ -6,12 +6,17 @@
 
 struct tally {
     size_t outcomes[FATBIN_CANNOT + 1];
-    size_t served; /* The modules that have SASS in the result. */
-    size_t cannot_run;
+    size_t served;      /* The modules that have SASS in the result. */
+    size_t variants;    /* Those for one other GPU, which are no holes. */
+    size_t cannot_run;  /* Apart from those. */
     uint64_t jit_bytes; /* PTX that the driver will still compile. */
 };
 
 struct tally tally_of(const struct fatbin_file *file, size_t target);
+
+static inline bool tally_has_hole(struct tally tally, const struct fatbin_file *file) {
+    return tally.served + tally.variants < file->module_count;
+}
 
 /* What the driver does with the module in the result, given what became of the file. */
 enum fatbin_behaviour tally_behaviour(const struct fatbin_file *file,

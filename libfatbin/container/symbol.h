@@ -1,0 +1,29 @@
+/* What a cubin or a PTX module defines. */
+#ifndef CONTAINER_SYMBOL_H
+#define CONTAINER_SYMBOL_H
+
+#include "container/container.h"
+
+enum symbol_kind {
+    SYMBOL_KERNEL,
+    SYMBOL_FUNCTION,
+    SYMBOL_VARIABLE, /* Listed for cubins only. */
+};
+
+struct symbol {
+    const char *name;
+    enum symbol_kind kind;
+};
+
+typedef VECTOR(struct symbol) symbol_list;
+
+/* Copies the names into the pool. */
+bool symbol_add(struct pool *pool, symbol_list *symbols, struct bytes name, enum symbol_kind kind,
+                struct error *error);
+
+/* Sorted by name. An entry that is neither readable PTX nor a readable cubin has none. */
+bool symbols_of_entry(struct pool *pool, const struct entry *entry, symbol_list *symbols,
+                      struct error *error);
+bool symbols_have(const symbol_list *sorted, const char *name);
+
+#endif

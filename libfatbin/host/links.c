@@ -1,0 +1,286 @@
+/* Constructors fill in a link's list of members, so the file does not hold it. But each member
+ * leaves its name in __nv_module_id, each link a run of "def NAME", and the host linker keeps
+ * those in the order of their wrappers. */
+#include "host/links.h"
+
+#include "base/text.h"
+#include "container/symbol.h"
+
+/* A linked cubin of nothing takes about a kilobyte. */
+#define HOLLOW_SIZE_LIMIT (8 * KIB)
+#define UNKNOWN SIZE_MAX
+
+typedef VECTOR(struct container *) container_list;
+
+/* A member as a link names it. */
+struct definition {
+    struct bytes name;
+    size_t position; /* How many members' own names come before it. */
+    size_t run;      /* Neighbouring links may share one. */
+    struct container *member;
+    size_t owner; /* Among the links of its position. */
+};
+
+struct resolver {
+    struct host *host;
+    struct pool pool;
+    container_list members;
+    container_list links;
+    bytes_list names; /* Of the members. */
+    VECTOR(struct definition) definitions;
+};
+
+/* The links that lie between the same two members, and the definitions that lie there. */
+struct group {
+    container_list links;
+    struct definition *definitions;
+    size_t count;
+};
+
+static uint64_t wrapper_of(const struct container *container) {
+    return container->references.count ? container->references.items[0].site : 0;
+}
+
+static int compare_wrappers(const void *a, const void *b) {
+    return COMPARE(wrapper_of(*(struct container *const *)a),
+                   wrapper_of(*(struct container *const *)b));
+}
+
+/* nvcc puts a link of no members into most libraries, and never registers it. */
+static bool is_hollow(const struct container *link) {
+    struct bytes entries = container_entries(link->bytes);
+    struct entry entry;
+    struct pool pool = {0};
+    struct error ignored;
+    symbol_list symbols = {0};
+    bool hollow = entries.size > 0;
+    while (hollow && entry_take(&entries, &entry))
+        hollow = entry.kind == ENTRY_CUBIN && entry.plain_size <= HOLLOW_SIZE_LIMIT &&
+                 symbols_of_entry(&pool, &entry, &symbols, &ignored) && !symbols.count;
+    pool_free(&pool);
+    return hollow;
+}
+
+static bool read_names(struct resolver *resolver, struct bytes text, struct error *error) {
+    size_t run = 0;
+    while (text.size) {
+        struct bytes name = bytes_of(text.data, bytes_find(text, 0, bytes_of("", 1)));
+        text = bytes_from(text, name.size + 1);
+        if (text_take(&name, "def ")) {
+            if (!VECTOR_PUSH(&resolver->pool, error, &resolver->definitions,
+                             (struct definition){.name = name, resolver->names.count, run}))
+                return false;
+        } else if (name.size) {
+            run++;
+            /* That is the name of every object that is not relocatable. */
+            if (!text_is(name, "__NV_MODULE_ID") &&
+                !VECTOR_PUSH(&resolver->pool, error, &resolver->names, name))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* NULL if it lies in another file, or if different members share the name. */
+static struct container *member_named(const struct resolver *resolver, struct bytes name) {
+    struct container *found = NULL;
+    for (size_t i = 0; i < resolver->names.count; i++) {
+        struct container *member = resolver->members.items[i];
+        if (!bytes_equal(resolver->names.items[i], name))
+            continue;
+        if (found && !bytes_equal(found->bytes, member->bytes))
+            return NULL;
+        found = member;
+    }
+    return found;
+}
+
+static bool first_symbols(struct pool *pool, const struct container *container,
+                          symbol_list *symbols, struct error *error) {
+    struct bytes entries = container_entries(container->bytes);
+    struct entry entry;
+    return !entry_take(&entries, &entry) || symbols_of_entry(pool, &entry, symbols, error);
+}
+
+/* The link whose cubin alone has names that the member defines; else UNKNOWN. */
+static size_t owner_by_symbols(const symbol_list *own, const symbol_list *linked,
+                               size_t link_count) {
+    size_t owner = UNKNOWN;
+    FOR_EACH (symbol, own) {
+        size_t holder = UNKNOWN;
+        size_t holders = 0;
+        for (size_t i = 0; i < link_count; i++) {
+            if (symbols_have(&linked[i], symbol->name) && !holders++)
+                holder = i;
+        }
+        if (holders == 1 && owner != UNKNOWN && owner != holder)
+            return UNKNOWN;
+        if (holders == 1)
+            owner = holder;
+    }
+    return owner;
+}
+
+/* A link's members stand together, so those with no telling name follow from their neighbours. */
+static bool fill_in_owners(struct group *group) {
+    size_t before = 0;
+    size_t unowned = 0;
+    for (size_t i = 0; i <= group->count; i++) {
+        size_t owner = i < group->count ? group->definitions[i].owner : group->links.count - 1;
+        if (owner == UNKNOWN) {
+            unowned++;
+            continue;
+        }
+        if (owner != before && (unowned || owner != before + 1))
+            return false;
+        for (; unowned; unowned--)
+            group->definitions[i - unowned].owner = owner;
+        before = owner;
+    }
+    return true;
+}
+
+static bool divide_by_symbols(struct pool *pool, struct group *group, bool *certain,
+                              struct error *error) {
+    symbol_list *linked = POOL_NEW(pool, symbol_list, group->links.count, error);
+    if (!linked)
+        return false;
+    for (size_t i = 0; i < group->links.count; i++) {
+        if (!first_symbols(pool, group->links.items[i], &linked[i], error))
+            return false;
+        /* A link with no cubin could own any of them. */
+        *certain &= linked[i].count > 0;
+    }
+    for (size_t i = 0; *certain && i < group->count; i++) {
+        symbol_list own = {0};
+        if (!first_symbols(pool, group->definitions[i].member, &own, error))
+            return false;
+        group->definitions[i].owner = owner_by_symbols(&own, linked, group->links.count);
+    }
+    *certain = *certain && fill_in_owners(group);
+    return true;
+}
+
+static bool divide(struct resolver *resolver, struct group *group, bool *certain,
+                   struct error *error) {
+    size_t run = 0;
+    *certain = true;
+    for (size_t i = 0; i < group->count; i++) {
+        struct definition *definition = &group->definitions[i];
+        run += i > 0 && definition->run != definition[-1].run;
+        definition->owner = run;
+        definition->member = member_named(resolver, definition->name);
+        *certain &= definition->member != NULL;
+    }
+    *certain &= run < group->links.count;
+    return !*certain || run + 1 == group->links.count ||
+           divide_by_symbols(&resolver->pool, group, certain, error);
+}
+
+static void drop_hollow_links(container_list *links) {
+    size_t kept = 0;
+    FOR_EACH (link, links) {
+        if (!is_hollow(*link))
+            links->items[kept++] = *link;
+    }
+    links->count = kept ? kept : links->count;
+}
+
+static bool adopt(struct host *host, struct container *link, struct container *member,
+                  struct error *error) {
+    member->is_module = false;
+    return VECTOR_PUSH(&host->pool, error, &link->members, member);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return COMPARE((*(const struct container *const *)a)->address,
+                   (*(const struct container *const *)b)->address);
+}
+
+static bool resolve_group(struct resolver *resolver, struct group *group, struct error *error) {
+    bool certain;
+    drop_hollow_links(&group->links);
+    if (!divide(resolver, group, &certain, error))
+        return false;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct definition *definition = &group->definitions[i];
+        /* Certain or not, one of these links stands for it. */
+        if (definition->member && group->links.count)
+            definition->member->is_module = false;
+        if (certain && !adopt(resolver->host, group->links.items[definition->owner],
+                              definition->member, error))
+            return false;
+    }
+    FOR_EACH (link, &group->links) {
+        (*link)->is_module = true;
+        VECTOR_SORT(&(*link)->members, compare_addresses);
+    }
+    return true;
+}
+
+static bool resolve_by_names(struct resolver *resolver, struct error *error) {
+    const container_list *members = &resolver->members;
+    for (size_t first = 0, end = 0; first < resolver->definitions.count; first = end) {
+        struct group group = {.definitions = &resolver->definitions.items[first]};
+        size_t position = group.definitions->position;
+        while (end < resolver->definitions.count &&
+               resolver->definitions.items[end].position == position)
+            end++;
+        group.count = end - first;
+        uint64_t after = position ? wrapper_of(members->items[position - 1]) : 0;
+        uint64_t before =
+            position < members->count ? wrapper_of(members->items[position]) : UINT64_MAX;
+        FOR_EACH (link, &resolver->links) {
+            if (wrapper_of(*link) > after && wrapper_of(*link) < before &&
+                !VECTOR_PUSH(&resolver->pool, error, &group.links, *link))
+                return false;
+        }
+        if (!resolve_group(resolver, &group, error))
+            return false;
+    }
+    return true;
+}
+
+/* Without names that fit the members, only a lone link is certain. */
+static bool resolve_without_names(struct resolver *resolver, struct error *error) {
+    drop_hollow_links(&resolver->links);
+    size_t named = resolver->definitions.count;
+    bool certain = resolver->links.count == 1 && (!named || named == resolver->members.count);
+    FOR_EACH (link, &resolver->links)
+        (*link)->is_module = true;
+    FOR_EACH (member, &resolver->members) {
+        (*member)->is_module &= !resolver->links.count;
+        if (certain && !adopt(resolver->host, resolver->links.items[0], *member, error))
+            return false;
+    }
+    return true;
+}
+
+static bool resolve(struct resolver *resolver, struct error *error) {
+    FOR_EACH (container, &resolver->host->containers) {
+        bool is_member = container->section->role == SECTION_MEMBERS;
+        if (!is_member && container->linkage != FATBIN_DEVICE_LINK)
+            continue;
+        /* A member stays a module only if no link stands for it. */
+        container->linkage = FATBIN_DEVICE_LINK;
+        container->is_module &= is_member || !is_hollow(container);
+        if (!VECTOR_PUSH(&resolver->pool, error, is_member ? &resolver->members : &resolver->links,
+                         container))
+            return false;
+    }
+    VECTOR_SORT(&resolver->links, compare_wrappers);
+    FOR_EACH (section, &resolver->host->sections) {
+        if (section->role == SECTION_MODULE_IDS && !read_names(resolver, section->bytes, error))
+            return false;
+    }
+    return resolver->names.count == resolver->members.count
+               ? resolve_by_names(resolver, error)
+               : !resolver->members.count || resolve_without_names(resolver, error);
+}
+
+bool links_resolve(struct host *host, struct error *error) {
+    struct resolver resolver = {.host = host};
+    bool resolved = resolve(&resolver, error);
+    pool_free(&resolver.pool);
+    return resolved;
+}

@@ -1,0 +1,238 @@
+#include "patch/judge.h"
+
+#include "base/text.h"
+#include "compile/options.h"
+#include "container/payload.h"
+#include "container/ptx.h"
+#include "container/selection.h"
+
+struct question {
+    struct pool *pool;
+    const struct plan_request *request;
+    struct arch target;
+    unsigned driver; /* 0 for any. */
+    struct error *error;
+};
+
+bool verdict_give_up(struct verdict *verdict, enum fatbin_reason reason, const char *detail) {
+    verdict->told.outcome = FATBIN_CANNOT;
+    verdict->told.reason = reason;
+    verdict->told.detail = detail;
+    verdict->told.after = verdict->told.before;
+    verdict->job = NULL;
+    return true;
+}
+
+static bool give_up_for_driver(const struct question *question, unsigned needed,
+                               struct verdict *verdict) {
+    verdict->told.before = FATBIN_CANNOT_RUN;
+    const char *detail = pool_format(question->pool, question->error, "needs driver %u", needed);
+    return detail && verdict_give_up(verdict, FATBIN_REASON_DRIVER_TOO_OLD, detail);
+}
+
+static bool judge_cubin(const struct question *question, struct verdict *verdict) {
+    const struct entry *cubin = &verdict->picked;
+    struct bytes prefix = {0};
+    if (!question->driver)
+        return true;
+    if (payload_is_readable(cubin) &&
+        !payload_read(question->pool, cubin, CUBIN_PREFIX_SIZE, &prefix, question->error))
+        return false;
+    unsigned needed = MAX(entry_oldest_driver(cubin), driver_for_cuda(cubin_cuda_major(prefix)));
+    return needed <= question->driver || give_up_for_driver(question, needed, verdict);
+}
+
+/* For PTX that cannot run as it is: sets the target that its text gets, or gives up. */
+static bool judge_foreign_target(const struct question *question, struct arch stated,
+                                 struct verdict *verdict) {
+    const struct plan_request *request = question->request;
+    bool lowered = stated.number > question->target.number;
+    verdict->told.before = FATBIN_CANNOT_RUN;
+    verdict->told.reason = lowered ? FATBIN_REASON_LOWERED : FATBIN_REASON_RETARGETED;
+    verdict->told.detail =
+        pool_format(question->pool, question->error, ".target %s", arch_name(stated).text);
+    verdict->job->ptx_target.number = MIN(stated.number, question->target.number);
+    if (lowered && !request->allow_lowering)
+        verdict_give_up(verdict, FATBIN_REASON_PTX_FOR_NEWER_GPU, verdict->told.detail);
+    /* A plain header over a suffixed text means that the builder took the code to be portable. */
+    else if (verdict->picked.arch.suffix && !request->allow_retarget)
+        verdict_give_up(verdict, FATBIN_REASON_PTX_FOR_ONE_GPU, verdict->told.detail);
+    return verdict->told.detail != NULL;
+}
+
+/* A cubin loads on every driver of its CUDA major, where PTX needs its own minor. */
+static bool judge_ptx_version(const struct question *question, struct verdict *verdict) {
+    if (!question->driver || entry_oldest_driver(&verdict->picked) <= question->driver)
+        return true;
+    verdict->told.before = FATBIN_CANNOT_RUN;
+    /* PTX 7 came with CUDA 11, 8 with 12, and 9 with 13. */
+    unsigned needed = driver_for_cuda(verdict->ptx_version / 100 + 4);
+    return needed <= question->driver || give_up_for_driver(question, needed, verdict);
+}
+
+static bool judge_ptx(const struct question *question, bool selected, struct verdict *verdict) {
+    const struct entry *ptx = &verdict->picked;
+    struct arch target = question->target;
+    struct ptx_header header;
+    bool found = false;
+    verdict->told.before =
+        !selected || ptx->flags & ENTRY_OBFUSCATED ? FATBIN_CANNOT_RUN : FATBIN_NEEDS_JIT;
+    verdict->told.ptx_size = ptx->plain_size;
+    if (!payload_is_readable(ptx))
+        return verdict_give_up(verdict, FATBIN_REASON_PTX_UNREADABLE, NULL);
+    if (!ptx_read_header(ptx, &header, &found, question->error))
+        return false;
+    if (!found)
+        return FAIL_DAMAGED(question->error, "its PTX does not start with .version and .target");
+
+    struct job *job = verdict->job = POOL_NEW(question->pool, struct job, 1, question->error);
+    struct bytes unknown;
+    if (!job ||
+        !options_filter(question->pool, ptx->options, &job->options, &unknown, question->error))
+        return false;
+    job->ptx = *ptx;
+    job->target = target;
+    verdict->ptx_version = header.version;
+    verdict->told.outcome = FATBIN_WILL_COMPILE;
+    verdict->told.reason = FATBIN_REASON_HAS_PTX;
+    /* The driver picks by the entry's header, and then fails on the text. */
+    if (!arch_ptx_runs_on(header.target, target.number) || !selected) {
+        if (!judge_foreign_target(question,
+                                  header.target.number > target.number || selected ? header.target
+                                                                                   : ptx->arch,
+                                  verdict))
+            return false;
+        job->ptx_target.number = MIN(job->ptx_target.number, header.target.number);
+    } else if (header.target.suffix == 'a' || (header.target.suffix && !target.suffix)) {
+        /* Code that needs its suffix keeps it; and ptxas takes `a` only for `a`. */
+        job->target.suffix = header.target.suffix;
+    }
+    if (verdict->job && unknown.size) {
+        const char *detail =
+            pool_format(question->pool, question->error, "%.*s", TEXT_ARGUMENT(unknown));
+        return detail && verdict_give_up(verdict, FATBIN_REASON_UNKNOWN_OPTION, detail);
+    }
+    return !verdict->job || judge_ptx_version(question, verdict);
+}
+
+/* Below the GPU is better than above it, then nearer, then without a suffix, then later. */
+static bool is_nearer(struct arch a, struct arch b, unsigned gpu) {
+    if ((a.number > gpu) != (b.number > gpu))
+        return a.number <= gpu;
+    if (a.number != b.number)
+        return (a.number > gpu) == (a.number < b.number);
+    return !a.suffix || b.suffix;
+}
+
+/* For a container of which the driver takes nothing. */
+static bool judge_without_entry(const struct question *question, struct bytes container,
+                                struct verdict *verdict) {
+    struct bytes entries = container_entries(container);
+    struct entry entry;
+    bool has_lto_ir = false;
+    while (entry_take(&entries, &entry)) {
+        has_lto_ir |= entry.kind == ENTRY_LTO_IR;
+        if (entry.kind == ENTRY_PTX &&
+            (verdict->picked.kind != ENTRY_PTX ||
+             is_nearer(entry.arch, verdict->picked.arch, question->target.number)))
+            verdict->picked = entry;
+    }
+    if (verdict->picked.kind == ENTRY_PTX)
+        return judge_ptx(question, false, verdict);
+    verdict->told.before = FATBIN_CANNOT_RUN;
+    return verdict_give_up(verdict, has_lto_ir ? FATBIN_REASON_LTO_IR_ONLY : FATBIN_REASON_NO_PTX,
+                           NULL);
+}
+
+static bool judge_container(const struct question *question, struct bytes container,
+                            struct verdict *verdict) {
+    if (!select_entry(container, question->target.number, &verdict->picked))
+        return judge_without_entry(question, container, verdict);
+    return verdict->picked.kind == ENTRY_CUBIN ? judge_cubin(question, verdict)
+                                               : judge_ptx(question, true, verdict);
+}
+
+static void add_cost(struct verdict *link, const struct verdict *member) {
+    link->told.before = MAX(link->told.before, member->told.before);
+    link->told.ptx_size += member->told.ptx_size;
+    if (member->picked.kind == ENTRY_PTX && member->picked.plain_size > link->picked.plain_size)
+        link->picked = member->picked;
+}
+
+static bool add_member(const struct question *question, struct verdict *link,
+                       const struct verdict *member) {
+    struct job *job = link->job;
+    job->ptx.flags |= member->picked.flags & (ENTRY_HOST_MASK | ENTRY_DEBUG);
+    job->ptx.plain_size += member->picked.plain_size;
+    link->ptx_version = MAX(link->ptx_version, member->ptx_version);
+    if (member->told.detail) {
+        link->told.reason = member->told.reason;
+        link->told.detail = member->told.detail;
+    }
+    if (member->job) {
+        member->job->mode = JOB_MEMBER;
+        /* The result runs only where all its members do. */
+        if (member->job->target.suffix && job->target.suffix != 'a')
+            job->target.suffix = member->job->target.suffix;
+    }
+    return VECTOR_PUSH(question->pool, question->error, &job->inputs,
+                       (struct link_input){member->job, member->picked});
+}
+
+/* Without a linked cubin, the driver compiles each member and links them again. */
+static bool judge_link(const struct question *question, const struct container *link,
+                       struct verdict *verdict) {
+    verdict->job = POOL_NEW(question->pool, struct job, 1, question->error);
+    if (!verdict->job)
+        return false;
+    *verdict->job = (struct job){.mode = JOB_LINK, .target = question->target};
+    verdict->told.outcome = FATBIN_WILL_COMPILE;
+    verdict->told.reason = FATBIN_REASON_HAS_PTX;
+    struct fatbin_verdict fault = {0};
+    FOR_EACH (each, &link->members) {
+        struct verdict member = {0};
+        if (!judge_container(question, (*each)->bytes, &member))
+            return FAIL_IN(question->error, "member %zu", verdict->job->inputs.count + 1);
+        add_cost(verdict, &member);
+        if (member.told.outcome == FATBIN_ALREADY_SERVED && !payload_is_readable(&member.picked))
+            verdict_give_up(&member, FATBIN_REASON_PTX_UNREADABLE, NULL);
+        /* No flag helps a link with a member that has no PTX, so that is the fault to tell. */
+        if (member.told.outcome == FATBIN_CANNOT && fault.reason != FATBIN_REASON_NO_PTX)
+            fault = member.told;
+        if (!add_member(question, verdict, &member))
+            return false;
+    }
+    return fault.outcome != FATBIN_CANNOT || verdict_give_up(verdict, fault.reason, fault.detail);
+}
+
+/* Its members are somewhere among the file's, unless it is a member itself. */
+static bool judge_uncertain_link(const struct question *question, const struct host *host,
+                                 const struct container *link, struct verdict *verdict) {
+    bool is_member = link->section->role == SECTION_MEMBERS;
+    FOR_EACH (container, &host->containers) {
+        struct verdict member = {0};
+        if (is_member ? container != link : container->section->role != SECTION_MEMBERS)
+            continue;
+        if (!judge_container(question, container->bytes, &member))
+            return false;
+        add_cost(verdict, &member);
+    }
+    return verdict_give_up(verdict, FATBIN_REASON_DEVICE_LINK,
+                           is_member ? "a member whose link is not in this file" : NULL);
+}
+
+bool judge_module(struct pool *pool, const struct plan_request *request, const struct host *host,
+                  const struct container *container, struct arch target, struct verdict *verdict,
+                  struct error *error) {
+    struct question question = {pool, request, target, .error = error};
+    /* Where this GPU is, the driver is at least the first that knew it. */
+    if (request->driver)
+        question.driver = MAX(request->driver, arch_first_driver(target.number));
+    struct entry linked;
+    if (container->linkage != FATBIN_DEVICE_LINK ||
+        (select_entry(container->bytes, target.number, &linked) && linked.kind == ENTRY_CUBIN))
+        return judge_container(&question, container->bytes, verdict);
+    verdict->told.before = FATBIN_NEEDS_JIT;
+    return container->members.count ? judge_link(&question, container, verdict)
+                                    : judge_uncertain_link(&question, host, container, verdict);
+}
