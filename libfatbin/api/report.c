@@ -49,6 +49,7 @@ static const struct fatbin_module *tell_module(struct report *report, const stru
     for (size_t i = 0; verdicts && i < count; i++) {
         struct fatbin_verdict verdict = module->verdicts[i].told;
         verdict.detail = keep_text(report, verdict.detail);
+        verdict.compile_seconds = verdict.ptx_size ? guess_compile_seconds(verdict.ptx_size) : 0;
         verdicts[i] = keep(report, &verdict, sizeof verdict);
     }
     struct fatbin_module told = {

@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 
+#include "base/monitor.h"
 #include "base/pool.h"
 #include "base/thread.h"
 
@@ -63,4 +64,29 @@ bool parallel_for(size_t count, unsigned threads,
     }
     pool_free(&pool);
     return failed_index == SIZE_MAX;
+}
+
+struct slice {
+    bool (*task)(void *context, size_t index, struct error *error);
+    void *context;
+    size_t start;
+};
+
+static bool run_in_slice(void *context, size_t index, struct error *error) {
+    const struct slice *slice = context;
+    return slice->task(slice->context, slice->start + index, error);
+}
+
+bool parallel_for_monitored(size_t count, unsigned threads,
+                            bool (*task)(void *context, size_t index, struct error *error),
+                            void *context, const struct fatbin_callbacks *monitor,
+                            struct error *error) {
+    const size_t slice_size = 512;
+    for (struct slice slice = {task, context, 0}; slice.start < count; slice.start += slice_size) {
+        if (!monitor_continue(monitor, error) ||
+            !parallel_for(MIN(slice_size, count - slice.start), threads, run_in_slice, &slice,
+                          error))
+            return false;
+    }
+    return true;
 }

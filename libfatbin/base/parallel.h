@@ -9,4 +9,11 @@ bool parallel_for(size_t count, unsigned threads,
                   bool (*task)(void *context, size_t index, struct error *error), void *context,
                   struct error *error);
 
+/* The same, but lets the caller cancel on the way. Call it on the thread that entered the library.
+ */
+bool parallel_for_monitored(size_t count, unsigned threads,
+                            bool (*task)(void *context, size_t index, struct error *error),
+                            void *context, const struct fatbin_callbacks *monitor,
+                            struct error *error);
+
 #endif

@@ -5,11 +5,6 @@
 #include "compile/link.h"
 #include "compile/ptxas.h"
 
-/* Between slices of this many jobs, the caller can cancel. */
-enum {
-    SLICE_SIZE = 512
-};
-
 struct pass {
     struct store *store;
     struct job **jobs;
@@ -36,13 +31,8 @@ static bool act_on_one(void *context, size_t index, struct error *error) {
 static bool act_on_all(struct store *store, const job_list *jobs, unsigned threads,
                        void (*act)(struct store *store, struct job *job),
                        const struct fatbin_callbacks *monitor, struct error *error) {
-    for (size_t done = 0; done < jobs->count; done += SLICE_SIZE) {
-        struct pass pass = {store, jobs->items + done, act};
-        if (!monitor_continue(monitor, error) ||
-            !parallel_for(MIN(SLICE_SIZE, jobs->count - done), threads, act_on_one, &pass, error))
-            return false;
-    }
-    return true;
+    struct pass pass = {store, jobs->items, act};
+    return parallel_for_monitored(jobs->count, threads, act_on_one, &pass, monitor, error);
 }
 
 static void make_key(struct store *store, struct job *job) {

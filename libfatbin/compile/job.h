@@ -47,4 +47,9 @@ struct job {
 
 typedef VECTOR(struct job *) job_list;
 
+/* What ptxas takes on one core, roughly, going by TensorFlow's modules. */
+static inline double guess_compile_seconds(uint64_t ptx_size) {
+    return 0.015 + 3.4e-6 * (double)ptx_size;
+}
+
 #endif

@@ -12,8 +12,6 @@
  * watched and the time estimate is corrected as jobs end. */
 #define BASE_MEMORY (64 * MIB)
 #define MEMORY_PER_PTX_BYTE 48
-#define BASE_SECONDS 0.015
-#define SECONDS_PER_PTX_BYTE 3.4e-6
 /* A link costs about this share of what its members did. */
 #define LINK_SHARE 10
 /* How many seconds of measurement weigh as much as those guesses. */
@@ -58,7 +56,7 @@ static uint64_t weight(const struct task *task) {
 }
 
 static double guessed_seconds(const struct task *task) {
-    return BASE_SECONDS + SECONDS_PER_PTX_BYTE * (double)weight(task);
+    return guess_compile_seconds(weight(task));
 }
 
 static uint64_t guessed_memory(const struct task *task) {

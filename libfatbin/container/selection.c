@@ -34,6 +34,31 @@ bool select_entry(struct bytes container, unsigned gpu, struct entry *chosen) {
     return found;
 }
 
+/* Of two that do not run: below the GPU beats above it, then the nearer, then no suffix. */
+static bool is_nearer(struct arch later, struct arch earlier, unsigned gpu) {
+    if ((later.number > gpu) != (earlier.number > gpu))
+        return later.number <= gpu;
+    if (later.number != earlier.number)
+        return (later.number > gpu) == (later.number < earlier.number);
+    return !later.suffix || earlier.suffix;
+}
+
+bool select_ptx(struct bytes container, unsigned gpu, struct entry *chosen) {
+    bool found = false;
+    struct bytes entries = container_entries(container);
+    struct entry entry;
+    while (entry_take(&entries, &entry)) {
+        if (entry.kind != ENTRY_PTX)
+            continue;
+        bool runs = runs_on(&entry, gpu);
+        if (!found || (runs_on(chosen, gpu) ? runs && displaces(&entry, chosen)
+                                            : runs || is_nearer(entry.arch, chosen->arch, gpu)))
+            *chosen = entry;
+        found = true;
+    }
+    return found;
+}
+
 /* From the release notes in NVIDIA's PTX ISA manual. */
 static unsigned driver_for_ptx(unsigned version) {
     static const unsigned drivers[][2] = {

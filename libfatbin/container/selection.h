@@ -7,6 +7,10 @@
 /* Any cubin that runs beats any PTX. False when no entry runs on the GPU. */
 bool select_entry(struct bytes container, unsigned gpu, struct entry *chosen);
 
+/* The PTX to compile for the GPU: what the driver would pick if no cubin ran, else the nearest that
+ * does not run. False if there is none. */
+bool select_ptx(struct bytes container, unsigned gpu, struct entry *chosen);
+
 /* The oldest driver that loads the entry, as far as its header tells; 0 if unknown. */
 unsigned entry_oldest_driver(const struct entry *entry);
 

@@ -16,6 +16,10 @@ static int compare_symbols(const void *a, const void *b) {
     return strcmp(((const struct symbol *)a)->name, ((const struct symbol *)b)->name);
 }
 
+void symbols_sort(symbol_list *symbols) {
+    VECTOR_SORT(symbols, compare_symbols);
+}
+
 bool symbols_of_entry(struct pool *pool, const struct entry *entry, symbol_list *symbols,
                       struct error *error) {
     if (!payload_is_readable(entry))
@@ -30,7 +34,7 @@ bool symbols_of_entry(struct pool *pool, const struct entry *entry, symbol_list 
         listed = payload_read(&scratch, entry, UINT64_MAX, &plain, error) &&
                  cubin_list_symbols(pool, plain, symbols, error);
     pool_free(&scratch);
-    VECTOR_SORT(symbols, compare_symbols);
+    symbols_sort(symbols);
     return listed;
 }
 

@@ -188,7 +188,7 @@ static void drop_hollow_links(container_list *links) {
 
 static bool adopt(struct host *host, struct container *link, struct container *member,
                   struct error *error) {
-    member->is_module = false;
+    member->is_module = member->is_spare = false;
     return VECTOR_PUSH(&host->pool, error, &link->members, member);
 }
 
@@ -263,6 +263,7 @@ static bool resolve(struct resolver *resolver, struct error *error) {
             continue;
         /* A member stays a module only if no link stands for it. */
         container->linkage = FATBIN_DEVICE_LINK;
+        container->is_spare = container->is_module;
         container->is_module &= is_member || !is_hollow(container);
         if (!VECTOR_PUSH(&resolver->pool, error, is_member ? &resolver->members : &resolver->links,
                          container))
@@ -282,5 +283,7 @@ bool links_resolve(struct host *host, struct error *error) {
     struct resolver resolver = {.host = host};
     bool resolved = resolve(&resolver, error);
     pool_free(&resolver.pool);
+    FOR_EACH (container, &host->containers)
+        container->is_spare &= !container->is_module;
     return resolved;
 }

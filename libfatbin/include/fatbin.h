@@ -162,6 +162,7 @@ struct fatbin_verdict {
     enum fatbin_behaviour after; /* Once what was, or would be, compiled is in the file. */
     uint64_t ptx_size;           /* Of the PTX that the driver, or we, would compile; else 0. */
     const char *detail;          /* May be NULL. */
+    double compile_seconds;      /* A rough guess for that PTX, on one core. */
 };
 
 enum fatbin_linkage {

@@ -1,10 +1,14 @@
 #include "inspect/inventory.h"
 
+#include "base/monitor.h"
 #include "base/text.h"
+#include "container/symbol.h"
 
 struct inventory {
     struct pool *pool;
     const struct binary *binary;
+    struct pool *stock_pool;
+    stock_list *stock;
 };
 
 /* Sets NULL for no text. */
@@ -45,15 +49,35 @@ static struct fatbin_entry *describe_entry(const struct inventory *inventory,
     return described ? told : NULL;
 }
 
+/* A patch adds a cubin only for an architecture that the module lacks. */
+static bool name_ptxas(const struct inventory *inventory, const struct stock_item *item,
+                       struct error *error) {
+    const struct record *record = &inventory->binary->record;
+    size_t count = VECTOR_COUNT_UP_TO(&record->additions, module_id, item->module->id);
+    while (item->entry.kind == ENTRY_CUBIN && !item->member && count--) {
+        const struct addition *added = &record->additions.items[count];
+        if (added->module_id != item->module->id)
+            break;
+        if (arch_compare(added->arch, item->entry.arch) == 0)
+            return (item->told->added_with =
+                        pool_format(inventory->pool, error, "%u.%u.%u", added->ptxas.major,
+                                    added->ptxas.minor, added->ptxas.patch)) != NULL;
+    }
+    return true;
+}
+
 static struct fatbin_module *describe_container(const struct inventory *inventory,
                                                 const struct container *container,
-                                                struct error *error) {
+                                                struct stock_item item, struct error *error) {
     VECTOR(const struct fatbin_entry *) entries = {0};
     struct bytes rest = container_entries(container->bytes);
-    struct entry entry;
-    while (entry_take(&rest, &entry)) {
-        const struct fatbin_entry *told = describe_entry(inventory, &entry, error);
-        if (!told || !VECTOR_PUSH(inventory->pool, error, &entries, told))
+    if (!VECTOR_RESERVE(inventory->pool, error, &entries, 1))
+        return NULL;
+    while (entry_take(&rest, &item.entry)) {
+        item.told = describe_entry(inventory, &item.entry, error);
+        if (!item.told || !name_ptxas(inventory, &item, error) ||
+            !VECTOR_PUSH(inventory->pool, error, &entries, item.told) ||
+            !VECTOR_PUSH(inventory->stock_pool, error, inventory->stock, item))
             return NULL;
     }
     struct fatbin_module *module = POOL_NEW(inventory->pool, struct fatbin_module, 1, error);
@@ -68,15 +92,66 @@ static struct fatbin_module *describe_container(const struct inventory *inventor
     return module;
 }
 
-bool inventory_take(struct unit *unit, struct input *input, struct run *run, struct error *error) {
-    (void)input;
-    struct inventory inventory = {run->report_pool, &unit->subject->binary};
+static struct fatbin_module *describe_module(const struct inventory *inventory,
+                                             const struct container *container,
+                                             struct error *error) {
+    struct stock_item item = {.module = container};
+    struct fatbin_module *module = describe_container(inventory, container, item, error);
+    VECTOR(const struct fatbin_module *) members = {0};
+    if (!module)
+        return NULL;
+    FOR_EACH (member, &container->members) {
+        item.member++;
+        const struct fatbin_module *told = describe_container(inventory, *member, item, error);
+        if (!told || !VECTOR_PUSH(inventory->pool, error, &members, told))
+            return NULL;
+    }
+    module->member_count = members.count;
+    module->members = members.items;
+    return module;
+}
+
+bool inventory_list(struct pool *pool, struct unit *unit, const struct run *run, stock_list *stock,
+                    struct error *error) {
+    struct inventory inventory = {run->report_pool, &unit->subject->binary, pool, stock};
     VECTOR(const struct fatbin_module *) listed = {0};
     FOR_EACH (module, &unit->subject->plan.modules) {
-        const struct fatbin_module *told = describe_container(&inventory, module->container, error);
+        const struct fatbin_module *told = describe_module(&inventory, module->container, error);
         if (!told || !VECTOR_PUSH(inventory.pool, error, &listed, told))
             return false;
     }
     unit->listed = listed.items;
     return true;
+}
+
+static bool list_kernels(struct pool *pool, const struct stock_item *item, struct error *error) {
+    struct pool scratch = {0};
+    symbol_list symbols = {0};
+    string_list kernels = {0};
+    bool listed = symbols_of_entry(&scratch, &item->entry, &symbols, error);
+    FOR_EACH (symbol, &symbols) {
+        const char *name = NULL;
+        if (listed && symbol->kind == SYMBOL_KERNEL)
+            listed = copy_text(pool, bytes_of_text(symbol->name), &name, error) &&
+                     (!name || VECTOR_PUSH(pool, error, &kernels, name));
+    }
+    pool_free(&scratch);
+    item->told->kernel_count = kernels.count;
+    item->told->kernels = kernels.items;
+    return listed;
+}
+
+bool inventory_take(struct unit *unit, struct input *input, struct run *run, struct error *error) {
+    (void)input;
+    struct pool pool = {0};
+    stock_list stock = {0};
+    bool taken = inventory_list(&pool, unit, run, &stock, error);
+    FOR_EACH (item, &stock) {
+        if (taken && run_has_flag(run, FATBIN_LIST_KERNELS))
+            taken = monitor_continue(run->monitor, error) &&
+                    (list_kernels(run->report_pool, item, error) ||
+                     FAIL_IN_MODULE(error, &unit->subject->binary.host, item->module));
+    }
+    pool_free(&pool);
+    return taken;
 }

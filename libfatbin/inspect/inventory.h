@@ -4,7 +4,21 @@
 
 #include "package/input.h"
 
-/* An operation's `examine`: sets the unit's `listed`. */
+/* An entry, and its description in the report. */
+struct stock_item {
+    struct entry entry;
+    struct fatbin_entry *told;
+    const struct container *module;
+    size_t member; /* From 1 within its device link; else 0. */
+};
+
+typedef VECTOR(struct stock_item) stock_list;
+
+/* Sets the unit's `listed`, and gives its entries, container by container. */
+bool inventory_list(struct pool *pool, struct unit *unit, const struct run *run, stock_list *stock,
+                    struct error *error);
+
+/* An operation's `examine`: the same, with the kernels if they are asked for. */
 bool inventory_take(struct unit *unit, struct input *input, struct run *run, struct error *error);
 
 #endif

@@ -42,6 +42,10 @@ struct input_kind {
     bool (*write)(struct input *input, const struct run *run, struct error *error);
     /* Called instead when none does. */
     bool (*write_unchanged)(struct input *input, const struct run *run, struct error *error);
+    /* May be NULL. Lists where its recorded hashes are not true, in its pool. */
+    bool (*audit)(struct input *input, string_list *faults, struct error *error);
+    /* For packages: sets the file name of what fatpatch made it from; NULL if it did not. */
+    bool (*name_original)(struct input *input, const char **name, struct error *error);
     /* For packages: whether the file is one of this kind that fatpatch made. */
     bool (*is_own)(struct bytes package);
     /* May be NULL. */

@@ -11,9 +11,15 @@
 json_t *json_parse_object(struct bytes text, const char *name, struct error *error);
 /* Keeps the order of keys. A NULL value is an allocation that failed earlier. */
 bool json_to_bytes(struct pool *pool, const json_t *value, struct bytes *text, struct error *error);
+/* The same, with the indent and the ending of an earlier text of it. */
+bool json_to_bytes_like(struct pool *pool, const json_t *value, struct bytes *text,
+                        struct error *error);
 
 /* NULL unless the member is a string. */
 const char *json_text_of(const json_t *object, const char *key);
+/* The same into the pool. Sets NULL for no string. */
+bool json_copy_text(struct pool *pool, const json_t *object, const char *key, const char **copy,
+                    struct error *error);
 /* Takes the value over, even if it is NULL or this fails. */
 bool json_put(json_t *object, const char *key, json_t *value, struct error *error);
 

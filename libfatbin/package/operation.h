@@ -11,6 +11,8 @@ struct unit;
 
 struct operation {
     bool needs_targets;
+    bool reads_all_containers; /* Not only those that are modules. */
+    bool audits;               /* It will call each kind's `audit`. */
     /* May be NULL. Called for each unit, while its content is still mapped. */
     bool (*examine)(struct unit *unit, struct input *input, struct run *run, struct error *error);
 
@@ -19,6 +21,10 @@ struct operation {
     /* Fills the empty draft, checks it, and sets the subject's `patched_digest`. */
     bool (*rewrite)(struct subject *subject, const struct run *run, const char *scratch_directory,
                     struct draft *draft, struct error *error);
+    /* Set if `examine` gives the subject its `patched_digest` and `patched_size`, and the result
+     * bears no mark of ours. An installation's records are then updated first, since a later run
+     * could not tell that they were due. */
+    bool updates_records_first;
     /* For the records of a new package. If NULL, packages are only read. */
     const char *description;
 };

@@ -25,6 +25,7 @@ struct run {
     size_t current_input;
     VECTOR(struct subject *) subjects;
     string_list outputs;
+    void *state;                            /* The operation's own. */
     const struct fatbin_cache *cache_facts; /* In the report's pool. */
 };
 

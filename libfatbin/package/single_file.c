@@ -40,9 +40,14 @@ static bool check_file_output(struct input *input, const struct run *run, struct
 
 static bool write_file(struct input *input, const struct run *run, struct error *error) {
     struct unit *unit = input->units.items[0];
-    input->has_output_digest = output_write_unit(unit, run, error);
+    bool written = installation_prepare_records(input->state, input, run, error) &&
+                   output_write_unit(unit, run, error);
+    input->has_output_digest = written;
     input->output_digest = unit->subject->patched_digest;
-    return input->has_output_digest && installation_update_records(input->state, input, run, error);
+    /* Also after a failure, in case the records went ahead. */
+    struct error second;
+    return installation_update_records(input->state, input, run, written ? error : &second) &&
+           written;
 }
 
 static bool write_unchanged_file(struct input *input, const struct run *run, struct error *error) {

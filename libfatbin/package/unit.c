@@ -29,6 +29,7 @@ static struct subject *new_subject(struct mapping content, struct run *run, stru
         .driver = run->options.oldest_driver,
         .allow_retarget = run_has_flag(run, FATBIN_ALLOW_RETARGET),
         .allow_lowering = run_has_flag(run, FATBIN_ALLOW_LOWERING),
+        .with_spares = run->operation->reads_all_containers,
     };
     subject->operation = run->operation;
     subject->content = content;

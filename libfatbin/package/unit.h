@@ -33,6 +33,7 @@ struct unit {
     bool nvidia;
     bool sets_status;
     enum fatbin_action action;
+    bool was_extracted; /* Some entry of it was, or would be, written as a file. */
     const struct fatbin_module *const *listed; /* Its modules with their entries, or NULL. */
 };
 

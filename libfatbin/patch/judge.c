@@ -115,30 +115,16 @@ static bool judge_ptx(const struct question *question, bool selected, struct ver
     return !verdict->job || judge_ptx_version(question, verdict);
 }
 
-/* Below the GPU is better than above it, then nearer, then without a suffix, then later. */
-static bool is_nearer(struct arch a, struct arch b, unsigned gpu) {
-    if ((a.number > gpu) != (b.number > gpu))
-        return a.number <= gpu;
-    if (a.number != b.number)
-        return (a.number > gpu) == (a.number < b.number);
-    return !a.suffix || b.suffix;
-}
-
 /* For a container of which the driver takes nothing. */
 static bool judge_without_entry(const struct question *question, struct bytes container,
                                 struct verdict *verdict) {
+    if (select_ptx(container, question->target.number, &verdict->picked))
+        return judge_ptx(question, false, verdict);
     struct bytes entries = container_entries(container);
     struct entry entry;
     bool has_lto_ir = false;
-    while (entry_take(&entries, &entry)) {
+    while (entry_take(&entries, &entry))
         has_lto_ir |= entry.kind == ENTRY_LTO_IR;
-        if (entry.kind == ENTRY_PTX &&
-            (verdict->picked.kind != ENTRY_PTX ||
-             is_nearer(entry.arch, verdict->picked.arch, question->target.number)))
-            verdict->picked = entry;
-    }
-    if (verdict->picked.kind == ENTRY_PTX)
-        return judge_ptx(question, false, verdict);
     verdict->told.before = FATBIN_CANNOT_RUN;
     return verdict_give_up(verdict, has_lto_ir ? FATBIN_REASON_LTO_IR_ONLY : FATBIN_REASON_NO_PTX,
                            NULL);

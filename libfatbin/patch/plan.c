@@ -5,11 +5,6 @@
 #include "patch/judge.h"
 #include "patch/variants.h"
 
-#include <inttypes.h>
-
-#define FAIL_IN_MODULE(error, host, container)                                                     \
-    FAIL_IN(error, "the module at offset %#" PRIx64, host_offset_of(host, (container)->bytes))
-
 /* An obstacle of the whole file comes first: nothing else matters until it is gone. */
 static void apply_obstacles(struct plan *plan, const struct host *host) {
     FOR_EACH (module, &plan->modules) {
@@ -31,7 +26,7 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
     struct host *host = &binary->host;
     const arch_list *targets = plan->targets = request->targets;
     FOR_EACH (container, &host->containers) {
-        if (!container->is_module)
+        if (!container->is_module && !(container->is_spare && request->with_spares))
             continue;
         struct module module = {container,
                                 POOL_NEW(&plan->pool, struct verdict, targets->count, error)};

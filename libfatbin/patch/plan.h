@@ -6,6 +6,11 @@
 #include "compile/job.h"
 #include "patch/binary.h"
 
+#include <inttypes.h>
+
+#define FAIL_IN_MODULE(error, host, container)                                                     \
+    FAIL_IN(error, "the module at offset %#" PRIx64, host_offset_of(host, (container)->bytes))
+
 struct verdict {
     struct fatbin_verdict told;
     struct entry picked; /* By the driver or for compiling; of a link, the largest member's. */
@@ -24,6 +29,7 @@ struct plan_request {
     unsigned driver; /* The oldest that must load the file; 0 for any. */
     bool allow_retarget;
     bool allow_lowering;
+    bool with_spares; /* Treat containers that are never loaded on their own as modules too. */
 };
 
 /* A zeroed plan is empty. */

@@ -68,8 +68,7 @@ static const struct fatbin_reason_info reasons[] = {
                                       "Upgrade the driver, or install a build for an older CUDA."},
     [FATBIN_REASON_NO_LINKER] = {"no-linker",
                                  "relocatable device code, and no linker beside the ptxas",
-                                 "Install nvlink (conda-forge's cuda-nvcc-tools) or NVIDIA's wheel "
-                                 "of libnvJitLink, and run again."},
+                                 "Install one, or give a full toolkit's --ptxas, and run again."},
     [FATBIN_REASON_LINK_REFUSED] = {"link-refused", "relocatable device code that did not link",
                                     "The driver will probably fail to link it too. Try another "
                                     "--ptxas, or install a build that supports this GPU."},

@@ -171,3 +171,12 @@ struct figure figure_duration(double seconds) {
         snprintf(figure.text, sizeof figure.text, "%u h %u min", whole / 3600, whole / 60 % 60);
     return figure;
 }
+
+struct figure figure_rough_duration(double seconds) {
+    struct figure figure;
+    if (seconds < 59)
+        return figure_duration(seconds);
+    snprintf(figure.text, sizeof figure.text, seconds < 7200 ? "%.0f min" : "%.0f h",
+             seconds / (seconds < 7200 ? 60 : 3600));
+    return figure;
+}

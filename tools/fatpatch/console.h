@@ -48,5 +48,7 @@ struct figure figure_count(uint64_t count);
 struct figure figure_size(uint64_t bytes);
 /* "4 min 10 s" */
 struct figure figure_duration(double seconds);
+/* "4 min" */
+struct figure figure_rough_duration(double seconds);
 
 #endif

@@ -22,7 +22,7 @@ bool findings_have_fault(const struct fatbin_report *report, const struct argume
     return false;
 }
 
-static void print_finding(const struct fatbin_finding *finding, int verbosity) {
+void finding_print(const struct fatbin_finding *finding, int verbosity) {
     fputs("\n  ", stdout);
     console_coloured(stdout, finding->is_fault ? COLOUR_RED : COLOUR_YELLOW,
                      finding->is_fault ? "fault" : "note");
@@ -62,7 +62,7 @@ void findings_print(const struct fatbin_report *report, const char *all_clear, i
             console_line(" note: ", input->notes[j]);
         for (size_t j = 0; j < input->finding_count; j++) {
             if (verbosity >= 0 || input->findings[j]->is_fault)
-                print_finding(input->findings[j], verbosity);
+                finding_print(input->findings[j], verbosity);
         }
     }
 }

@@ -118,14 +118,17 @@ static json_t *describe_module(const struct fatbin_report *report, const struct 
 
 static json_t *describe_tally(const struct fatbin_file *file, size_t target, const char *name) {
     struct tally tally = tally_of(file, target);
-    return json_pack("{ss sI sI sI sI sI sI sI sI sI}", "arch", name, "modules",
+    return json_pack("{ss sI sI sI sI sI sI sI sI sI sI sI sI}", "arch", name, "modules",
                      (json_int_t)file->module_count, "served", (json_int_t)tally.served,
                      "already_served", (json_int_t)tally.outcomes[FATBIN_ALREADY_SERVED],
                      "will_compile", (json_int_t)tally.outcomes[FATBIN_WILL_COMPILE], "compiled",
                      (json_int_t)tally.outcomes[FATBIN_COMPILED], "cached",
                      (json_int_t)tally.outcomes[FATBIN_CACHED], "cannot",
                      (json_int_t)tally.outcomes[FATBIN_CANNOT], "variants",
-                     (json_int_t)tally.variants, "jit_ptx_size", (json_int_t)tally.jit_bytes);
+                     (json_int_t)tally.variants, "jit_ptx_size", (json_int_t)tally.jit_bytes,
+                     "needs_jit", (json_int_t)tally.needs_jit, "cannot_run",
+                     (json_int_t)tally.cannot_run, "jit_seconds",
+                     (json_int_t)(tally.jit_seconds + 0.5));
 }
 
 static json_t *describe_file(const struct fatbin_report *report, const struct fatbin_file *file) {

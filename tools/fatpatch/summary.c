@@ -2,51 +2,11 @@
 
 #include "advice.h"
 #include "console.h"
+#include "inputs.h"
+#include "reasons.h"
 #include "tally.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-static bool is_left_for(const struct fatbin_verdict *verdict, enum fatbin_reason reason) {
-    return verdict->outcome == FATBIN_CANNOT && verdict->reason == reason;
-}
-
-static void print_module(const struct fatbin_module *module, const char *detail, int verbosity) {
-    fputs("      ", stdout);
-    if (verbosity > 0)
-        printf("at offset %#" PRIx64 "%s", module->offset, detail ? ": " : "");
-    console_text(stdout, detail ? detail : "");
-    putchar('\n');
-}
-
-static void print_left(const struct fatbin_file *file, size_t target, enum fatbin_reason reason,
-                       int verbosity) {
-    size_t count = 0;
-    size_t cannot_run = 0;
-    for (size_t i = 0; i < file->module_count; i++) {
-        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
-        count += is_left_for(verdict, reason);
-        cannot_run += is_left_for(verdict, reason) && verdict->after == FATBIN_CANNOT_RUN;
-    }
-    if (!count)
-        return;
-    const struct fatbin_reason_info *info = fatbin_reason_info(reason);
-    printf("    %s left (%s): %s\n", figure_count(count).text,
-           cannot_run == count ? "cannot run"
-           : cannot_run        ? "JIT, or cannot run"
-                               : "JIT",
-           info->explanation);
-    /* One example is enough, unless all were asked for. */
-    for (size_t i = 0; i < file->module_count; i++) {
-        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
-        if (!is_left_for(verdict, reason) || (!verdict->detail && verbosity <= 0))
-            continue;
-        print_module(file->modules[i], verdict->detail, verbosity);
-        if (verbosity <= 0)
-            break;
-    }
-    printf("      %s\n", info->remedy);
-}
 
 static void print_target(const struct fatbin_file *file, size_t target, const char *name,
                          int verbosity) {
@@ -69,9 +29,8 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
     if (tally.jit_bytes)
         printf("; %s of PTX left to JIT", figure_size(tally.jit_bytes).text);
     putchar('\n');
-    for (enum fatbin_reason reason = 0;
-         file->action != FATBIN_EXCLUDED && fatbin_reason_info(reason); reason++)
-        print_left(file, target, reason, verbosity);
+    if (file->action != FATBIN_EXCLUDED)
+        reasons_print(file, target, verbosity);
 }
 
 static void print_file(const struct fatbin_report *report, const struct fatbin_file *file,
@@ -88,18 +47,9 @@ static void print_file(const struct fatbin_report *report, const struct fatbin_f
         printf("  driver: %" PRIu32 " or later\n", file->oldest_driver);
 }
 
-static bool file_has_modules_left(const struct fatbin_report *report,
-                                  const struct fatbin_file *file) {
-    for (size_t target = 0; target < report->target_count; target++) {
-        if (tally_has_hole(tally_of(file, target), file))
-            return true;
-    }
-    return false;
-}
-
 static bool has_modules_left(const struct fatbin_report *report, const struct fatbin_input *input) {
     for (size_t i = 0; i < input->file_count; i++) {
-        if (input->files[i]->sets_status && file_has_modules_left(report, input->files[i]))
+        if (input->files[i]->sets_status && tally_any_hole(report, input->files[i]))
             return true;
     }
     return false;
@@ -142,42 +92,24 @@ static const char *describe_action(const struct fatbin_input *input, bool module
     }
 }
 
-static void print_file_name(const struct fatbin_file *file) {
-    fputs(" ", stdout);
-    console_text(stdout, file->path);
-    puts(file->action == FATBIN_SKIPPED    ? " (skipped)"
-         : file->action != FATBIN_EXCLUDED ? ""
-         : file->nvidia                    ? " (NVIDIA's; left alone)"
-                                           : " (excluded)");
-}
-
 /* An environment has many files that need nothing, which would bury the others. */
 static void print_files(const struct fatbin_report *report, const struct fatbin_input *input,
                         int verbosity) {
-    bool is_collection = input->kind && strcmp(input->kind, "file") != 0;
+    bool is_collection = input_is_collection(input);
     size_t unremarkable = 0;
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];
         bool changed = file->action == FATBIN_WRITTEN || file->action == FATBIN_WOULD_WRITE;
-        if (is_collection && verbosity <= 0 && !changed && !file_has_modules_left(report, file)) {
+        if (is_collection && verbosity <= 0 && !changed && !tally_any_hole(report, file)) {
             unremarkable++;
             continue;
         }
         if (is_collection)
-            print_file_name(file);
+            input_print_file_name(file);
         print_file(report, file, verbosity);
     }
     if (unremarkable)
         printf(" %zu file%s with GPU code needed nothing\n", unremarkable, plural(unremarkable));
-}
-
-static void print_notes_and_steps(const struct fatbin_input *input) {
-    for (size_t i = 0; i < input->note_count; i++)
-        console_line(" note: ", input->notes[i]);
-    for (size_t i = 0; i < input->step_count; i++) {
-        printf(" next, %s:\n  ", input->steps[i]->purpose);
-        console_command(stdout, input->steps[i]->arguments);
-    }
 }
 
 static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
@@ -185,36 +117,21 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     bool modules_left = has_modules_left(report, input);
     if (verbosity < 0 && !modules_left)
         return;
-    /* What a directory held is told apart, below it. */
-    if (input->kind && strcmp(input->kind, "directory") == 0 && !input->file_count &&
-        !input->note_count && report->input_count > 1)
-        return;
     console_heading(input->path, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
                     describe_action(input, modules_left));
-    bool is_package =
-        input->kind && (strcmp(input->kind, "wheel") == 0 || strcmp(input->kind, "conda") == 0);
-    if (input->output && (!in_place || is_package)) {
+    if (input->output && (!in_place || input_is_package(input))) {
         fputs(" -> ", stdout);
         console_text(stdout, input->output);
     }
     putchar('\n');
     print_files(report, input, verbosity);
-    print_notes_and_steps(input);
-}
-
-static bool has_written_file(const struct fatbin_input *input) {
-    for (size_t i = 0; i < input->file_count; i++) {
-        if (input->files[i]->action == FATBIN_WRITTEN)
-            return true;
-    }
-    return false;
+    input_print_notes_and_steps(input);
 }
 
 void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        /* After a failure, only what was written is certain. */
-        if ((report->status == FATBIN_OK && input->status == FATBIN_OK) || has_written_file(input))
+        if (input_is_shown(report, input))
             print_input(report, input, in_place, verbosity);
     }
     if (verbosity >= 0 && report->status == FATBIN_OK)

@@ -16,9 +16,20 @@ struct tally tally_of(const struct fatbin_file *file, size_t target) {
         tally.variants += verdict->reason == FATBIN_REASON_VARIANT;
         tally.cannot_run +=
             behaviour == FATBIN_CANNOT_RUN && verdict->reason != FATBIN_REASON_VARIANT;
+        tally.needs_jit += behaviour == FATBIN_NEEDS_JIT;
+        tally.fixable += verdict->outcome == FATBIN_WILL_COMPILE && file->action != FATBIN_EXCLUDED;
+        tally.jit_seconds += behaviour == FATBIN_NEEDS_JIT ? verdict->compile_seconds : 0;
         tally.jit_bytes += behaviour == FATBIN_NEEDS_JIT ? verdict->ptx_size : 0;
     }
     return tally;
+}
+
+bool tally_any_hole(const struct fatbin_report *report, const struct fatbin_file *file) {
+    for (size_t target = 0; target < report->target_count; target++) {
+        if (tally_has_hole(tally_of(file, target), file))
+            return true;
+    }
+    return false;
 }
 
 bool tally_has_finding(const struct fatbin_report *report, const struct arguments *arguments) {

@@ -4,8 +4,8 @@
 
 #include "package/archive/tar.h"
 #include "package/archive/zip.h"
+#include "package/audit.h"
 #include "package/input.h"
-#include "package/json.h"
 
 #define CONDA_INDEX "info/index.json"
 #define CONDA_PATHS "info/paths.json"
@@ -28,16 +28,24 @@ struct conda {
     struct bytes about;
     tar_change_list python_records;
     VECTOR(struct conda_link) links;
+    changed_file_list files; /* All the regular ones, if the operation audits. */
 
     const char *name;
     const char *subdir;
     const char *new_build; /* NULL if it stays. */
     bool in_subfolder;
-    const char *new_stem; /* NAME-VERSION-BUILD */
+    const char *stem; /* NAME-VERSION-BUILD */
+    const char *new_stem;
 };
+
+static inline const char *conda_extension(const struct conda *conda) {
+    return conda->info_member ? ".conda" : ".tar.bz2";
+}
 
 /* Reads index.json, and works out the patched package's name. */
 bool conda_choose_name(struct input *input, const struct run *run, struct error *error);
+/* Sets the file name of the package that fatpatch made this one from, or NULL. */
+bool conda_name_original(struct input *input, const char **name, struct error *error);
 /* Whether this about.json says that fatpatch made its package. */
 bool conda_about_is_own(struct bytes text);
 

@@ -53,11 +53,12 @@ static bool name_from_index(struct pool *pool, struct conda *conda, const json_t
         return false;
     conda->subdir =
         json_object_get(index, "subdir") ? name_part(pool, index, "subdir", error) : "linux-64";
+    conda->stem = pool_format(pool, error, "%s-%s-%s", conda->name, version, build);
     if (bump)
         build = conda->new_build = bumped_build(pool, build, next_build_number(index), error);
     conda->new_stem =
         build ? pool_format(pool, error, "%s-%s-%s", conda->name, version, build) : NULL;
-    return conda->subdir && conda->new_stem;
+    return conda->subdir && conda->stem && conda->new_stem;
 }
 
 bool conda_choose_name(struct input *input, const struct run *run, struct error *error) {
@@ -80,6 +81,14 @@ bool conda_about_is_own(struct bytes text) {
     bool own = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY) != NULL;
     json_decref(about);
     return own;
+}
+
+bool conda_name_original(struct input *input, const char **name, struct error *error) {
+    json_t *about = parse_about(input->state, error);
+    json_t *provenance = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY);
+    bool is_read = about && json_copy_text(&input->pool, provenance, "original", name, error);
+    json_decref(about);
+    return is_read;
 }
 
 struct changes {
@@ -203,15 +212,16 @@ static bool update_index(struct changes *changes, struct error *error) {
 static bool update_about(struct changes *changes, struct error *error) {
     struct digest original = digest_of(changes->input->content.bytes);
     json_t *about = parse_about(changes->conda, error);
-    bool updated =
-        about &&
-        (json_is_object(json_object_get(about, "extra")) ||
-         json_put(about, "extra", json_object(), error)) &&
-        json_put(json_object_get(about, "extra"), PROVENANCE_KEY,
-                 json_pack("{ss ss so}", "version", FATBIN_VERSION, "targets",
-                           changes->run->target_names, "original_sha256", json_digest(&original)),
-                 error) &&
-        change_info(changes, CONDA_ABOUT, about, error);
+    bool updated = about &&
+                   (json_is_object(json_object_get(about, "extra")) ||
+                    json_put(about, "extra", json_object(), error)) &&
+                   json_put(json_object_get(about, "extra"), PROVENANCE_KEY,
+                            json_pack("{ss ss ss+ so}", "version", FATBIN_VERSION, "targets",
+                                      changes->run->target_names, "original", changes->conda->stem,
+                                      conda_extension(changes->conda), "original_sha256",
+                                      json_digest(&original)),
+                            error) &&
+                   change_info(changes, CONDA_ABOUT, about, error);
     json_decref(about);
     return updated;
 }

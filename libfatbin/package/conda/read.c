@@ -63,6 +63,15 @@ static bool check_size(const struct scan *scan, const struct tar_member *member,
                         member->name, member->size, size);
 }
 
+static bool note_file(const struct scan *scan, const struct tar_member *member,
+                      struct digest digest, struct error *error) {
+    if (!scan->run->operation->audits)
+        return true;
+    struct changed_file file = {pool_copy(&scan->input->pool, bytes_of_text(member->name), error),
+                                digest, member->size};
+    return file.path && VECTOR_PUSH(&scan->input->pool, error, &scan->conda->files, file);
+}
+
 static bool scan_member(void *context, const struct tar_member *member, struct error *error) {
     struct scan *scan = context;
     struct pool *pool = &scan->input->pool;
@@ -76,6 +85,7 @@ static bool scan_member(void *context, const struct tar_member *member, struct e
     if (member->is_file && python_record_has_name(member->name)) {
         struct tar_change record = {.name = pool_copy(pool, bytes_of_text(member->name), error)};
         return record.name && read_text(pool, member, &record.content, error) &&
+               note_file(scan, member, digest_of(record.content), error) &&
                VECTOR_PUSH(pool, error, &scan->conda->python_records, record);
     }
     struct digest digest;
@@ -84,6 +94,7 @@ static bool scan_member(void *context, const struct tar_member *member, struct e
         !member->is_file ||
         (check_size(scan, member, error) &&
          tar_extract(member, &(struct member_sink){.spools = true}, &digest, &binary, error) &&
+         note_file(scan, member, digest, error) &&
          (!binary.bytes.size ||
           package_add_unit(scan->input, member->name, &digest, &binary, scan->run, error)));
     file_unmap(&binary);
@@ -135,8 +146,7 @@ static bool choose_output(struct input *input, struct conda *conda, struct run *
                           struct error *error) {
     struct pool *pool = &input->pool;
     const char *directory = package_directory(input, error);
-    const char *name = pool_format(pool, error, "%s%s", conda->new_stem,
-                                   conda->info_member ? ".conda" : ".tar.bz2");
+    const char *name = pool_format(pool, error, "%s%s", conda->new_stem, conda_extension(conda));
     const char *path = directory && name ? path_join(pool, directory, name, error) : NULL;
     if (!path)
         return false;
@@ -204,11 +214,41 @@ static bool is_own_conda(struct bytes package) {
     return own;
 }
 
+static bool is_link(const struct conda *conda, const char *path) {
+    FOR_EACH (link, &conda->links) {
+        if (path && strcmp(link->name, path) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool audit_conda(struct input *input, string_list *faults, struct error *error) {
+    const struct conda *conda = input->state;
+    if (!conda->paths.size)
+        return input_add_note(input, "it has no " CONDA_PATHS ", and so no hashes to check", error);
+    struct audit audit = {&input->pool, error, faults, conda->files, false};
+    audit_sort(&audit);
+    json_t *document = json_parse_object(conda->paths, CONDA_PATHS, error);
+    json_t *entries = json_object_get(document, "paths");
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const char *path = json_text_of(entry, "_path");
+        const struct changed_file *file = audit_find(&audit, path);
+        /* A link may lead into another package, and a directory has no hash. */
+        if (file || (json_text_of(entry, "sha256") && !is_link(conda, path)))
+            audit_conda_entry(&audit, entry, "sha256", file);
+    }
+    json_decref(document);
+    return document && !audit.failed;
+}
+
 const struct input_kind conda_kind = {
     .name = "conda",
     .open = open_conda,
     .check_output = package_check_output,
     .write = conda_write,
     .write_unchanged = output_copy_if_asked,
+    .audit = audit_conda,
+    .name_original = conda_name_original,
     .is_own = is_own_conda,
 };

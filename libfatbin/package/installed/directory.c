@@ -58,7 +58,7 @@ static bool write_unit(struct input *input, struct unit *unit, const struct run 
 }
 
 static bool write_tree(struct input *input, const struct run *run, struct error *error) {
-    bool written = true;
+    bool written = installation_prepare_records(input->state, input, run, error);
     FOR_EACH (unit, &input->units) {
         if (written && !run_has_flag(run, FATBIN_DRY_RUN))
             written = write_unit(input, *unit, run, error) || FAIL_IN_UNIT(error, *unit);
@@ -75,6 +75,7 @@ const struct input_kind directory_kind = {
     .check_output = check_tree_output,
     .write = write_tree,
     .write_unchanged = write_tree,
+    .audit = installation_audit,
 };
 
 const struct input_kind environment_kind = {
@@ -83,4 +84,5 @@ const struct input_kind environment_kind = {
     .check_output = check_tree_output,
     .write = write_tree,
     .write_unchanged = write_tree,
+    .audit = installation_audit,
 };

@@ -14,9 +14,15 @@ struct installation {
 bool installation_find(struct installation *installation, struct input *input,
                        const struct run *run, struct error *error);
 
+/* Call it before writing the units; see `updates_records_first`. */
+bool installation_prepare_records(struct installation *installation, struct input *input,
+                                  const struct run *run, struct error *error);
 /* Makes the RECORD files and conda-meta true. It goes by what is on disk, not by what this run
  * wrote, so it also finishes what a killed run left. */
 bool installation_update_records(struct installation *installation, struct input *input,
                                  const struct run *run, struct error *error);
+
+/* A kind's `audit`, of the files with GPU code. The input's state must be an installation. */
+bool installation_audit(struct input *input, string_list *faults, struct error *error);
 
 #endif

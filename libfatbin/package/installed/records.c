@@ -12,6 +12,7 @@ struct update {
     struct input *input;
     const char *root;
     const struct run *run;
+    bool ahead; /* Of writing the files. */
     struct pool pool;
     VECTOR(const struct unit *) patched; /* By this run or an earlier one. */
     changed_file_list files;             /* Those of them that were hashed, and their RECORDs. */
@@ -30,12 +31,12 @@ static bool find_misrecorded(struct update *update, const char *path, uint64_t r
     FOR_EACH (known, &update->patched) {
         const struct unit *unit = *known;
         const struct subject *subject = unit->subject;
-        bool written = unit->action == FATBIN_WRITTEN;
+        bool written = update->ahead || unit->action == FATBIN_WRITTEN;
         struct changed_file changed = {relative_path(update, unit->location),
                                        subject->patched_digest, 0};
         if (strcmp(changed.path, path) != 0)
             continue;
-        changed.size = file_info(unit->output).size;
+        changed.size = written ? subject->patched_size : file_info(unit->output).size;
         if (!written && changed.size == recorded_size)
             continue;
         if (!changed_file_at(&update->files, path) &&
@@ -131,7 +132,7 @@ static bool update_conda_record(struct update *update, struct pool *pool, const 
     bool sound = document != NULL;
     for (size_t i = 0; sound && i < json_array_size(entries); i++)
         sound = update_entry(update, pool, json_array_get(entries, i), &changed, error);
-    sound = sound && (!changed || (json_to_bytes(pool, document, &text, error) &&
+    sound = sound && (!changed || (json_to_bytes_like(pool, document, &text, error) &&
                                    write_record(update, output, text, error)));
     json_decref(document);
     return sound;
@@ -162,7 +163,8 @@ static bool update_all(struct update *update, const string_list *python_records,
     FOR_EACH (unit, &update->input->units) {
         bool patched = (*unit)->action == FATBIN_WRITTEN || (*unit)->action == FATBIN_SKIPPED ||
                        (!update->input->output_dir && (*unit)->subject->binary.host.record.size);
-        if (patched && !VECTOR_PUSH(&update->pool, error, &update->patched, *unit))
+        if ((update->ahead ? unit_changes(*unit) : patched) &&
+            !VECTOR_PUSH(&update->pool, error, &update->patched, *unit))
             return false;
     }
     if (!update->patched.count)
@@ -175,11 +177,11 @@ static bool update_all(struct update *update, const string_list *python_records,
            update_each(update, &conda_records, update_conda_record, error);
 }
 
-bool installation_update_records(struct installation *installation, struct input *input,
-                                 const struct run *run, struct error *error) {
+static bool update_records(struct installation *installation, struct input *input,
+                           const struct run *run, bool ahead, struct error *error) {
     if (!installation->root || installation->frozen || run_has_flag(run, FATBIN_DRY_RUN))
         return true;
-    struct update update = {.input = input, .root = installation->root, .run = run};
+    struct update update = {.input = input, .root = installation->root, .run = run, .ahead = ahead};
     bool updated = update_all(&update, &installation->python_records, error);
     pool_free(&update.pool);
     return updated &&
@@ -189,4 +191,15 @@ bool installation_update_records(struct installation *installation, struct input
                                        "%zu package record%s brought up to date", update.count,
                                        update.count == 1 ? " was" : "s were"),
                            error));
+}
+
+bool installation_prepare_records(struct installation *installation, struct input *input,
+                                  const struct run *run, struct error *error) {
+    return !run->operation->updates_records_first || input->output_dir ||
+           update_records(installation, input, run, true, error);
+}
+
+bool installation_update_records(struct installation *installation, struct input *input,
+                                 const struct run *run, struct error *error) {
+    return update_records(installation, input, run, false, error);
 }

@@ -1,11 +1,8 @@
 #include "base/monitor.h"
 #include "base/parallel.h"
 #include "package/archive/package.h"
-#include "package/json.h"
-#include "package/python_record.h"
+#include "package/audit.h"
 #include "package/wheel/wheel.h"
-
-#include <stdlib.h>
 
 struct zip_member *wheel_find(const struct wheel *wheel, const char *name) {
     FOR_EACH (member, &wheel->zip.members) {
@@ -56,37 +53,67 @@ static bool scan_member(void *context, size_t index, struct error *error) {
                        &member->digest, &member->binary, error);
 }
 
-static int compare_rows(const void *a, const void *b) {
-    return strcmp(((const struct record_row *)a)->path, ((const struct record_row *)b)->path);
+static bool is_outside_record(const struct wheel *wheel, const struct zip_member *member) {
+    return text_ends_with(member->name, "/") || (strstr(member->name, ".dist-info/RECORD.") &&
+                                                 (member == wheel_find(wheel, "RECORD.jws") ||
+                                                  member == wheel_find(wheel, "RECORD.p7s")));
 }
 
-/* The new RECORD is made from the content, which would hide that the old one disagreed. */
-static bool note_stale_hashes(struct input *input, const struct wheel *wheel, struct error *error) {
+static void compare_with_record(struct audit *audit, const record_row_list *rows, bool *listed) {
+    FOR_EACH (row, rows) {
+        const struct changed_file *file = audit_find(audit, row->path);
+        if (file)
+            listed[file - audit->files.items] = true;
+        if (row->path[0] && !text_ends_with(row->path, "/"))
+            audit_python_row(audit, row, file);
+    }
+    for (size_t i = 0; i < audit->files.count; i++) {
+        if (!listed[i])
+            audit_fault(audit, audit->files.items[i].path, "is not in RECORD");
+    }
+}
+
+static bool audit_wheel(struct input *input, string_list *faults, struct error *error) {
+    const struct wheel *wheel = input->state;
+    struct audit audit = {&input->pool, error, faults, .failed = false};
+    for (size_t i = 0; i < wheel->zip.members.count; i++) {
+        const struct zip_member *member = &wheel->zip.members.items[i];
+        if (!is_outside_record(wheel, member))
+            audit_add_file(&audit, (struct changed_file){member->name, wheel->members[i].digest,
+                                                         member->size});
+    }
+    audit_sort(&audit);
     struct pool pool = {0};
     struct bytes text;
     record_row_list rows = {0};
-    bool read = read_metadata(&pool, wheel, "RECORD", &text, error) &&
-                python_record_parse(&pool, text, &rows, error);
-    VECTOR_SORT(&rows, compare_rows);
-    size_t stale = 0;
-    const char *example = NULL;
-    for (size_t i = 0; read && rows.count && i < wheel->zip.members.count; i++) {
-        struct record_row wanted = {.path = wheel->zip.members.items[i].name};
-        const struct record_row *row =
-            bsearch(&wanted, rows.items, rows.count, sizeof wanted, compare_rows);
-        if (row && strncmp(row->hash, "sha256=", 7) == 0 &&
-            strcmp(row->hash, python_record_hash(&wheel->members[i].digest).text) != 0 && !stale++)
-            example = wanted.path;
-    }
+    bool *listed = POOL_NEW(&pool, bool, audit.files.count, error);
+    bool is_read = listed && read_metadata(&pool, wheel, "RECORD", &text, error) &&
+                   python_record_parse(&pool, text, &rows, error);
+    if (is_read)
+        compare_with_record(&audit, &rows, listed);
     pool_free(&pool);
-    return read &&
-           (!stale ||
-            input_add_note(
-                input,
-                pool_format(&input->pool, error,
-                            "the original's RECORD has %zu wrong hash%s, such as that of %s", stale,
-                            stale == 1 ? "" : "es", example),
-                error));
+    return is_read && !audit.failed;
+}
+
+/* The new RECORD is made from the content, which would hide that the old one disagreed. */
+static bool note_stale_record(struct input *input, struct error *error) {
+    string_list faults = {0};
+    return audit_wheel(input, &faults, error) &&
+           (!faults.count ||
+            input_add_note(input,
+                           pool_format(&input->pool, error,
+                                       "the original's RECORD is wrong in %zu place%s: %s",
+                                       faults.count, faults.count == 1 ? "" : "s, such as",
+                                       faults.items[0]),
+                           error));
+}
+
+static bool name_original_wheel(struct input *input, const char **name, struct error *error) {
+    const struct zip_member *member = wheel_find(input->state, WHEEL_SBOM_STEM ".cdx.json");
+    struct bytes text;
+    *name = NULL;
+    return !member || (zip_read(&input->pool, member, &text, error) &&
+                       wheel_original_in_sbom(&input->pool, text, name, error));
 }
 
 static bool add_units(struct input *input, struct wheel *wheel, struct run *run,
@@ -103,7 +130,7 @@ static bool add_units(struct input *input, struct wheel *wheel, struct run *run,
                                &member->binary, run, error)))
             return false;
     }
-    return note_stale_hashes(input, wheel, error);
+    return !run_writes_packages(run) || note_stale_record(input, error);
 }
 
 static bool has_own_sbom(const struct zip *zip) {
@@ -158,6 +185,8 @@ const struct input_kind wheel_kind = {
     .check_output = package_check_output,
     .write = wheel_write,
     .write_unchanged = output_copy_if_asked,
+    .audit = audit_wheel,
+    .name_original = name_original_wheel,
     .is_own = is_own_wheel,
     .close = close_wheel,
 };

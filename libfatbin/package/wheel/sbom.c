@@ -49,14 +49,19 @@ static bool add_timestamp(json_t *metadata, const struct run *run, struct error 
 
 bool wheel_make_sbom(struct pool *pool, const struct input *input, const struct run *run,
                      struct bytes *text, struct error *error) {
-    const struct wheel_name *name = &((const struct wheel *)input->state)->new_name;
+    const struct wheel *wheel = input->state;
+    const struct wheel_name *name = &wheel->new_name;
     json_t *document =
         json_pack("{ss ss si s{s{s[{ss ss ss}]} s{ss ss ss}} s[]}", "bomFormat", "CycloneDX",
                   "specVersion", "1.6", "version", 1, "metadata", "tools", "components", "type",
                   "application", "name", "fatpatch", "version", FATBIN_VERSION, "component", "type",
                   "library", "name", name->distribution, "version", name->version, "components");
-    bool made = (document || FAIL_NO_MEMORY(error)) &&
-                add_timestamp(json_object_get(document, "metadata"), run, error);
+    json_t *metadata = json_object_get(document, "metadata");
+    bool made = (document || FAIL_NO_MEMORY(error)) && add_timestamp(metadata, run, error) &&
+                json_put(metadata, "properties",
+                         json_pack("[{ss ss}]", "name", "fatpatch:original", "value",
+                                   wheel_file_name(pool, &wheel->name, error)),
+                         error);
     FOR_EACH (unit, &input->units) {
         if (made && unit_changes(*unit))
             made = add_component(pool, json_object_get(document, "components"), *unit, run, error);
@@ -64,4 +69,14 @@ bool wheel_make_sbom(struct pool *pool, const struct input *input, const struct 
     made = made && json_to_bytes(pool, document, text, error);
     json_decref(document);
     return made;
+}
+
+bool wheel_original_in_sbom(struct pool *pool, struct bytes text, const char **name,
+                            struct error *error) {
+    json_t *document = json_parse_object(text, WHEEL_SBOM_STEM, error);
+    json_t *properties = json_object_get(json_object_get(document, "metadata"), "properties");
+    bool is_read =
+        document && json_copy_text(pool, json_array_get(properties, 0), "value", name, error);
+    json_decref(document);
+    return is_read;
 }

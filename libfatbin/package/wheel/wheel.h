@@ -45,6 +45,10 @@ bool wheel_set_field(struct pool *pool, struct bytes *text, const char *field, c
 bool wheel_make_sbom(struct pool *pool, const struct input *input, const struct run *run,
                      struct bytes *text, struct error *error);
 
+/* Sets the file name of the wheel that was patched, if the document has it. */
+bool wheel_original_in_sbom(struct pool *pool, struct bytes text, const char **name,
+                            struct error *error);
+
 bool wheel_write(struct input *input, const struct run *run, struct error *error);
 
 #endif

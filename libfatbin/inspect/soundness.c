@@ -1,0 +1,227 @@
+#include "inspect/soundness.h"
+
+#include "base/parallel.h"
+#include "container/cubin.h"
+#include "container/payload.h"
+#include "container/ptx.h"
+#include "container/selection.h"
+#include "inspect/finding.h"
+#include "inspect/inventory.h"
+#include "patch/original.h"
+
+#include <stdio.h>
+
+#define REINSTALL                                                                                  \
+    "Install the file again. If fatpatch added the entry, restore the file, empty the cache and "  \
+    "patch again."
+
+enum flaw {
+    FLAW_NONE,
+    FLAW_DAMAGED_ENTRY,
+    FLAW_WRONG_HEADER,
+    FLAW_MISSING_KERNEL,
+    FLAW_NARROWER_PTX,
+    FLAW_UNCHECKED,
+    FLAW_COUNT,
+};
+
+static const struct fatbin_finding flaws[FLAW_COUNT] = {
+    [FLAW_DAMAGED_ENTRY] =
+        {"damaged-entry", true,
+         .summary =
+             "An entry is not a whole cubin or PTX module, so a GPU that picks it cannot load it.",
+         .remedy = REINSTALL},
+    [FLAW_WRONG_HEADER] = {"wrong-header", true,
+                           .summary =
+                               "A cubin differs from its header, by which the driver picks it.",
+                           .remedy = REINSTALL},
+    [FLAW_MISSING_KERNEL] = {"missing-kernel", true,
+                             .summary = "A cubin lacks a kernel that its PTX has.",
+                             .remedy = REINSTALL},
+    [FLAW_NARROWER_PTX] =
+        {"narrower-ptx", false,
+         .summary = "PTX runs on fewer GPUs than its header says. The file was built that way.",
+         .remedy = "'fatpatch check' shows whether that matters on a GPU."},
+    [FLAW_UNCHECKED] = {"unchecked-entry", false,
+                        .summary = "Of entries that are LTO IR, obfuscated or of an unknown form, "
+                                   "only the size was checked."},
+};
+
+struct outcome {
+    enum flaw flaw;
+    char detail[160];
+};
+
+struct work {
+    struct pool pool;
+    stock_list stock;
+    struct outcome *outcomes;     /* For each item. */
+    VECTOR(size_t) module_starts; /* In the stock, and last its end. */
+};
+
+/* Of one item, while its module is being checked. */
+struct reading {
+    unsigned virtual_gpu;
+    symbol_list symbols;
+};
+
+static bool note(struct outcome *outcome, enum flaw flaw, const char *what, const char *name) {
+    outcome->flaw = flaw;
+    snprintf(outcome->detail, sizeof outcome->detail, "%s%s", what, name);
+    return true;
+}
+
+static bool read_ptx(struct pool *pool, struct bytes text, const struct entry *entry,
+                     struct reading *reading, struct outcome *outcome, struct error *error) {
+    struct ptx_header header;
+    text.size = bytes_find(text, 0, bytes_of("", 1));
+    if (!ptx_parse_header(text, &header))
+        return FAIL_DAMAGED(error, "it does not start with .version and .target");
+    reading->virtual_gpu = header.target.number;
+    if (header.target.number > entry->arch.number || (header.target.suffix && !entry->arch.suffix))
+        note(outcome, FLAW_NARROWER_PTX, "its text says ", arch_name(header.target).text);
+    return ptx_list_symbols(pool, text, &reading->symbols, error);
+}
+
+static bool read_cubin(struct pool *pool, struct bytes bytes, const struct entry *entry,
+                       struct reading *reading, struct outcome *outcome, struct error *error) {
+    struct cubin cubin;
+    if (!cubin_parse(bytes, &cubin, error))
+        return false;
+    reading->virtual_gpu = cubin.virtual_gpu;
+    if (cubin.gpu != entry->arch.number % 256)
+        note(outcome, FLAW_WRONG_HEADER, "it is for ",
+             arch_name((struct arch){.number = cubin.gpu}).text);
+    else if (cubin.abi != entry->minor_version)
+        note(outcome, FLAW_WRONG_HEADER, "it has another ", "ABI version");
+    else if (entry->options.size && !bytes_equal(entry->options, cubin.compat))
+        note(outcome, FLAW_WRONG_HEADER, "it has another ", "compat block");
+    return cubin_list_symbols(pool, bytes, &reading->symbols, error);
+}
+
+static bool read_item(struct pool *pool, const struct entry *entry, struct reading *reading,
+                      struct outcome *outcome, struct error *error) {
+    if ((entry->kind != ENTRY_PTX && entry->kind != ENTRY_CUBIN) || !payload_is_readable(entry) ||
+        !(entry->flags & ENTRY_64_BIT))
+        return note(outcome, FLAW_UNCHECKED, "not examined", "");
+    struct pool scratch = {0};
+    struct bytes plain;
+    bool is_sound = payload_read(&scratch, entry, UINT64_MAX, &plain, error) &&
+                    (entry->kind == ENTRY_PTX ? read_ptx : read_cubin)(pool, plain, entry, reading,
+                                                                       outcome, error);
+    pool_free(&scratch);
+    symbols_sort(&reading->symbols);
+    return is_sound || (error->status == FATBIN_ERROR_DAMAGED &&
+                        note(outcome, FLAW_DAMAGED_ENTRY, error->message, ""));
+}
+
+/* Other targets of the same source may have other kernels, and nvcc drops the kernels that no host
+ * code names from a link. So a linked cubin is held to its members only if we made it. */
+static bool is_source(const struct stock_item *ptx, unsigned ptx_gpu,
+                      const struct stock_item *cubin, unsigned virtual_gpu) {
+    if (ptx->entry.kind != ENTRY_PTX || (ptx->member != cubin->member && !cubin->told->added_with))
+        return false;
+    if (!cubin->told->added_with)
+        return ptx_gpu == virtual_gpu && ptx->entry.arch.suffix == cubin->entry.arch.suffix;
+    const struct container *home =
+        ptx->member ? ptx->module->members.items[ptx->member - 1] : ptx->module;
+    unsigned gpu = cubin->entry.arch.number;
+    struct entry source;
+    bool has_own_cubin =
+        ptx->member && select_entry(home->bytes, gpu, &source) && source.kind == ENTRY_CUBIN;
+    return !has_own_cubin && select_ptx(home->bytes, gpu, &source) &&
+           source.whole.data == ptx->entry.whole.data;
+}
+
+static void compare_kernels(const struct reading *ptx, const struct reading *cubin,
+                            struct outcome *outcome) {
+    FOR_EACH (symbol, &ptx->symbols) {
+        if (!outcome->flaw && symbol->kind == SYMBOL_KERNEL &&
+            !symbols_have(&cubin->symbols, symbol->name))
+            note(outcome, FLAW_MISSING_KERNEL, "it lacks ", symbol->name);
+    }
+}
+
+static bool check_module(void *context, size_t index, struct error *error) {
+    const struct work *work = context;
+    size_t start = work->module_starts.items[index];
+    size_t count = work->module_starts.items[index + 1] - start;
+    const struct stock_item *items = work->stock.items + start;
+    struct outcome *outcomes = work->outcomes + start;
+    struct pool pool = {0};
+    struct reading *readings = POOL_NEW(&pool, struct reading, count, error);
+    bool checked = readings != NULL;
+    for (size_t i = 0; checked && i < count; i++)
+        checked = read_item(&pool, &items[i].entry, &readings[i], &outcomes[i], error);
+    for (size_t cubin = 0; checked && cubin < count; cubin++) {
+        for (size_t ptx = 0; items[cubin].entry.kind == ENTRY_CUBIN && ptx < count; ptx++) {
+            if (is_source(&items[ptx], readings[ptx].virtual_gpu, &items[cubin],
+                          readings[cubin].virtual_gpu))
+                compare_kernels(&readings[ptx], &readings[cubin], &outcomes[cubin]);
+        }
+    }
+    pool_free(&pool);
+    return checked;
+}
+
+static bool check_modules(struct work *work, const struct run *run, struct error *error) {
+    const stock_list *stock = &work->stock;
+    for (size_t i = 0; i <= stock->count; i++) {
+        bool starts =
+            i == 0 || i == stock->count || stock->items[i].module != stock->items[i - 1].module;
+        if (starts && !VECTOR_PUSH(&work->pool, error, &work->module_starts, i))
+            return false;
+    }
+    work->outcomes = POOL_NEW(&work->pool, struct outcome, stock->count, error);
+    return work->outcomes &&
+           parallel_for_monitored(work->module_starts.count - 1, run->options.jobs, check_module,
+                                  work, run->monitor, error);
+}
+
+static bool report_flaw(const struct work *work, enum flaw flaw, const struct unit *unit,
+                        struct input *input, const struct run *run, struct error *error) {
+    struct finding finding = finding_start(run, flaws[flaw].name, flaws[flaw].is_fault, error);
+    finding.told = flaws[flaw];
+    for (size_t i = 0; i < work->stock.count; i++) {
+        const struct stock_item *item = &work->stock.items[i];
+        if (work->outcomes[i].flaw == flaw)
+            finding_add_evidence(&finding, "%s: the %s entry at offset %#" PRIx64 ": %s",
+                                 unit->name, item->told->arch,
+                                 host_offset_of(&unit->subject->binary.host, item->entry.whole),
+                                 work->outcomes[i].detail);
+    }
+    return (!finding.failed && !finding.evidence.count) || finding_finish(&finding, input);
+}
+
+static bool check_patch(const struct unit *unit, struct input *input, const struct run *run,
+                        struct error *error) {
+    enum original_state state;
+    if (!original_check(&unit->subject->binary, &state, error))
+        return false;
+    if (state != ORIGINAL_CHANGED && state != ORIGINAL_PATCH_CHANGED)
+        return true;
+    bool is_fault = state == ORIGINAL_PATCH_CHANGED;
+    struct finding finding =
+        finding_start(run, is_fault ? "damaged-patch" : "changed-since-patch", is_fault, error);
+    finding.told.summary =
+        is_fault
+            ? "The original's bytes are whole, but what fatpatch added has changed."
+            : "Another tool, such as strip, patchelf or an installer, has changed the file since "
+              "it was patched. Its hashes no longer vouch for it, and it cannot be restored.";
+    finding.told.remedy = is_fault ? "Install the file again, and patch that." : NULL;
+    finding_add_evidence(&finding, "%s", unit->name);
+    return finding_finish(&finding, input);
+}
+
+bool soundness_check(struct unit *unit, struct input *input, struct run *run, struct error *error) {
+    if (unit->excluded)
+        return true;
+    struct work work = {0};
+    bool checked = inventory_list(&work.pool, unit, run, &work.stock, error) &&
+                   check_modules(&work, run, error);
+    for (enum flaw flaw = FLAW_NONE + 1; checked && flaw < FLAW_COUNT; flaw++)
+        checked = report_flaw(&work, flaw, unit, input, run, error);
+    pool_free(&work.pool);
+    unit->listed = NULL;
+    return checked && check_patch(unit, input, run, error);
+}

@@ -1,0 +1,17 @@
+#ifndef PATCH_ORIGINAL_H
+#define PATCH_ORIGINAL_H
+
+#include "patch/binary.h"
+
+enum original_state {
+    ORIGINAL_ITSELF, /* The file was never patched. */
+    ORIGINAL_RECOVERABLE,
+    ORIGINAL_PRUNED,
+    ORIGINAL_CHANGED,       /* By another tool, since the patch. */
+    ORIGINAL_PATCH_CHANGED, /* The original is whole and in place, but not what was added to it. */
+};
+
+/* Hashes the whole file, and writes nothing. */
+bool original_check(const struct binary *binary, enum original_state *state, struct error *error);
+
+#endif

@@ -1,0 +1,133 @@
+#include "cli.h"
+#include "findings.h"
+#include "inputs.h"
+#include "matrix.h"
+#include "reasons.h"
+#include "tally.h"
+
+static struct fatbin_report *call(struct arguments *arguments) {
+    arguments->options.targets = arguments->operands.items[0];
+    return fatbin_check(arguments->operands.items + 1, &arguments->options);
+}
+
+static bool has_finding(const struct fatbin_report *report, const struct arguments *arguments) {
+    return tally_has_finding(report, arguments) || findings_have_fault(report, arguments);
+}
+
+static size_t count_ptx_too_new(const struct fatbin_file *file, size_t target) {
+    size_t count = 0;
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        count += verdict->reason == FATBIN_REASON_HAS_PTX && verdict->before == FATBIN_CANNOT_RUN;
+    }
+    return count;
+}
+
+static void print_target(const struct fatbin_file *file, size_t target, const char *name,
+                         int verbosity) {
+    struct tally tally = tally_of(file, target);
+    size_t too_new = count_ptx_too_new(file, target);
+    printf("  %s: of %s module%s, %s native", name, figure_count(file->module_count).text,
+           plural(file->module_count), figure_count(tally.served).text);
+    if (tally.cannot_run)
+        printf("; %s cannot run", figure_count(tally.cannot_run).text);
+    if (tally.needs_jit)
+        printf("; %s JIT (%s of PTX, roughly %s)", figure_count(tally.needs_jit).text,
+               figure_size(tally.jit_bytes).text, figure_rough_duration(tally.jit_seconds).text);
+    putchar('\n');
+    if (too_new)
+        printf("    %s with PTX that is newer than the driver\n", figure_count(too_new).text);
+    if (file->action != FATBIN_EXCLUDED || file->sets_status || verbosity > 0)
+        reasons_print(file, target, verbosity);
+    if (tally.fixable && tally.fixable == tally.needs_jit + tally.cannot_run)
+        puts("    add-arch would fix this");
+    else if (tally.fixable)
+        printf("    add-arch would fix %s of these\n", figure_count(tally.fixable).text);
+    else if (tally_has_hole(tally, file) && file->sets_status)
+        puts(file->action == FATBIN_EXCLUDED ? "    add-arch leaves NVIDIA's libraries alone"
+                                             : "    add-arch would not fix this");
+}
+
+/* The worst of its files that count, on any target. */
+static struct tally tally_input(const struct fatbin_report *report,
+                                const struct fatbin_input *input) {
+    struct tally sum = {0};
+    for (size_t i = 0; i < input->file_count * report->target_count; i++) {
+        const struct fatbin_file *file = input->files[i / report->target_count];
+        struct tally tally =
+            file->sets_status ? tally_of(file, i % report->target_count) : (struct tally){0};
+        sum.served += tally.served;
+        sum.needs_jit += tally.needs_jit;
+        sum.cannot_run += tally.cannot_run;
+    }
+    return sum;
+}
+
+static const char *describe(const struct fatbin_input *input, struct tally sum) {
+    bool has_excluded = false;
+    for (size_t i = 0; i < input->file_count; i++)
+        has_excluded |= !input->files[i]->sets_status;
+    return input->action == FATBIN_DUPLICATE ? "the same file as an earlier input"
+           : sum.cannot_run                  ? "some of it cannot run"
+           : sum.needs_jit                   ? "needs JIT"
+           : input->incomplete               ? "not all of it was examined"
+           : sum.served ? has_excluded ? "runs natively, leaving aside excluded files and NVIDIA's"
+                                       : "runs natively"
+           : has_excluded || input->action == FATBIN_EXCLUDED ? "excluded"
+                                                              : "no GPU code";
+}
+
+static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
+                        int verbosity) {
+    struct tally sum = tally_input(report, input);
+    if (verbosity < 0 && !sum.needs_jit && !sum.cannot_run && !input->finding_count)
+        return;
+    console_heading(input->path, tally_colour(sum), describe(input, sum));
+    putchar('\n');
+    for (size_t i = 0; i < input->file_count; i++) {
+        const struct fatbin_file *file = input->files[i];
+        bool is_brief = verbosity <= 0 && (input_is_collection(input) || report->target_count > 1);
+        if (!file->module_count || (is_brief && !tally_any_hole(report, file)))
+            continue;
+        if (input_is_collection(input))
+            input_print_file_name(file);
+        for (size_t target = 0; target < report->target_count; target++) {
+            if (!is_brief || tally_has_hole(tally_of(file, target), file))
+                print_target(file, target, report->targets[target], verbosity);
+        }
+    }
+    for (size_t i = 0; i < input->finding_count; i++)
+        finding_print(input->findings[i], verbosity);
+    input_print_notes_and_steps(input);
+}
+
+static void print(const struct fatbin_report *report, const struct arguments *arguments) {
+    if (report->status == FATBIN_OK && report->target_count > 1 && arguments->verbosity >= 0)
+        matrix_print(report);
+    for (size_t i = 0; i < report->input_count; i++) {
+        if (input_is_shown(report, report->inputs[i]))
+            print_input(report, report->inputs[i], arguments->verbosity);
+    }
+}
+
+const struct command check_command = {
+    .name = "check",
+    .purpose = "say what will happen on a GPU, and whether add-arch would fix it",
+    .usage = "ARCH[,ARCH...] PATH...",
+    .description =
+        "Says whether each file runs natively on ARCH, needs JIT, or cannot run. It needs no GPU "
+        "and\n"
+        "no ptxas, and changes nothing. With --driver it adds what that driver cannot load.",
+    .epilogue =
+        "Examples:\n"
+        "  fatpatch check rtx5090 \"$CONDA_PREFIX\"\n"
+        "  fatpatch check sm_80,sm_90,sm_120 --driver 535 dist/*.whl\n\n"
+        "Exit status: 0 all runs natively; 1 something needs JIT or cannot run; 2 an error.",
+    .options =
+        "driver allow-retarget allow-lowering include-nvidia drop-signature exclude loader fail-on",
+    .least_operands = 2,
+    .operands_hint = "an architecture and a path, such as: fatpatch check rtx5090 libtorch_cuda.so",
+    .call = call,
+    .has_finding = has_finding,
+    .print = print,
+};

@@ -1,0 +1,48 @@
+#include "cli.h"
+#include "console.h"
+#include "contents.h"
+#include "inputs.h"
+
+static struct fatbin_report *call(struct arguments *arguments) {
+    if (arguments->verbosity > 0)
+        arguments->options.flags |= FATBIN_LIST_KERNELS;
+    return fatbin_list(arguments->operands.items, &arguments->options);
+}
+
+static void print(const struct fatbin_report *report, const struct arguments *arguments) {
+    for (size_t i = 0; arguments->verbosity >= 0 && i < report->input_count; i++) {
+        const struct fatbin_input *input = report->inputs[i];
+        if (!input_is_shown(report, input) || input->action == FATBIN_DUPLICATE)
+            continue;
+        size_t modules = 0;
+        for (size_t j = 0; j < input->file_count; j++)
+            modules += input->files[j]->module_count;
+        console_text(stdout, input->path);
+        if (modules)
+            printf(": %s module%s\n", figure_count(modules).text, plural(modules));
+        else
+            puts(input->action == FATBIN_EXCLUDED ? ": excluded" : ": no GPU code");
+        for (size_t j = 0; modules && j < input->file_count; j++) {
+            if (input_is_collection(input))
+                console_line(" ", input->files[j]->path);
+            contents_print(input->files[j], arguments->verbosity);
+        }
+        input_print_notes_and_steps(input);
+    }
+}
+
+const struct command list_command = {
+    .name = "list",
+    .purpose = "show modules, architectures and sizes",
+    .usage = "PATH...",
+    .description =
+        "Shows the GPU code in each file by architecture. With -v it goes down to each module's\n"
+        "entries, with their versions, options and kernels.",
+    .epilogue =
+        "Example:\n  fatpatch list libtensorflow_cc.so.2\n\nExit status: 0 done; 2 an error.",
+    .options = "",
+    .least_operands = 1,
+    .operands_hint = "a path, such as: fatpatch list libtensorflow_cc.so.2",
+    .call = call,
+    .print = print,
+};

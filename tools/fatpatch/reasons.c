@@ -1,0 +1,50 @@
+#include "reasons.h"
+
+#include "console.h"
+
+#include <inttypes.h>
+
+static void print_module(const struct fatbin_module *module, const char *detail, int verbosity) {
+    fputs("      ", stdout);
+    if (verbosity > 0)
+        printf("at offset %#" PRIx64 "%s", module->offset, detail ? ": " : "");
+    console_line("", detail ? detail : "");
+}
+
+static void print_reason(const struct fatbin_file *file, size_t target, enum fatbin_reason reason,
+                         int verbosity) {
+    size_t count = 0;
+    size_t cannot_run = 0;
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        count += verdict->reason == reason;
+        cannot_run += verdict->reason == reason && verdict->after == FATBIN_CANNOT_RUN;
+    }
+    if (!count)
+        return;
+    const struct fatbin_reason_info *info = fatbin_reason_info(reason);
+    const char *state = !info->remedy                     ? info->name
+                        : reason == FATBIN_REASON_VARIANT ? "left (no hole)"
+                        : cannot_run == count             ? "left (cannot run)"
+                        : cannot_run                      ? "left (JIT, or cannot run)"
+                                                          : "left (JIT)";
+    printf("    %s %s: %s\n", figure_count(count).text, state, info->explanation);
+    /* One example is enough, unless all were asked for. */
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        if (verdict->reason != reason || (!verdict->detail && verbosity <= 0))
+            continue;
+        print_module(file->modules[i], verdict->detail, verbosity);
+        if (verbosity <= 0)
+            break;
+    }
+    if (info->remedy)
+        console_paragraph("      ", info->remedy);
+}
+
+void reasons_print(const struct fatbin_file *file, size_t target, int verbosity) {
+    for (enum fatbin_reason reason = 0; fatbin_reason_info(reason); reason++) {
+        if (reason != FATBIN_REASON_HAS_SASS && reason != FATBIN_REASON_HAS_PTX)
+            print_reason(file, target, reason, verbosity);
+    }
+}

@@ -1,0 +1,10 @@
+/* Why modules are in the state that they are in, for people. */
+#ifndef FATPATCH_REASONS_H
+#define FATPATCH_REASONS_H
+
+#include <fatbin.h>
+
+/* For one target: the modules that add-arch leaves, and those whose PTX it edits, by reason. */
+void reasons_print(const struct fatbin_file *file, size_t target, int verbosity);
+
+#endif

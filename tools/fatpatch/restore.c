@@ -1,0 +1,62 @@
+#include "cli.h"
+#include "console.h"
+#include "inputs.h"
+
+static struct fatbin_report *call(struct arguments *arguments) {
+    return fatbin_restore(arguments->operands.items, &arguments->options);
+}
+
+static const char *describe(const struct fatbin_input *input) {
+    switch (input->action) {
+    case FATBIN_WRITTEN:
+        return "restored";
+    case FATBIN_WOULD_WRITE:
+        return "would be restored";
+    case FATBIN_FAILED:
+        return "stopped by an error, after these were restored";
+    case FATBIN_DUPLICATE:
+        return "the same file as an earlier input";
+    default:
+        return "nothing to restore; unchanged";
+    }
+}
+
+static void print_input(const struct fatbin_input *input, bool in_place) {
+    console_heading(input->path, COLOUR_GREEN, describe(input));
+    if (input->output && !in_place)
+        console_line(" -> ", input->output);
+    else
+        putchar('\n');
+    if (input->output_sha256)
+        printf("  sha256: %s, as recorded\n", input->output_sha256);
+    for (size_t i = 0; input_is_collection(input) && i < input->file_count; i++) {
+        if (input->files[i]->action == FATBIN_WRITTEN ||
+            input->files[i]->action == FATBIN_WOULD_WRITE)
+            input_print_file_name(input->files[i]);
+    }
+    input_print_notes_and_steps(input);
+}
+
+static void print(const struct fatbin_report *report, const struct arguments *arguments) {
+    for (size_t i = 0; arguments->verbosity >= 0 && i < report->input_count; i++) {
+        if (input_is_shown(report, report->inputs[i]))
+            print_input(report->inputs[i], !arguments->options.output);
+    }
+}
+
+const struct command restore_command = {
+    .name = "restore",
+    .purpose = "undo add-arch, byte for byte",
+    .usage = "PATH...",
+    .description =
+        "Rebuilds the original from the record inside a patched file, and checks it against the\n"
+        "recorded hash. In an environment it restores the packages' records too.",
+    .epilogue =
+        "Example:\n  fatpatch restore \"$CONDA_PREFIX\"\n\n"
+        "Exit status: 0 done, or nothing was patched; 2 an error, and that file is unchanged.",
+    .options = "output dry-run exclude override-frozen",
+    .least_operands = 1,
+    .operands_hint = "a path, such as: fatpatch restore libtensorflow_cc.so.2",
+    .call = call,
+    .print = print,
+};
