@@ -199,15 +199,24 @@ def test_a_job_killed_for_memory_is_retried_alone(fatpatch, build):
 
 
 def test_jobs_that_outgrow_the_budget_give_way(fatpatch, build):
-    hog = "import os, sys, time; held = b'x' * 150_000_000; time.sleep(1);"
-    hog += "os.execv(sys.argv[1], sys.argv[1:])"
-    state = fatpatch.use_script_as_ptxas(
-        f'{COUNT_RUNS}; exec {sys.executable} -c "{hog}" "$real" "$@"'
+    """A job holds its memory until a second has started and every other one is gone."""
+    hog = build.write(
+        "hog.py",
+        """import os, sys, time
+with open(sys.argv[1], "a") as runs:
+    print(os.getpid(), file=runs)
+held = b"x" * 150_000_000
+while True:
+    pids = open(sys.argv[1]).read().split()
+    if len(pids) > 1 and sum(os.path.exists(f"/proc/{pid}") for pid in pids) == 1:
+        os.execv(sys.argv[2], sys.argv[2:])
+    time.sleep(0.01)
+""",
     )
-    assert (
-        fatpatch.json("sm_120", build.modules(2), "-j2", "--max-memory=250M").totals["served"] == 2
-    )
-    assert runs(state) > 2
+    state = fatpatch.use_script_as_ptxas(f'exec {sys.executable} {hog} "$state/runs" "$real" "$@"')
+    report = fatpatch.json("sm_120", build.modules(2), "-j2", "--max-memory=250M")
+    assert report.totals["served"] == 2 and runs(state) > 2
+    (state / "runs").unlink()
     fatpatch.refuses(build.pack(), "--max-memory=100M", "--no-cache", saying="raise --max-memory")
 
 

@@ -133,10 +133,6 @@ def test_ptx_with_a_suffix_is_compiled_for_its_own_gpu(fatpatch, build):
     assert listed_cubins(path, "sm_90a") == 1
 
 
-def tied_by_text(build):
-    return build.pack(build.ptx().replace("7.0\n.target sm_52", "8.0\n.target sm_90a"), "90")
-
-
 CANNOT = {
     "no-ptx": (lambda b: b.fatbin("-gencode=arch=compute_80,code=sm_80"), "cannot-run"),
     "ptx-for-newer-gpu": (
@@ -147,7 +143,6 @@ CANNOT = {
         lambda b: b.fatbin("-gencode=arch=compute_90a,code=compute_90a"),
         "cannot-run",
     ),
-    "ptx-for-one-gpu in the text": (tied_by_text, "cannot-run"),
     "lto-ir-only": (
         lambda b: b.fatbin("-gencode=arch=compute_80,code=lto_80", "-rdc=true"),
         "cannot-run",
@@ -168,7 +163,9 @@ def test_what_cannot_be_served_is_left_with_its_reason(fatpatch, build, case):
     report = fatpatch.json("sm_120", path, status=1)
     assert report.verdicts("reason") == [case.split()[0]]
     assert report.verdicts("after") == [behaviour]
-    assert report.verdicts("remedy")[0] in fatpatch.run("sm_120", path, status=1).stdout
+    assert report.verdicts("remedy")[0] in " ".join(
+        fatpatch.run("sm_120", path, status=1).stdout.split()
+    )
     assert path.read_bytes() == before
     fatpatch.run("sm_120", path, "--fail-on=cannot-run", status=int(behaviour == "cannot-run"))
     fatpatch.run("sm_120", path, "--fail-on=never")
@@ -182,13 +179,6 @@ def test_a_refused_module_does_not_stop_the_others(fatpatch, build):
     assert report.verdicts("after") == ["jit", "native"]
     assert "frobnicate" in report.verdicts("detail")[0]
     assert listed_cubins(path, "sm_120") == 1
-
-
-@pytest.mark.parametrize("code", ["compute_52", "[sm_52,compute_52]"])
-def test_a_device_link_is_one_module(fatpatch, build, code):
-    options = ("-shared", "-Xcompiler=-fPIC", "-rdc=true", f"-gencode=arch=compute_52,code={code}")
-    report = fatpatch.json("sm_120", fatpatch.copy(build.nvcc("librdc.so", *options)), status=1)
-    assert report.verdicts("reason") == ["device-link"]
 
 
 def test_a_patched_fatbins_record_is_no_module(fatpatch, build):

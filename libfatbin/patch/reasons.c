@@ -35,9 +35,10 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_PTXAS_REFUSED] = {"ptxas-refused", "refused by ptxas",
                                      "The driver will probably refuse these too. Try another "
                                      "--ptxas, or install a build that supports this GPU."},
-    [FATBIN_REASON_DEVICE_LINK] = {"device-link",
-                                   "relocatable device code whose members are uncertain",
-                                   KEEP_JIT_CACHE},
+    [FATBIN_REASON_DEVICE_LINK] =
+        {"device-link", "relocatable device code whose members are uncertain",
+         "If its members have PTX, the driver links them at start-up; keep its cache "
+         "(CUDA_CACHE_PATH) between runs. If not, install a build that supports this GPU."},
     [FATBIN_REASON_UNPROVED_REFERENCE] = {"unproved-reference",
                                           "used in a way that is not proved safe to redirect",
                                           "If it goes to a function of the program's own that only "

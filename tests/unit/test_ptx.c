@@ -26,6 +26,24 @@ static void the_header_is_lexed(void **state) {
     }
 }
 
+static void definitions_are_listed(void **state) {
+    (void)state;
+    static const char text[] =
+        ".version 8.8\n.target sm_52\n.file 1 \"a .entry in_string {\"\n// .entry in_comment {\n"
+        ".extern .func (.param .b32 result) declared(.param .b32 x);\n"
+        ".global .b8 table[2] = {1, 2};\n"
+        ".weak .func (.param .b32 result) function(.param .b32 x) { { /* } */ } // }\n}\n"
+        ".visible .entry $kernel_1() .maxntid 64, 1, 1 .pragma \"nounroll\"; { ret; }";
+    struct pool pool = {0};
+    struct error error;
+    symbol_list symbols = {0};
+    assert_true(ptx_list_symbols(&pool, bytes_of_text(text), &symbols, &error));
+    assert_int_equal(symbols.count, 2);
+    FOR_EACH (symbol, &symbols)
+        assert_string_equal(symbol->name, symbol->kind == SYMBOL_KERNEL ? "$kernel_1" : "function");
+    pool_free(&pool);
+}
+
 static void only_listed_options_pass(void **state) {
     (void)state;
     /* Recorded, passed on, and refused. */
@@ -61,6 +79,7 @@ static void only_listed_options_pass(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_header_is_lexed),
+        cmocka_unit_test(definitions_are_listed),
         cmocka_unit_test(only_listed_options_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,7 +63,7 @@ static void print_quoted(FILE *stream, const char *text) {
 
 void console_command(FILE *stream, const char *const *arguments) {
     static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:";
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:,";
     for (; *arguments; arguments++) {
         if (**arguments && !(*arguments)[strspn(*arguments, plain)])
             fputs(*arguments, stream);

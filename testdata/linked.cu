@@ -1,0 +1,25 @@
+// One half of a device link: the kernel or, with CALLEE, the function that it calls.
+#ifndef KERNEL
+#define KERNEL scale
+#endif
+#define JOIN(first, second) first##second
+#define FUNCTION_OF(kernel) JOIN(kernel, _one)
+
+__device__ float FUNCTION_OF(KERNEL)(float value, float factor, float offset);
+
+#ifdef CALLEE
+__device__ float FUNCTION_OF(KERNEL)(float value, float factor, float offset) {
+    return value * factor + offset;
+}
+#else
+extern "C" __global__ void KERNEL(float *values, float factor, float offset) {
+    values[threadIdx.x] = FUNCTION_OF(KERNEL)(values[threadIdx.x], factor, offset);
+}
+#endif
+
+#ifdef NESTED
+// A launch from the device makes cudadevrt a member.
+extern "C" __global__ void nested(float *values) {
+    KERNEL<<<1, 1>>>(values, 2, 1);
+}
+#endif

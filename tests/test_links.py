@@ -1,0 +1,227 @@
+"""Relocatable device code, against nvcc's own builds."""
+
+import re
+import shutil
+
+import pytest
+
+from devkit import corpus, fatbins
+from support import links, record, windows
+from support.builds import assert_gained
+from support.tools import TESTDATA, cuda, listed_cubins
+
+
+def machine_code(path, arch):
+    """The instructions of each function of the linked cubins, which are all that cuobjdump sees."""
+    listing = cuda("cuobjdump", "-sass", f"-arch={arch}", path, env={"PATH": corpus.cuda12()})
+    parts = listing.split("Function : ")[1:]
+    return {part.split()[0]: re.findall(r"/\* (0x\w{16}) \*/", part) for part in parts}
+
+
+def link_verdicts(report, field):
+    return report.verdicts(field, "device-link")
+
+
+def use_wheels(fatpatch, with_linker=True):
+    """Lays ptxas and libnvJitLink out as pip does."""
+    root = fatpatch.directory / "site-packages/nvidia"
+    (root / "cuda_nvcc/bin").mkdir(parents=True)
+    fatpatch.ptxas = [shutil.copy(corpus.cuda12() / "ptxas", root / "cuda_nvcc/bin")]
+    if with_linker:
+        (root / "nvjitlink").symlink_to(corpus.nvjitlink().parent)
+    # NVIDIA's library frees nothing at exit.
+    fatpatch.variables["LSAN_OPTIONS"] = f"suppressions={TESTDATA / 'leaks.txt'}"
+
+
+@pytest.mark.parametrize("linker", ["nvlink", "libnvJitLink"])
+@pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
+def test_the_linked_code_equals_nvccs(fatpatch, build, linker, arch):
+    if linker == "libnvJitLink":
+        use_wheels(fatpatch)
+    path = fatpatch.copy(links.simple(build))
+    assert linker in fatpatch.run(arch, path, "-v").stderr
+    native = links.objects(build, "first", f"-gencode=arch=compute_60,code={arch}")
+    expected = machine_code(native[-1], arch)
+    assert len(expected) == 2 and expected.items() <= machine_code(path, arch).items()
+    assert_gained(build.observe(links.simple(build)), build.observe(path), int(arch[3:]))
+    assert record.read(path).original == links.simple(build).read_bytes()
+
+
+def linked_kernels(fatpatch, path):
+    modules = fatpatch["list"].json(path, "-v").file["modules"]
+    added = [e for m in modules if m["members"] for e in m["entries"] if e["added_with"]]
+    return sorted(entry["kernels"] for entry in added)
+
+
+@pytest.mark.parametrize("order", ["abAcdC", "AabcdC", "CAabcd", "abcdAC", "acbdCA"])
+def test_several_links_in_a_stripped_file(fatpatch, build, order):
+    """Small letters are members, and capitals links."""
+    parts = dict(
+        zip("abAcdC", links.objects(build, "first") + links.objects(build, "second"), strict=True)
+    )
+    original = links.library(build, "-s", "-Wl,--exclude-libs=ALL", *(parts[key] for key in order))
+    path = fatpatch.copy(original)
+    assert link_verdicts(fatpatch.json("sm_120", path), "after") == ["native"] * 2
+    assert linked_kernels(fatpatch, path) == [["first"], ["second"]]
+    # The container that each link registers holds its own kernel.
+    for kind, text in build.observe(path):
+        if kind == "wrapped":
+            old, new = (entry.payload for entry in fatbins.entries(bytes.fromhex(text)))
+            assert (b"first" in old, b"second" in old) == (b"first" in new, b"second" in new)
+
+
+def test_empty_links_are_served_only_where_their_members_are_certain(fatpatch, build):
+    a, b, first = links.objects(build, "first", links.ONLY_PTX)
+    c, d, second = links.objects(build, "second", links.ONLY_PTX)
+    path = fatpatch.copy(links.library(build, a, b, first, c, d, second))
+    fatpatch.run("sm_120", path)
+    assert linked_kernels(fatpatch, path) == [["first"], ["second"]]
+
+    path = fatpatch.copy(links.library(build, a, b, c, d, first, second))
+    report = fatpatch.json("sm_120", path, status=1)
+    assert link_verdicts(report, "reason") == ["device-link"] * 2
+    assert link_verdicts(report, "after") == ["jit"] * 2
+
+
+def test_a_link_across_files_is_not_guessed(fatpatch, build):
+    kernel, callee, link = links.objects(build, "first")
+    for parts, count in (((kernel, callee), 2), ((kernel, link), 1)):
+        report = fatpatch.json("sm_120", fatpatch.copy(links.library(build, *parts)), status=1)
+        assert link_verdicts(report, "reason") == ["device-link"] * count
+
+
+def test_a_library_that_nvcc_links_in_one_step(fatpatch, build):
+    path = fatpatch.copy(
+        build.nvcc("librdc.so", "-shared", "-Xcompiler=-fPIC", "-rdc=true", links.ONLY_PTX)
+    )
+    assert fatpatch.json("sm_120", path).verdicts("outcome") == ["compiled"]
+    assert "scale" in linked_kernels(fatpatch, path)[0]
+
+
+@pytest.mark.parametrize("arch", ["sm_60", "sm_100"])
+def test_nvccs_link_of_nothing_is_no_module(fatpatch, build, arch):
+    plain = build.nvcc("libplain.so", "-shared", "-Xcompiler=-fPIC", f"-arch={arch}")
+    assert fatpatch.json("sm_120", fatpatch.copy(plain)).verdicts("outcome") == ["compiled"]
+
+
+def test_cudadevrts_cubin_is_reused_and_does_not_raise_the_virtual_architecture(fatpatch, build):
+    path = fatpatch.copy(
+        links.library(
+            build,
+            *links.objects(build, "first", links.OLD, "-DNESTED"),
+            corpus.cuda12().parent / "lib/libcudadevrt.a",
+        )
+    )
+    state = fatpatch.use_script_as_ptxas('echo run >> "$state/runs"')
+    (state / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+    fatpatch.run("sm_120", path)
+    assert (state / "runs").read_text().split() == ["run"] * 3, "two members and the bare module"
+    assert set(re.findall(r"Virtual SM: (\w+)", cuda("cuobjdump", "-elf", path))) == {
+        "sm_52",
+        "sm_60",
+    }
+    assert "nested" in linked_kernels(fatpatch, path)[0]
+    # That cudadevrt has neither a cubin for Orin nor PTX that is old enough.
+    assert link_verdicts(fatpatch.json("sm_87", path, status=1), "reason") == ["ptx-for-newer-gpu"]
+
+
+def use_script_as_nvlink(fatpatch, body):
+    state = fatpatch.use_script_as_ptxas('echo ptxas >> "$state/runs"')
+    real = corpus.cuda12() / "nvlink"
+    (state / "nvlink").write_text(
+        f"#!/bin/bash\nreal='{real}' state='{state}'\n"
+        f'if [[ $1 == -arch ]]; then\n{body}\nfi\nexec "$real" "$@"\n'
+    )
+    (state / "nvlink").chmod(0o755)
+    return state
+
+
+def test_members_and_links_are_cached(fatpatch, build):
+    state = use_script_as_nvlink(fatpatch, 'echo nvlink >> "$state/runs"')
+
+    def tools_run(original):
+        (state / "runs").write_text("")
+        fatpatch.run("sm_120,sm_121", fatpatch.copy(original))
+        return (state / "runs").read_text().split()
+
+    assert tools_run(links.simple(build)) == ["ptxas"] * 3 + ["nvlink"]
+    assert tools_run(links.simple(build)) == []
+    kernel, callee, link = links.objects(build, "first")
+    assert tools_run(links.library(build, callee, kernel, link)) == ["nvlink"]
+
+
+def test_a_linker_that_raises_the_virtual_architecture_is_caught(fatpatch, build):
+    newer = build.nvcc("newer.cubin", "-cubin", "-arch=sm_120")
+    use_script_as_nvlink(fatpatch, f"cp '{newer}' module.cubin; exit")
+    report = fatpatch.json("sm_120", fatpatch.copy(links.simple(build)), status=1)
+    assert link_verdicts(report, "reason") == ["link-refused"]
+    assert "compute_60 as compute_120" in link_verdicts(report, "detail")[0]
+
+
+def test_a_broken_linker_is_an_error(fatpatch, build):
+    use_script_as_nvlink(fatpatch, "kill -SEGV $$")
+    fatpatch.refuses(
+        fatpatch.copy(links.simple(build)), saying="nvlink crashed with signal 11, twice"
+    )
+
+
+@pytest.mark.parametrize("linker", ["nvlink", "libnvJitLink"])
+def test_a_link_that_fails_is_reported(fatpatch, build, linker):
+    if linker == "libnvJitLink":
+        use_wheels(fatpatch)
+    options = (links.ONLY_PTX, "--no-compress")
+    kernel, callee = (links.member(build, "first", *options, *more) for more in ((), ("-DCALLEE",)))
+    link = links.nvcc(build, "link.o", "-dlink", "--cudadevrt=none", links.ONLY_PTX, kernel, callee)
+    path = fatpatch.copy(links.library(build, kernel, callee, link))
+    data = path.read_bytes()
+    start = data.rindex(b".visible .func")
+    path.write_bytes(data[:start] + data[start:].replace(b"first_one", b"other_one", 7))
+    report = fatpatch.json("sm_120", path, status=1)
+    assert link_verdicts(report, "reason") == ["link-refused"]
+    assert "Undefined reference" in link_verdicts(report, "detail")[0]
+
+
+def test_without_a_linker_the_rest_is_served(fatpatch, build):
+    use_wheels(fatpatch, with_linker=False)
+    path = fatpatch.copy(links.simple(build))
+    report = fatpatch.json("sm_120", path, status=1)
+    assert (link_verdicts(report, "reason"), report.totals["served"]) == (["no-linker"], 2)
+    assert "pip install 'nvidia-nvjitlink-cu12>=12.9'" in link_verdicts(report, "detail")[0]
+    fatpatch.ptxas.append(corpus.cuda12() / "ptxas")
+    fatpatch.run("sm_120", path)
+    assert listed_cubins(path, "sm_120") == 3
+
+
+def test_debug_code_links(fatpatch, build):
+    path = fatpatch.copy(links.library(build, *links.objects(build, "first", links.OLD, "-G")))
+    fatpatch.run("sm_120", path)
+    fatpatch["verify"].run(path)
+    assert linked_kernels(fatpatch, path) == [["first"]]
+
+
+def test_a_link_in_a_dll(fatpatch, build, build_windows, wine):
+    defines = []
+    for name, more in (("KERNEL", ()), ("CALLEE", ("-DCALLEE",))):
+        source = ("-fatbin", "-rdc=true", links.ONLY_PTX, TESTDATA / "linked.cu", *more)
+        fatbin = windows.as_built_on_windows(
+            links.nvcc(build, "member.fatbin", *source).read_bytes()
+        )
+        defines.append(f'-D{name}="{build.write("member.fatbin", fatbin)}"')
+    sources = [TESTDATA / name for name in ("loads.c", "blobs.S", "link.S")]
+    options = (
+        "-shared",
+        "-s",
+        "-O2",
+        "-mcmodel=small",
+        "-DOWN_WRAPPER",
+        *build_windows.defines,
+        *defines,
+    )
+    base = f"-Wl,--image-base={windows.PREFERRED_BASE:#x}"
+    original = build.make("links.dll", windows.MINGW, *options, base, *sources, build_windows.spy)
+    path = fatpatch.copy(original)
+    fatpatch.run("sm_120", path)
+    after = wine.observe(build_windows, path, relocated=True)
+    assert_gained(wine.observe(build_windows, original), after, 120)
+    (entry,) = fatbins.entries(bytes.fromhex(dict(after)["wrapped"]))
+    assert entry.flags & 0x70 == windows.HOST_WINDOWS and b"scale_one" in entry.payload
