@@ -54,12 +54,30 @@ bool output_check(const char *destination, uint64_t size, const struct run *run,
     return possible;
 }
 
+bool output_check_new(const char *destination, const char *magic, const char *kind,
+                      const struct run *run, struct error *error) {
+    enum file_kind existing = file_info(destination).kind;
+    if (path_ends_in_separator(destination) ||
+        (existing != FILE_MISSING && existing != FILE_REGULAR))
+        return FAIL(error, FATBIN_ERROR_USAGE, "%s is not a regular file; name the file to write",
+                    destination);
+    struct mapping old = {0};
+    if (existing == FILE_REGULAR && !file_map(destination, &old, error))
+        return false;
+    bool foreign = old.bytes.size && !bytes_start_with(old.bytes, bytes_of_text(magic));
+    file_unmap(&old);
+    return foreign ? FAIL(error, FATBIN_ERROR_USAGE,
+                          "%s exists and is not %s; choose another name, or remove it first",
+                          destination, kind)
+                   : output_check(destination, 0, run, error);
+}
+
 static bool finish(const struct output *output, struct draft *draft, const struct run *run,
                    struct error *error) {
-    if (!draft_imitate(draft, output->source, error) || !draft_sync(draft, error) ||
-        !monitor_continue(run->monitor, error))
+    if ((output->source && !draft_imitate(draft, output->source, error)) ||
+        !draft_sync(draft, error) || !monitor_continue(run->monitor, error))
         return false;
-    if (!file_is_unchanged(output->source_info, file_info(output->source)))
+    if (output->source && !file_is_unchanged(output->source_info, file_info(output->source)))
         return FAIL(error, FATBIN_ERROR_SYSTEM, "something else changed it meanwhile; run again");
     return draft_publish(draft, output->destination, error);
 }

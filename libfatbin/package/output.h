@@ -5,7 +5,8 @@
 #include "package/input.h"
 
 struct output {
-    const char *source; /* Lends its mode, and must not have changed since it was read. */
+    /* Lends its mode, and must not have changed since it was read. NULL for a new creation. */
+    const char *source;
     struct file_info source_info;
     const char *destination;
 };
@@ -24,6 +25,11 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
  * it is a dry run. */
 bool output_check(const char *destination, uint64_t size, const struct run *run,
                   struct error *error);
+
+/* The same for a new creation, which replaces only an empty file or one that starts with `magic`.
+ */
+bool output_check_new(const char *destination, const char *magic, const char *kind,
+                      const struct run *run, struct error *error);
 
 bool output_write(const struct output *output, output_filler fill, void *context,
                   const struct run *run, struct error *error);
