@@ -49,6 +49,10 @@ bool file_read(struct pool *pool, const char *path, struct bytes *content, struc
 /* For scratch files only: see draft.h for files that matter. */
 bool file_write(const char *path, struct bytes content, struct error *error);
 void file_remove(const char *path);
+/* The same where it matters. A file that is already gone counts as removed. */
+bool file_delete(const char *path, struct error *error);
+/* Sets its time to now, if that is permitted. */
+void file_touch(const char *path);
 
 /* Adds the paths of its entries, sorted. */
 bool directory_list(struct pool *pool, const char *path, string_list *entries, struct error *error);

@@ -1,8 +1,10 @@
 #include "compile/cache.h"
 
 #include "base/draft.h"
+#include "base/monitor.h"
 #include "base/path.h"
 #include "base/system.h"
+#include "base/text.h"
 
 /* docs/formats.md has the layout. */
 #define ENTRY_MAGIC "FPCACHE1"
@@ -35,18 +37,33 @@ static struct digest checksum_of(const struct digest *key, struct cache_value va
     return hasher_finish(&hasher);
 }
 
-bool cache_load(struct pool *pool, const char *directory, const struct digest *key,
-                struct cache_value *value) {
-    struct error ignored;
-    struct reader entry = {0};
-    const char *path = entry_path(pool, directory, key, &ignored);
-    if (!path || !file_read(pool, path, &entry.rest, &ignored) ||
-        !bytes_equal(reader_take(&entry, strlen(ENTRY_MAGIC)), bytes_of_text(ENTRY_MAGIC)))
+bool cache_parse(const struct digest *key, struct bytes content, struct cache_value *value) {
+    struct reader entry = {.rest = content};
+    if (!text_is(reader_take(&entry, strlen(ENTRY_MAGIC)), ENTRY_MAGIC))
         return false;
     struct bytes checksum = reader_take(&entry, sizeof(struct digest));
     value->plain_size = reader_integer(&entry, 8);
     value->compressed = entry.rest;
     return !entry.overrun && digest_is(checksum_of(key, *value), checksum);
+}
+
+bool cache_peek(struct pool *pool, const char *directory, const struct digest *key,
+                struct cache_value *value) {
+    struct error ignored;
+    struct bytes content;
+    const char *path = entry_path(pool, directory, key, &ignored);
+    return path && file_read(pool, path, &content, &ignored) && cache_parse(key, content, value);
+}
+
+bool cache_load(struct pool *pool, const char *directory, const struct digest *key,
+                struct cache_value *value) {
+    if (!cache_peek(pool, directory, key, value))
+        return false;
+    struct error ignored;
+    const char *path = entry_path(pool, directory, key, &ignored);
+    if (path)
+        file_touch(path);
+    return true;
 }
 
 /* Not synced: an entry that a power cut tears fails its checksum. */
@@ -66,4 +83,59 @@ bool cache_store(const char *directory, const struct digest *key, struct cache_v
     draft_close(draft);
     pool_free(&pool);
     return stored;
+}
+
+static bool read_hex(const char *name, uint8_t *bytes, size_t count) {
+    static const char digits[] = "0123456789abcdef";
+    if (strlen(name) != 2 * count || name[strspn(name, digits)])
+        return false;
+    for (size_t i = 0; i < 2 * count; i++)
+        bytes[i / 2] = (uint8_t)(bytes[i / 2] << 4 | (strchr(digits, name[i]) - digits));
+    return true;
+}
+
+/* Other programs name their files by SHA-256 too. A power cut leaves an entry empty, or zeroed. */
+static bool starts_as_ours(const char *path) {
+    struct error ignored;
+    struct mapping file;
+    if (!file_map(path, &file, &ignored))
+        return false;
+    bool ours =
+        bytes_start_with(file.bytes, bytes_of_text(ENTRY_MAGIC)) || bytes_are_zero(file.bytes);
+    file_unmap(&file);
+    return ours;
+}
+
+static bool list_group(struct pool *pool, const char *group, cache_entry_list *entries,
+                       struct error *error) {
+    struct digest key = {{0}};
+    string_list paths = {0};
+    if (!read_hex(path_name(group), key.bytes, 1) || file_link_info(group).kind != FILE_DIRECTORY)
+        return true;
+    /* The cache may be deleted at any time. */
+    if (!directory_list(pool, group, &paths, error))
+        return file_link_info(group).kind == FILE_MISSING;
+    FOR_EACH (path, &paths) {
+        struct file_info info = file_link_info(*path);
+        if (info.kind == FILE_REGULAR &&
+            read_hex(path_name(*path), key.bytes + 1, sizeof key - 1) && starts_as_ours(*path) &&
+            !VECTOR_PUSH(pool, error, entries,
+                         (struct cache_entry){*path, key, info.size, info.modified_ns}))
+            return false;
+    }
+    return true;
+}
+
+bool cache_list(struct pool *pool, const char *directory, cache_entry_list *entries,
+                const struct fatbin_callbacks *monitor, struct error *error) {
+    const char *root = path_join(pool, directory, VERSION_DIRECTORY, error);
+    string_list groups = {0};
+    if (!root ||
+        (file_info(root).kind == FILE_DIRECTORY && !directory_list(pool, root, &groups, error)))
+        return false;
+    FOR_EACH (group, &groups) {
+        if (!monitor_continue(monitor, error) || !list_group(pool, *group, entries, error))
+            return false;
+    }
+    return true;
 }

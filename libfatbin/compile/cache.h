@@ -16,9 +16,29 @@ bool cache_locate(struct pool *pool, const char *chosen, const char **directory,
                   struct error *error);
 
 /* An entry that is missing, unreadable or damaged is a miss. */
+bool cache_peek(struct pool *pool, const char *directory, const struct digest *key,
+                struct cache_value *value);
+/* The same, but a hit counts as a use, which keeps the entry from being cleaned. */
 bool cache_load(struct pool *pool, const char *directory, const struct digest *key,
                 struct cache_value *value);
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
                  struct error *error);
+
+/* ---- For looking after the cache ---- */
+
+struct cache_entry {
+    const char *path;
+    struct digest key;
+    uint64_t size;
+    int64_t used_ns; /* Since 1970. */
+};
+
+typedef VECTOR(struct cache_entry) cache_entry_list;
+
+/* Adds the entries in the order of their keys, damaged ones too, and no file of anyone else's. */
+bool cache_list(struct pool *pool, const char *directory, cache_entry_list *entries,
+                const struct fatbin_callbacks *monitor, struct error *error);
+/* Checks the content of an entry's file. The value points into it. */
+bool cache_parse(const struct digest *key, struct bytes content, struct cache_value *value);
 
 #endif

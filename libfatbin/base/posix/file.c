@@ -168,6 +168,16 @@ void file_remove(const char *path) {
     unlink(path);
 }
 
+bool file_delete(const char *path, struct error *error) {
+    return unlink(path) == 0 || errno == ENOENT ||
+           FAIL(error, FATBIN_ERROR_SYSTEM, "cannot remove %s: %s; check the permissions", path,
+                strerror(errno));
+}
+
+void file_touch(const char *path) {
+    utimensat(AT_FDCWD, path, NULL, 0);
+}
+
 bool directory_list(struct pool *pool, const char *path, string_list *entries,
                     struct error *error) {
     DIR *directory = opendir(path);

@@ -1,0 +1,23 @@
+/* The cache as one file, for a machine with no network. docs/cache.md has the layout.
+ * An archive holds keys and no names, so it cannot choose where anything is written. */
+#ifndef COMPILE_CACHE_ARCHIVE_H
+#define COMPILE_CACHE_ARCHIVE_H
+
+#include "base/draft.h"
+#include "compile/cache.h"
+
+#define CACHE_ARCHIVE_MAGIC "FPEXPORT"
+
+struct cache_transfer {
+    struct fatbin_cache *facts; /* Names the cache, and takes the counts. */
+    const struct fatbin_callbacks *monitor;
+    bool dry_run;
+};
+
+/* Writes the sound entries into the empty draft, which a dry run does not need. */
+bool cache_export(const struct cache_transfer *transfer, const cache_entry_list *entries,
+                  struct draft *draft, struct error *error);
+/* Stores the sound entries that the cache lacks; none at all from an archive that is not whole. */
+bool cache_import(const struct cache_transfer *transfer, struct bytes archive, struct error *error);
+
+#endif
