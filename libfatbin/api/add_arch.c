@@ -1,6 +1,5 @@
 /* The main job, as a list of passes. */
 #include "api/passes.h"
-#include "base/monitor.h"
 #include "patch/apply.h"
 
 static bool find_toolchains(struct run *run, struct error *error) {
@@ -30,18 +29,6 @@ static bool plan_input(struct input *input, struct run *run, struct error *error
     return true;
 }
 
-static bool compile(struct run *run, struct error *error) {
-    FOR_EACH (ptxas, &run->toolchains.found)
-        monitor_message(run->monitor, FATBIN_MESSAGE_DETAIL, "%s ptxas %s at %s",
-                        ptxas->chosen ? "using" : "found", ptxas->version_text, ptxas->path);
-    struct schedule_limits limits = {
-        .workers = run->options.jobs,
-        .max_memory = run->options.max_memory,
-        .timeout_seconds = (double)run->options.timeout_seconds,
-    };
-    return batch_run(&run->batch, run->options.cache_dir, limits, run->monitor, error);
-}
-
 static bool settle_and_write(struct input *input, struct run *run, struct error *error) {
     FOR_EACH (unit, &input->units) {
         if (unit_changes(*unit) &&
@@ -56,7 +43,7 @@ static bool settle_and_write(struct input *input, struct run *run, struct error 
 
 static bool add_arch(struct run *run, struct error *error) {
     return read_inputs(run, error) && find_toolchains(run, error) &&
-           for_each_input(run, plan_input, error) && compile(run, error) &&
+           for_each_input(run, plan_input, error) && compile_jobs(run, error) &&
            for_each_input(run, settle_and_write, error);
 }
 

@@ -56,6 +56,18 @@ bool read_inputs(struct run *run, struct error *error) {
            for_each_input(run, read_directory, error) && for_each_input(run, read_file, error);
 }
 
+bool compile_jobs(struct run *run, struct error *error) {
+    FOR_EACH (ptxas, &run->toolchains.found)
+        monitor_message(run->monitor, FATBIN_MESSAGE_DETAIL, "%s ptxas %s at %s",
+                        ptxas->chosen ? "using" : "found", ptxas->version_text, ptxas->path);
+    struct schedule_limits limits = {
+        .workers = run->options.jobs,
+        .max_memory = run->options.max_memory,
+        .timeout_seconds = (double)run->options.timeout_seconds,
+    };
+    return batch_run(&run->batch, run->options.cache_dir, limits, run->monitor, error);
+}
+
 void mark_unwritten(struct input *input, enum fatbin_action action) {
     input->action = action;
     FOR_EACH (unit, &input->units) {

@@ -18,6 +18,8 @@ bool for_each_input(struct run *run, input_pass pass, struct error *error);
 
 /* Opens every input, and has the operation examine each unit. */
 bool read_inputs(struct run *run, struct error *error);
+/* Runs the jobs that were submitted. */
+bool compile_jobs(struct run *run, struct error *error);
 /* Writes the input if the operation changes it, and gives it its action. */
 bool write_input(struct input *input, struct run *run, struct error *error);
 /* Gives the action to the input, and to the units that would have changed. */
