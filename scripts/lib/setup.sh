@@ -48,6 +48,7 @@ install_packages() {
 }
 
 install_build_packages() { install_packages "${build_packages[@]}"; }
+install_llvm_packages() { install_packages llvm-dev; }
 install_test_packages() { install_packages "${build_packages[@]}" "${test_packages[@]}"; }
 install_lint_packages() { install_packages "${build_packages[@]}" "${lint_packages[@]}"; }
 
