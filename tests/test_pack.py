@@ -336,6 +336,13 @@ def test_variants_serve_their_own_gpus(pack, build, output):
     assert reversed_output.read_bytes() == output.read_bytes()
 
 
+def test_one_gpu_under_two_names(pack, build):
+    pack.ptxas.append(corpus.cuda13() / "ptxas")
+    thor = build.write("thor.ptx", ptx(build, "110").read_text().replace("n 8.8", "n 9.0"))
+    report = pack.json("101,110", ptx(build), thor, "-o", OUTPUT)
+    assert listing(report)[:2] == ["cubin sm_101", "cubin sm_110"]
+
+
 def test_two_inputs_for_one_architecture(build, refusal):
     for first, second in [
         (ptx(build), ptx(build, "52", "other")),

@@ -41,8 +41,11 @@ const struct variant *packing_choose(const struct packing *packing, enum entry_k
     const struct variant *best = NULL;
     FOR_EACH (variant, &packing->variants) {
         struct arch arch = variant->entry.arch;
-        if (variant->entry.kind != kind ||
-            !(kind == ENTRY_PTX ? arch_ptx_runs_on : arch_sass_runs_on)(arch, target.number))
+        /* sm_110 is sm_101 by another name, but no ptxas knows both. */
+        bool serves = kind == ENTRY_PTX
+                          ? arch_ptx_runs_on(arch, target.number) && arch.number <= target.number
+                          : arch_sass_runs_on(arch, target.number);
+        if (variant->entry.kind != kind || !serves)
             continue;
         if (!best || arch.number > best->entry.arch.number ||
             (arch.number == best->entry.arch.number && arch.suffix == target.suffix))
