@@ -180,7 +180,8 @@ def test_a_wrong_libdevice(build, refusal):
 
 
 def test_ir_inputs_are_linked(build, ptx_from, refusal):
-    code = 'extern "C" { __device__ int twice(int); __global__ void first(int *x) { *x = twice(*x); } }'
+    code = """extern "C" __device__ int twice(int);
+        extern "C" __global__ void first(int *x) { *x = twice(*x); }"""
     caller = ir(build, code)
     callee = ir(build, 'extern "C" __device__ int twice(int x) { return 2 * x; }', name="b.bc")
     text = ptx_from(caller, callee, ir(build), caller)
@@ -210,12 +211,14 @@ def test_what_the_driver_supplies_need_not_be_defined(build, ptx_from):
         ),
         ("define void @f() attribute_of_llvm_99 {\nret void\n}", "damaged", "a later LLVM"),
         (
-            "declare void @llvm.nvvm.future()\ndefine void @f() {\ncall void @llvm.nvvm.future()\nret void\n}",
+            "declare void @llvm.nvvm.future()\n"
+            "define void @f() {\ncall void @llvm.nvvm.future()\nret void\n}",
             "unsupported",
             "the intrinsic llvm.nvvm.future",
         ),
         (
-            "declare double @llvm.sin.f64(double)\ndefine double @f(double %x) {\n%y = call double @llvm.sin.f64(double %x)\nret double %y\n}",
+            "declare double @llvm.sin.f64(double)\ndefine double @f(double %x) {\n"
+            "%y = call double @llvm.sin.f64(double %x)\nret double %y\n}",
             "unsupported",
             "cannot compile it for sm_86",
         ),
