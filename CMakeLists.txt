@@ -31,7 +31,6 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(libfatbin)
 add_subdirectory(tools)
-add_subdirectory(tools/nvjitlink)
 if(FATPATCH_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -1,8 +1,9 @@
+import csv
 import shutil
 
 import pytest
 
-from support import builds, windows
+from support import builds, condas, wheels, windows
 from support.program import Program
 from support.tools import ROOT
 
@@ -52,3 +53,21 @@ def build_windows(build):
 def wine():
     with windows.Wine() as session:
         yield session
+
+
+@pytest.fixture
+def venv(fatpatch, build):
+    """With a wheel installed by uv, through hard links."""
+    members = wheels.members_for(build.library(), lineterminator="\r\n", quoting=csv.QUOTE_ALL)
+    wheel = wheels.write(fatpatch.directory / wheels.NAME, members)
+    environment = wheels.Environment(fatpatch.directory / "venv")
+    environment.shell(f"uv pip install --link-mode hardlink {wheel}")
+    return environment
+
+
+@pytest.fixture(params=["conda", "micromamba"])
+def clients(request, fatpatch, build):
+    """With a conda package installed."""
+    clients = condas.Clients(fatpatch.directory)
+    clients.create(request.param, condas.package(build, ".conda"))
+    return clients

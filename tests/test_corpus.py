@@ -1,13 +1,14 @@
 """Real libraries. The large ones share a compile cache that outlives the run."""
 
 import json
+import os
 import sys
 
 import pefile
 import pytest
 
 from devkit import corpus, downloads
-from support import elf, record, wheels
+from support import elf, objdump, record, wheels
 from support.tools import ROOT, listed_cubins, run, sha256
 
 KEPT_CACHE = f"--cache-dir={downloads.ROOT / 'compile-cache'}"
@@ -30,6 +31,13 @@ def patch_completely(fatpatch, path, modules, growth):
         < path.stat().st_size
         <= report.file["size_before"] * (1 + growth)
     )
+
+
+def assert_restores(fatpatch, path, original):
+    assert fatpatch["verify"].json(path).input["findings"] == []
+    fatpatch["restore"].run(path, "-o", "restored")
+    assert sha256(fatpatch.directory / "restored") == sha256(original)
+    (fatpatch.directory / "restored").unlink()
 
 
 @pytest.mark.parametrize(
@@ -59,6 +67,7 @@ def test_tensorflow(big):
     prefix = clone(big, corpus.tensorflow_environment())
     path = prefix / corpus.TENSORFLOW_LIBRARY
     patch_completely(big, path, 1420, growth=0.08)
+    assert_restores(big, path, corpus.tensorflow_environment() / corpus.TENSORFLOW_LIBRARY)
     mapped = f"; assert '{path}' in open('/proc/self/maps').read()"
     for tool in ("true", "strip"):
         run(tool, path)
@@ -72,6 +81,7 @@ def test_tensorflow_for_windows(big, wine):
     prefix = clone(big, corpus.tensorflow_windows_environment())
     path = prefix / "Lib/site-packages" / corpus.TENSORFLOW_WINDOWS_LIBRARY
     patch_completely(big, path, 2031, growth=0.10)
+    assert_restores(big, path, corpus.tensorflow_windows_library())
     run("llvm-readobj", "--file-headers", "--sections", path)
     search = f"{prefix};{prefix / 'Library/bin'}"
     assert wine.run(prefix / "python.exe", "-c", COMPUTE, WINEPATH=search).split() == ["64"]
@@ -146,6 +156,92 @@ def test_tensorflows_conda_package(big):
 
 
 @pytest.mark.full
+@pytest.mark.xdist_group("tensorflow")
+def test_tensorflow_2_20s_wheel(big):
+    summary = big.run("sm_120", corpus.new_tensorflow_wheel(), "-o", "dist", KEPT_CACHE).stdout
+    assert "1,149 retargeted" in summary and "XLA and TensorFlow generate at run time" in summary
+    (wheel,) = (big.directory / "dist").iterdir()
+    python = big.directory / "venv/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", python.parents[1])
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", wheel)
+    assert run(python, "-c", COMPUTE) == "64\n"
+    files = big["check"].json("sm_120", python.parents[1]).input["files"]
+    assert sorted(file["totals"][0]["served"] for file in files) == [1, 35, 36, 1397]
+    files = big["list"].json(python.parents[1]).input["files"]
+    assert [len(m["members"]) for f in files for m in f["modules"] if m["members"]] == [131]
+    big["verify"].run(python.parents[1])
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("lightgbm")
+def test_lightgbms_device_link(big):
+    path = big.copy(corpus.lightgbm_library())
+    patch_completely(big, path, 1, growth=1)
+    assert listed_cubins(path, "sm_120") == 1
+    assert len(big["list"].json(path).file["modules"][0]["members"]) == 19
+    assert_restores(big, path, corpus.lightgbm_library())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("source", "arch", "flag", "toolkit"),
+    [
+        (corpus.onnxruntime_library, "sm_120", "--allow-retarget", corpus.cuda12),
+        (
+            lambda: corpus.torch_library(corpus.old_torch_wheel()),
+            "sm_35",
+            "--allow-lowering",
+            corpus.cuda11,
+        ),
+    ],
+    ids=["onnxruntime", "torch"],
+)
+def test_a_sample_of_ptx_for_another_gpu(big, source, arch, flag, toolkit):
+    """Every tenth of the smaller half of the modules with PTX, since all take an hour."""
+    modules = big["check"].json(arch, source(), flag, status=1).file["modules"]
+    modules = [module for module in modules if module["verdicts"][0]["outcome"] == "will-compile"]
+    modules.sort(key=lambda module: module["size"])
+    sample = modules[: len(modules) // 2 : 10]
+    path = big.directory / "sample.fatbin"
+    with source().open("rb") as file:
+        path.write_bytes(b"".join(os.pread(file.fileno(), m["size"], m["offset"]) for m in sample))
+    big.ptxas = [toolkit() / "ptxas"]
+    assert flag in big.run(arch, path, status=1).stdout
+    assert (
+        big.json(arch, path, flag).totals["served"] == len(sample) == listed_cubins(path, arch) > 8
+    )
+    big["verify"].run(path)
+
+
+READ_ONLY = {
+    "tensorflow": lambda: [corpus.tensorflow_environment() / corpus.TENSORFLOW_LIBRARY],
+    "xgboost": lambda: [corpus.xgboost_environment() / "lib/libxgboost.so"],
+    "lightgbm": lambda: [corpus.lightgbm_library()],
+    "onnxruntime": lambda: [corpus.onnxruntime_library()],
+    "torch": lambda: [corpus.torch_library(corpus.torch_wheel())],
+    "old torch": lambda: [corpus.torch_library(corpus.old_torch_wheel())],
+    "libtorch": lambda: [corpus.libtorch_library()],
+    "cuda 10": lambda: libraries_in(corpus.old_nvidia_libraries() / "lib"),
+    "cuda 12": lambda: libraries_in(corpus.nvidia_libraries()),
+}
+
+
+def libraries_in(directory):
+    return sorted(path for path in directory.glob("lib*.so*") if not path.is_symlink())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
+@pytest.mark.parametrize("case", READ_ONLY)
+def test_list_and_extract_agree_with_cuobjdump(big, case):
+    compared = 0
+    for path in READ_ONLY[case]():
+        big["verify"].run(path)
+        compared += objdump.assert_agreement(big, path)
+    assert compared > 30
+
+
+@pytest.mark.full
 def test_xgboost_for_windows(big, wine):
     files = downloads.unpacked(corpus.xgboost_windows_wheel(), ".dll")
     path, _ = (big.copy(next(files.rglob(name))) for name in ("xgboost.dll", "vcomp140.dll"))
@@ -174,6 +270,11 @@ def test_gpu_checks_programs_build_and_patch(fatpatch):
         ("wrapped", ["wrapped"]),
         ("bare", ["bare"] * 2),
         ("thrust", ["wrapped"]),
+        ("linked", ["device-link"]),
+        ("tied-to-90", ["bare"] * 2),
+        ("tied-to-100", ["bare"] * 2),
     ):
-        report = fatpatch.json("sm_90", fatpatch.copy(ROOT / "build/gpu-check" / name))
+        path = fatpatch.copy(ROOT / "build/gpu-check" / name)
+        report = fatpatch.json("sm_90", path, "--allow-lowering")
         assert [module["linkage"] for module in report.file["modules"]] == linkages
+    fatpatch["check"].run("sm_90,sm_120", ROOT / "build/gpu-check/packed")

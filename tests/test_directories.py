@@ -1,6 +1,5 @@
 """Installed environments, and other directories."""
 
-import csv
 import os
 import shutil
 import tempfile
@@ -10,31 +9,11 @@ import pytest
 
 from devkit import corpus
 from support import condas, record, wheels
-from support.tools import sha256
-
-
-def snapshot(root):
-    return {str(p.relative_to(root)): sha256(p) for p in root.rglob("*") if p.is_file()}
+from support.tools import snapshot
 
 
 def changed(before, after):
     return {name for name in before | after if before.get(name) != after.get(name)}
-
-
-@pytest.fixture
-def venv(fatpatch, build):
-    members = wheels.members_for(build.library(), lineterminator="\r\n", quoting=csv.QUOTE_ALL)
-    wheel = wheels.write(fatpatch.directory / wheels.NAME, members)
-    environment = wheels.Environment(fatpatch.directory / "venv")
-    environment.shell(f"uv pip install --link-mode hardlink {wheel}")
-    return environment
-
-
-@pytest.fixture(params=["conda", "micromamba"])
-def clients(request, fatpatch, build):
-    clients = condas.Clients(fatpatch.directory)
-    clients.create(request.param, condas.package(build, ".conda"))
-    return clients
 
 
 def test_a_virtual_environment(fatpatch, build, venv):

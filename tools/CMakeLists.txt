@@ -5,3 +5,4 @@ add_executable(fatpatch ${sources})
 target_link_libraries(fatpatch PRIVATE fatbin_static PkgConfig::JANSSON)
 
 add_subdirectory(llvm)
+add_subdirectory(nvjitlink)

@@ -47,6 +47,12 @@ struct job {
 
 typedef VECTOR(struct job *) job_list;
 
+/* Code that needs its suffix keeps it; and ptxas takes `a` only for `a`. */
+static inline struct arch target_for_ptx(struct arch wanted, struct arch ptx) {
+    return (struct arch){wanted.number,
+                         ptx.suffix == 'a' || !wanted.suffix ? ptx.suffix : wanted.suffix};
+}
+
 /* What ptxas takes on one core, roughly, going by TensorFlow's modules. */
 static inline double guess_compile_seconds(uint64_t ptx_size) {
     return 0.015 + 3.4e-6 * (double)ptx_size;

@@ -95,6 +95,11 @@ bool search_for_companion(struct pool *pool, const char *name, const char **path
     const char *directory = own ? path_parent(pool, own, error) : NULL;
     bool searched = (!own || directory) && search_under(&search, directory, name) &&
                     search_path_variable(&search, name);
-    *path = paths.count ? paths.items[0] : NULL;
+    *path = NULL;
+    FOR_EACH (found, &paths) {
+        struct file_info info = file_info(*found);
+        if (!*path && info.kind == FILE_REGULAR && info.executable)
+            *path = *found;
+    }
     return searched;
 }

@@ -4,34 +4,16 @@
 #include "base/monitor.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "compile/search.h"
 #include "container/ptx.h"
 
 #define PROGRAM "fatpatch-llvm"
 #define FAIL_TOOLCHAIN(error, ...) FAIL(error, FATBIN_ERROR_TOOLCHAIN, __VA_ARGS__)
 
-static bool look_in(struct front_end *front_end, const char *directory, struct error *error) {
-    const char *name = directory ? path_join(front_end->pool, directory, PROGRAM, error) : NULL;
-    if (!name)
-        return false;
-    struct file_info info = file_info(name);
-    return info.kind != FILE_REGULAR || !info.executable ||
-           (front_end->path = path_absolute(front_end->pool, name, error)) != NULL;
-}
-
 static bool find_program(struct front_end *front_end, struct error *error) {
-    struct pool *pool = front_end->pool;
-    const char *own = system_own_executable(pool);
-    if (own && !look_in(front_end, path_parent(pool, own, error), error))
+    if (!search_for_companion(front_end->pool, PROGRAM, &front_end->path, error))
         return false;
-    const char *variable = system_variable("PATH");
-    struct bytes rest = bytes_of_text(variable ? variable : "");
-    struct bytes directory;
-    while (!front_end->path && text_take_word(&rest, path_list_separator, &directory)) {
-        if (!look_in(front_end, pool_copy(pool, directory, error), error))
-            return false;
-    }
     /* scripts/fatpatch looks for these words. */
     return front_end->path ||
            FAIL_TOOLCHAIN(error, "LLVM IR needs " PROGRAM

@@ -147,9 +147,7 @@ static bool plan_target(struct packing *packing, struct arch target, struct erro
     const struct variant *ptx = packing_choose(packing, ENTRY_PTX, target);
     if (!ptx)
         return fail_unserved(packing, target, error);
-    /* ptxas takes PTX with a suffix only for a target with one. */
-    if (ptx->entry.arch.suffix == 'a' || !target.suffix)
-        target.suffix = ptx->entry.arch.suffix;
+    target = target_for_ptx(target, ptx->entry.arch);
     FOR_EACH (variant, &packing->variants) {
         if (variant->entry.kind == ENTRY_CUBIN && arch_compare(variant->entry.arch, target) == 0)
             return true;

@@ -103,9 +103,8 @@ static bool judge_ptx(const struct question *question, bool selected, struct ver
                                   verdict))
             return false;
         job->ptx_target.number = MIN(job->ptx_target.number, header.target.number);
-    } else if (header.target.suffix == 'a' || (header.target.suffix && !target.suffix)) {
-        /* Code that needs its suffix keeps it; and ptxas takes `a` only for `a`. */
-        job->target.suffix = header.target.suffix;
+    } else {
+        job->target = target_for_ptx(target, header.target);
     }
     if (verdict->job && unknown.size) {
         const char *detail =

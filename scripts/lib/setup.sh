@@ -9,7 +9,7 @@ build_packages=(gcc libc6-dev binutils cmake ninja-build pkg-config libelf-dev l
 test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev gcc-mingw-w64-x86-64
     gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev llvm-dev)
-ptxas_package=nvidia-cuda-nvcc-cu12==12.9.86
+nvidia_packages=(nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86)
 
 say() { echo "setup: $*" >&2; }
 
@@ -73,10 +73,11 @@ install_python_tools() {
 # fatpatch looks for NVIDIA's wheels under its own prefix.
 install_ptxas() {
     local target=$root/build/lib/python3/site-packages
-    [[ -x $target/nvidia/cuda_nvcc/bin/ptxas ]] && return
+    [[ -x $target/nvidia/cuda_nvcc/bin/ptxas && -d $target/nvidia/nvjitlink ]] && return
     ensure_python
-    say "installing NVIDIA's ptxas with pip into $target: $ptxas_package"
-    "$python" -m pip install --quiet --upgrade --no-deps --target "$target" "$ptxas_package" >&2 ||
+    say "installing NVIDIA's ptxas and device linker with pip into $target: ${nvidia_packages[*]}"
+    "$python" -m pip install --quiet --upgrade --no-deps --target "$target" \
+        "${nvidia_packages[@]}" >&2 ||
         say "that failed; going on with any ptxas that is already installed"
 }
 

@@ -1,4 +1,8 @@
+#ifdef LINKED
+#include "../linked.cu"
+#else
 #include "../kernels.cu"
+#endif
 #include "check.h"
 
 int main() {

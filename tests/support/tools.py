@@ -30,3 +30,7 @@ def sha256(path):
         while block := file.read(1 << 24):
             digest.update(block)
     return digest.hexdigest()
+
+
+def snapshot(root):
+    return {str(p.relative_to(root)): sha256(p) for p in root.rglob("*") if p.is_file()}

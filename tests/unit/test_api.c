@@ -59,8 +59,10 @@ static void every_obstacle_has_a_remedy(void **state) {
     (void)state;
     enum fatbin_reason reason = FATBIN_REASON_NO_PTX;
     for (const struct fatbin_reason_info *info; (info = fatbin_reason_info(reason)); reason++)
-        assert_true(info->name && info->explanation && info->remedy);
-    assert_true(reason > FATBIN_REASON_SIGNED);
+        assert_true(info->name && info->explanation &&
+                    (info->remedy != NULL) ==
+                        (reason != FATBIN_REASON_RETARGETED && reason != FATBIN_REASON_LOWERED));
+    assert_true(reason > FATBIN_REASON_LINK_REFUSED);
 }
 
 int main(void) {

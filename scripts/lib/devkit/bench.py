@@ -1,4 +1,4 @@
-"""Measures add-arch on a real library, each figure beside its baseline in the same run."""
+"""Measures fatpatch on a real library, each figure beside its baseline in the same run."""
 
 import argparse
 import json
@@ -91,6 +91,19 @@ def print_row(work: str, ours: list[Measurement], baseline: str, theirs: list[fl
     )
 
 
+def benchmark_check(program: Path, library: Path, work: Path) -> None:
+    with library.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return
+    check: list[str | Path] = [program, "check", TARGET, library, "--fail-on=never"]
+    listing: list[str | Path] = [corpus.cuda12() / "cuobjdump", "-lelf", library]
+    pairs = [(measure(check, work / "log"), measure(listing, work / "log")) for _ in range(REPEATS)]
+    theirs = [pair[1].seconds for pair in pairs]
+    print_row(
+        f"`check`, median of {REPEATS}", [pair[0] for pair in pairs], "`cuobjdump -lelf`", theirs
+    )
+
+
 def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool) -> None:
     ptxas = corpus.cuda12() / "ptxas"
     cores = len(os.sched_getaffinity(0))
@@ -125,6 +138,8 @@ def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool)
         output.unlink()
         warm.append(measure(patch, report))
     print_row(f"Warm, median of {REPEATS}", warm, "`dd conv=fsync`", copies)
+
+    benchmark_check(work / program.name, library, work)
 
     result = json.loads(report.read_text())["inputs"][0]["files"][0]
     totals, growth = result["totals"][0], result["size_after"] / result["size_before"] - 1

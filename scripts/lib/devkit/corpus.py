@@ -151,3 +151,9 @@ def nvidia_windows_wheels() -> list[Path]:
 def old_nvidia_libraries() -> Path:
     """An environment with CUDA 10.1's libraries and cuDNN 7."""
     return conda("cuda10", "--no-deps", "cudatoolkit=10.1.243", "cudnn=7.6.5.32")
+
+
+def nvidia_libraries() -> Path:
+    """The directory of CUDA 12.9's mathematical libraries."""
+    specs = ["libcublas=12.9", "libcufft=11.4", "libcurand=10.3.10", "libcusparse=12.5.10"]
+    return conda("cuda12-libraries", "--no-deps", *specs) / "targets/x86_64-linux/lib"

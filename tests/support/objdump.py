@@ -1,0 +1,60 @@
+"""What cuobjdump sees of a file, beside what fatpatch does."""
+
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+from elftools.elf.elffile import ELFFile
+
+from devkit import corpus
+from support.tools import cuda, sha256
+
+
+def entries_of(file, is_seen=lambda _: True):
+    for module in file["modules"]:
+        for container in filter(is_seen, (module, *module["members"])):
+            yield from container["entries"]
+
+
+def visibility(path):
+    """cuobjdump reads only the sections that compilers fill."""
+    with path.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return lambda _: True
+        sections = map(ELFFile(file).get_section_by_name, (".nv_fatbin", "__nv_relfatbin"))
+        ranges = [range(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s]
+    return lambda container: any(container["offset"] in each for each in ranges)
+
+
+def assert_agreement(fatpatch, path):
+    """The same entries are listed, and the same bytes extracted. Gives their number."""
+
+    def visible(file):
+        return [e for e in entries_of(file, visibility(path)) if e["kind"] in ("ptx", "cubin")]
+
+    entries = visible(fatpatch["list"].json(path).file)
+    if not entries:
+        listing = subprocess.run(
+            [corpus.cuda12() / "cuobjdump", "-all", "-lelf", "-lptx", path],
+            capture_output=True,
+            check=False,
+        )
+        assert not listing.stdout.strip()
+        return 0
+    listing = cuda("cuobjdump", "-all", "-lelf", "-lptx", path)
+    listed = re.findall(r"(sm_\d+)[af]?\.(cubin|ptx)$", listing, re.MULTILINE)
+    assert Counter((entry["arch"].rstrip("af"), entry["kind"]) for entry in entries) == Counter(
+        listed
+    )
+
+    directory = fatpatch.directory / "extracted"
+    entries = visible(fatpatch["extract"].json(path, "-o", directory).file)
+    ours = Counter(sha256(directory / entry["extracted_to"]) for entry in entries)
+    shutil.rmtree(directory)
+    directory.mkdir()
+    for option in ("-xelf", "-xptx"):
+        cuda("cuobjdump", "-all", option, "all", path, cwd=directory)
+    assert Counter(map(sha256, directory.iterdir())) == ours
+    shutil.rmtree(directory)
+    return len(entries)

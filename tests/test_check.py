@@ -1,0 +1,119 @@
+"""check: what will happen on a GPU, and the command that cures it."""
+
+import os
+import re
+
+import pytest
+
+from devkit import corpus
+from support import wheels
+from support.tools import run
+
+
+def only(build, *arches):
+    return build.fatbin(*(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in arches))
+
+
+def joined(build, *paths):
+    return build.write("joined.fatbin", b"".join(path.read_bytes() for path in paths))
+
+
+def follow(fatpatch, command):
+    path = f"{fatpatch.path.parent}:{corpus.cuda12()}:{os.defpath}"
+    run("bash", "-c", command, env=fatpatch.variables | {"PATH": path}, cwd=fatpatch.directory)
+
+
+def test_it_agrees_with_add_arch_and_needs_no_ptxas(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    check = fatpatch["check"]
+    check.ptxas = ["/no/such/ptxas"]
+    report = check.json("sm_70,sm_120", path, status=1)
+    planned = fatpatch.json("sm_70,sm_120", path, "--dry-run")
+    for field in ("outcome", "reason", "before", "ptx_size"):
+        assert report.verdicts(field) == planned.verdicts(field)
+    assert report.verdicts("after") == ["native", "jit"] * 4
+    assert path.read_bytes() == build.library().read_bytes() and not fatpatch.cache.exists()
+    assert re.search(
+        r"4 JIT \([\d.]+ kB of PTX, roughly 1 s\)", check.run("120", path, status=1).stdout
+    )
+    check.run("sm_120", path, "--fail-on=cannot-run")
+
+
+@pytest.mark.parametrize("name", ["-it's a $(wheel).so", "demo-1.0-py3-none-any.whl"])
+def test_the_printed_command_cures_it(fatpatch, build, name):
+    path = fatpatch.copy(build.library(), name)
+    if path.suffix == ".whl":
+        wheels.write(path, wheels.members_for(build.library()))
+    result = fatpatch["check"].run("rtx5090", "--", name, status=1)
+    (command,) = fatpatch.printed_commands(result)
+    follow(fatpatch, command)
+    cured = next(fatpatch.directory.glob("*fatpatch*.whl"), path)
+    result = fatpatch["check"].run("rtx5090", cured)
+    assert "runs natively" in result.stdout and not fatpatch.printed_commands(result)
+
+
+def test_a_risky_cure_is_offered_as_such(fatpatch, build):
+    path = fatpatch.copy(build.fatbin("-gencode=arch=compute_90a,code=compute_90a"))
+    result = fatpatch["check"].run("sm_86", path, status=1)
+    assert "add-arch would not fix this" in result.stdout and "risk" in result.stdout
+    follow(fatpatch, *fatpatch.printed_commands(result))
+    fatpatch["check"].run("sm_86", path)
+
+
+def test_several_gpus_give_a_matrix(fatpatch, build):
+    fatpatch.copy(build.library(), "tree/a.so")
+    fatpatch.copy(only(build, 80), "tree/b.fatbin")
+    lines = fatpatch["check"].run("50,70,86", "tree", status=1).stdout.splitlines()
+    cells = [re.sub(r"[\d.]+ kB", "N", "|".join(re.split(r"  +", line))) for line in lines[:3]]
+    assert cells == [
+        "sm_50|sm_70|sm_86|file",
+        "cannot run|native|JIT N *|a.so",
+        "cannot run|cannot run|native|b.fatbin",
+    ]
+
+
+def test_what_a_driver_cannot_load(fatpatch, build):
+    def judge(path, driver, status=1):
+        report = fatpatch["check"].json("sm_80", path, f"--driver={driver}", status=status)
+        return *report.verdicts("before"), *report.verdicts("outcome"), *report.verdicts("reason")
+
+    # PTX 8.8 needs its own driver, but a cubin from CUDA 12.9 only the first of CUDA 12.
+    assert judge(build.fatbin(), 575) == ("jit", "will-compile", "has-ptx")
+    assert judge(build.fatbin(), 535) == ("cannot-run", "will-compile", "has-ptx")
+    assert judge(build.fatbin(), 470) == ("cannot-run", "cannot", "driver-too-old")
+    assert judge(only(build, 80), 525, status=0) == ("native", "already-served", "has-sass")
+    assert judge(only(build, 80), 470) == ("cannot-run", "cannot", "driver-too-old")
+    newest = build.pack()
+    fatpatch.ptxas = [corpus.cuda13() / "ptxas"]
+    fatpatch.run("sm_80", newest)
+    assert judge(newest, 575) == ("cannot-run", "cannot", "driver-too-old")
+
+
+def test_a_driver_that_is_older_than_the_gpu(fatpatch, build):
+    report = fatpatch["check"].json("sm_120", only(build, 120), "--driver=535", status=1)
+    assert report.input["findings"][0]["evidence"] == ["sm_120 needs driver 570, not 535"]
+
+
+def test_a_module_for_one_other_gpu_is_told_from_a_hole(fatpatch, build):
+    def reasons(*parts, status):
+        return (
+            fatpatch["check"].json("sm_70", joined(build, *parts), status=status).verdicts("reason")
+        )
+
+    general, pascal, ampere = build.fatbin(), only(build, 60), only(build, 80)
+    assert reasons(general, pascal, ampere, status=0) == ["has-sass", "variant", "variant"]
+    assert reasons(pascal, only(build, 70), status=0) == ["variant", "has-sass"]
+    # One such module is no set, a set alone serves no other GPU, and a broad module is a hole.
+    assert reasons(general, pascal, status=1) == ["has-sass", "no-ptx"]
+    assert reasons(pascal, ampere, status=1) == ["no-ptx"] * 2
+    assert reasons(general, pascal, ampere, only(build, 60, 80), status=1)[-1] == "no-ptx"
+    fatpatch.run("sm_70", joined(build, general, pascal, ampere), "--strict")
+
+
+def test_nvidias_libraries_set_the_status_only_when_named(fatpatch, build):
+    path = fatpatch.copy(build.library(), "tree/libcublas.so.12")
+    assert "NVIDIA's; left alone" in fatpatch["check"].run("sm_120", "tree").stdout
+    result = fatpatch["check"].run("sm_120", path, status=1)
+    assert "leaves NVIDIA's libraries alone" in result.stdout and not fatpatch.printed_commands(
+        result
+    )
