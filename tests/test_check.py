@@ -14,10 +14,6 @@ def only(build, *arches):
     return build.fatbin(*(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in arches))
 
 
-def joined(build, *paths):
-    return build.write("joined.fatbin", b"".join(path.read_bytes() for path in paths))
-
-
 def follow(fatpatch, command):
     path = f"{fatpatch.path.parent}:{corpus.cuda12()}:{os.defpath}"
     run("bash", "-c", command, env=fatpatch.variables | {"PATH": path}, cwd=fatpatch.directory)
@@ -94,20 +90,36 @@ def test_a_driver_that_is_older_than_the_gpu(fatpatch, build):
     assert report.input["findings"][0]["evidence"] == ["sm_120 needs driver 570, not 535"]
 
 
-def test_a_module_for_one_other_gpu_is_told_from_a_hole(fatpatch, build):
-    def reasons(*parts, status):
-        return (
-            fatpatch["check"].json("sm_70", joined(build, *parts), status=status).verdicts("reason")
-        )
+def test_a_module_for_other_gpus_is_told_from_a_hole(fatpatch, build):
+    def reasons(name, *parts, arch="sm_70", status=1):
+        path = build.write(name, b"".join(part.read_bytes() for part in parts))
+        return fatpatch["check"].json(arch, path, status=status).verdicts("reason")
 
-    general, pascal, ampere = build.fatbin(), only(build, 60), only(build, 80)
-    assert reasons(general, pascal, ampere, status=0) == ["has-sass", "variant", "variant"]
-    assert reasons(pascal, only(build, 70), status=0) == ["variant", "has-sass"]
-    # One such module is no set, a set alone serves no other GPU, and a broad module is a hole.
-    assert reasons(general, pascal, status=1) == ["has-sass", "no-ptx"]
-    assert reasons(pascal, ampere, status=1) == ["no-ptx"] * 2
-    assert reasons(general, pascal, ampere, only(build, 60, 80), status=1)[-1] == "no-ptx"
-    fatpatch.run("sm_70", joined(build, general, pascal, ampere), "--strict")
+    general, pascal, ampere, both = (
+        build.fatbin(),
+        only(build, 60),
+        only(build, 80),
+        only(build, 60, 80),
+    )
+    assert reasons("libcublas.so", general, pascal, both, status=0) == [
+        "has-sass",
+        "variant",
+        "variant",
+    ]
+    # It was not built for this GPU, so only a set is known to be chosen from.
+    assert reasons("libcublas.so", general, pascal, ampere, both, arch="sm_120") == [
+        "has-ptx",
+        "variant",
+        "variant",
+        "no-ptx",
+    ]
+    assert reasons("libcublas.so", pascal, ampere) == ["no-ptx"] * 2
+
+    assert reasons("libother.so", general, pascal, ampere, both)[1:] == [
+        *["perhaps-variant"] * 2,
+        "no-ptx",
+    ]
+    assert reasons("libother.so", general, pascal) == ["has-sass", "no-ptx"]
 
 
 def test_nvidias_libraries_set_the_status_only_when_named(fatpatch, build):

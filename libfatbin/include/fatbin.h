@@ -147,6 +147,7 @@ enum fatbin_reason {
     FATBIN_REASON_DRIVER_TOO_OLD = 20,
     FATBIN_REASON_NO_LINKER = 21,
     FATBIN_REASON_LINK_REFUSED = 22,
+    FATBIN_REASON_PERHAPS_VARIANT = 23,
 };
 
 struct fatbin_reason_info {

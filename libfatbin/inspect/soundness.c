@@ -71,8 +71,9 @@ static bool note(struct outcome *outcome, enum flaw flaw, const char *what, cons
     return true;
 }
 
-static bool read_ptx(struct pool *pool, struct bytes text, const struct entry *entry,
+static bool read_ptx(struct pool *pool, struct bytes text, const struct stock_item *item,
                      struct reading *reading, struct outcome *outcome, struct error *error) {
+    const struct entry *entry = &item->entry;
     struct ptx_header header;
     text.size = bytes_find(text, 0, bytes_of("", 1));
     if (!ptx_parse_header(text, &header))
@@ -83,8 +84,9 @@ static bool read_ptx(struct pool *pool, struct bytes text, const struct entry *e
     return ptx_list_symbols(pool, text, &reading->symbols, error);
 }
 
-static bool read_cubin(struct pool *pool, struct bytes bytes, const struct entry *entry,
+static bool read_cubin(struct pool *pool, struct bytes bytes, const struct stock_item *item,
                        struct reading *reading, struct outcome *outcome, struct error *error) {
+    const struct entry *entry = &item->entry;
     struct cubin cubin;
     if (!cubin_parse(bytes, &cubin, error))
         return false;
@@ -94,20 +96,22 @@ static bool read_cubin(struct pool *pool, struct bytes bytes, const struct entry
              arch_name((struct arch){.number = cubin.gpu}).text);
     else if (cubin.abi != entry->minor_version)
         note(outcome, FLAW_WRONG_HEADER, "it has another ", "ABI version");
-    else if (entry->options.size && !bytes_equal(entry->options, cubin.compat))
+    /* Some of NVIDIA's own libraries have another kind of block there. */
+    else if (item->told->added_with && !bytes_equal(entry->options, cubin.compat))
         note(outcome, FLAW_WRONG_HEADER, "it has another ", "compat block");
     return cubin_list_symbols(pool, bytes, &reading->symbols, error);
 }
 
-static bool read_item(struct pool *pool, const struct entry *entry, struct reading *reading,
+static bool read_item(struct pool *pool, const struct stock_item *item, struct reading *reading,
                       struct outcome *outcome, struct error *error) {
+    const struct entry *entry = &item->entry;
     if ((entry->kind != ENTRY_PTX && entry->kind != ENTRY_CUBIN) || !payload_is_readable(entry) ||
         !(entry->flags & ENTRY_64_BIT))
         return note(outcome, FLAW_UNCHECKED, "not examined", "");
     struct pool scratch = {0};
     struct bytes plain;
     bool is_sound = payload_read(&scratch, entry, UINT64_MAX, &plain, error) &&
-                    (entry->kind == ENTRY_PTX ? read_ptx : read_cubin)(pool, plain, entry, reading,
+                    (entry->kind == ENTRY_PTX ? read_ptx : read_cubin)(pool, plain, item, reading,
                                                                        outcome, error);
     pool_free(&scratch);
     symbols_sort(&reading->symbols);
@@ -152,7 +156,7 @@ static bool check_module(void *context, size_t index, struct error *error) {
     struct reading *readings = POOL_NEW(&pool, struct reading, count, error);
     bool checked = readings != NULL;
     for (size_t i = 0; checked && i < count; i++)
-        checked = read_item(&pool, &items[i].entry, &readings[i], &outcomes[i], error);
+        checked = read_item(&pool, &items[i], &readings[i], &outcomes[i], error);
     for (size_t cubin = 0; checked && cubin < count; cubin++) {
         for (size_t ptx = 0; items[cubin].entry.kind == ENTRY_CUBIN && ptx < count; ptx++) {
             if (is_source(&items[ptx], readings[ptx].virtual_gpu, &items[cubin],

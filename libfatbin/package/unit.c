@@ -10,15 +10,17 @@ enum {
     PTX_BYTES_PER_SASS_BYTE = 4
 };
 
-static struct subject *find_twin(const struct run *run, struct bytes content) {
+static struct subject *find_twin(const struct run *run, struct bytes content, bool nvidias) {
     FOR_EACH (subject, &run->subjects) {
-        if ((*subject)->waiting && bytes_equal((*subject)->content.bytes, content))
+        if ((*subject)->waiting && (*subject)->nvidias == nvidias &&
+            bytes_equal((*subject)->content.bytes, content))
             return *subject;
     }
     return NULL;
 }
 
-static struct subject *new_subject(struct mapping content, struct run *run, struct error *error) {
+static struct subject *new_subject(struct mapping content, bool nvidias, struct run *run,
+                                   struct error *error) {
     struct subject *subject = POOL_NEW(&run->pool, struct subject, 1, error);
     if (!subject) {
         file_unmap(&content);
@@ -29,9 +31,11 @@ static struct subject *new_subject(struct mapping content, struct run *run, stru
         .driver = run->options.oldest_driver,
         .allow_retarget = run_has_flag(run, FATBIN_ALLOW_RETARGET),
         .allow_lowering = run_has_flag(run, FATBIN_ALLOW_LOWERING),
+        .nvidias = nvidias,
         .with_spares = run->operation->reads_all_containers,
     };
     subject->operation = run->operation;
+    subject->nvidias = nvidias;
     subject->content = content;
     subject->size = content.bytes.size;
     if (binary_open(&subject->binary, content.bytes, &run->binary_options, error) &&
@@ -51,10 +55,10 @@ bool unit_examine(struct unit *unit, struct input *input, struct mapping content
     unit->sets_status = !unit->excluded && (!licensed_away || unit->was_named);
     unit->info = content.info;
 
-    unit->subject = find_twin(run, content.bytes);
+    unit->subject = find_twin(run, content.bytes, unit->nvidia);
     if (unit->subject)
         file_unmap(&content);
-    else if (!(unit->subject = new_subject(content, run, error)))
+    else if (!(unit->subject = new_subject(content, unit->nvidia, run, error)))
         return false;
     unit->subject->waiting++;
     bool examined = !run->operation->examine || run->operation->examine(unit, input, run, error);

@@ -12,6 +12,7 @@ struct subject {
     uint64_t size;
     struct binary binary;
     struct plan plan;
+    bool nvidias; /* That shapes the plan. */
     bool submitted;
     void *state; /* The operation's own, in the plan's pool. */
     size_t waiting;

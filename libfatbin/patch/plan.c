@@ -13,7 +13,8 @@ static void apply_obstacles(struct plan *plan, const struct host *host) {
             const struct obstacle *own = &module->container->obstacle;
             if (host->obstacle.present && verdict->told.outcome != FATBIN_ALREADY_SERVED &&
                 verdict->told.reason != FATBIN_REASON_NO_PTX &&
-                verdict->told.reason != FATBIN_REASON_VARIANT)
+                verdict->told.reason != FATBIN_REASON_VARIANT &&
+                verdict->told.reason != FATBIN_REASON_PERHAPS_VARIANT)
                 verdict_give_up(verdict, host->obstacle.reason, host->obstacle.detail);
             else if (own->present && verdict->job)
                 verdict_give_up(verdict, own->reason, own->detail);
@@ -38,7 +39,7 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
                 return FAIL_IN_MODULE(error, host, container);
         }
     }
-    variants_mark(plan);
+    variants_mark(plan, request->nvidias);
     apply_obstacles(plan, host);
     if (!plan_has(plan, FATBIN_WILL_COMPILE))
         return true;

@@ -62,9 +62,13 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_RETARGETED] = {"retargeted",
                                   "PTX that names one other GPU, compiled without that tie", NULL},
     [FATBIN_REASON_LOWERED] = {"lowered", "PTX for a newer GPU, compiled for this one", NULL},
-    [FATBIN_REASON_VARIANT] =
-        {"variant", "built for one other GPU, and probably never loaded on this one",
-         "Libraries such as NVIDIA's choose among these at run time. Only a run can prove it."},
+    [FATBIN_REASON_VARIANT] = {"variant", "built for other GPUs",
+                               "NVIDIA's libraries choose their modules by GPU, so these should "
+                               "never be loaded on this one."},
+    [FATBIN_REASON_PERHAPS_VARIANT] =
+        {"perhaps-variant", "built for one other GPU, in a file that has such modules for several",
+         "That is how NVIDIA's statically linked code looks, which chooses its modules by GPU; but "
+         "a part built with the wrong flags looks the same. Only a run can tell."},
     [FATBIN_REASON_DRIVER_TOO_OLD] = {"driver-too-old", "code that needs a newer driver",
                                       "Upgrade the driver, or install a build for an older CUDA."},
     [FATBIN_REASON_NO_LINKER] = {"no-linker",

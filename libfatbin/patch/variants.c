@@ -21,32 +21,42 @@ static bool lacks_code(const struct verdict *verdict) {
            reason == FATBIN_REASON_PTX_FOR_ONE_GPU;
 }
 
-/* One such module may be a part that was built with the wrong flags. Some for several generations
- * are a set, provided that the file has other code that this GPU can use. */
-static bool chooses_by_gpu(const struct plan *plan, size_t target) {
-    unsigned first = 0;
-    bool several = false;
-    bool usable = false;
+struct evidence {
+    bool has_native;
+    bool has_usable;
+    bool has_set; /* Of modules that are each for one generation, for several generations. */
+};
+
+static struct evidence gather(const struct plan *plan, size_t target) {
+    struct evidence evidence = {0};
+    unsigned last = 0;
     FOR_EACH (module, &plan->modules) {
         const struct verdict *verdict = &module->verdicts[target];
         unsigned generation = only_generation(module->container);
-        usable |= verdict->told.after != FATBIN_CANNOT_RUN;
+        bool is_native = verdict->told.before == FATBIN_RUNS_NATIVELY;
+        evidence.has_native |= is_native;
+        evidence.has_usable |= verdict->told.after != FATBIN_CANNOT_RUN;
         /* Plain PTX is for later GPUs too. */
-        if (!generation || (!lacks_code(verdict) && verdict->told.before != FATBIN_RUNS_NATIVELY))
+        if (!generation || (!lacks_code(verdict) && !is_native))
             continue;
-        several |= first && first != generation;
-        first = generation;
+        evidence.has_set |= last && last != generation;
+        last = generation;
     }
-    return several && usable;
+    return evidence;
 }
 
-void variants_mark(struct plan *plan) {
+void variants_mark(struct plan *plan, bool nvidias) {
     for (size_t i = 0; i < plan->targets->count; i++) {
-        if (!chooses_by_gpu(plan, i))
-            continue;
+        struct evidence evidence = gather(plan, i);
         FOR_EACH (module, &plan->modules) {
-            if (lacks_code(&module->verdicts[i]) && only_generation(module->container))
-                verdict_give_up(&module->verdicts[i], FATBIN_REASON_VARIANT, NULL);
+            struct verdict *verdict = &module->verdicts[i];
+            bool is_in_set =
+                evidence.has_set && evidence.has_usable && only_generation(module->container);
+            /* NVIDIA builds a library whole for each GPU that it supports. */
+            if (nvidias && lacks_code(verdict) && (is_in_set || evidence.has_native))
+                verdict_give_up(verdict, FATBIN_REASON_VARIANT, NULL);
+            else if (is_in_set && verdict->told.reason == FATBIN_REASON_NO_PTX)
+                verdict_give_up(verdict, FATBIN_REASON_PERHAPS_VARIANT, NULL);
         }
     }
 }

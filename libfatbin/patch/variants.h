@@ -3,8 +3,8 @@
 
 #include "patch/plan.h"
 
-/* Tells modules that were built for one other GPU from real holes, where the file shows that it
+/* Tells modules that were built for other GPUs from real holes, as far as the file shows that it
  * chooses its modules by GPU. */
-void variants_mark(struct plan *plan);
+void variants_mark(struct plan *plan, bool nvidias);
 
 #endif

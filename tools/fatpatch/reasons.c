@@ -23,11 +23,12 @@ static void print_reason(const struct fatbin_file *file, size_t target, enum fat
     if (!count)
         return;
     const struct fatbin_reason_info *info = fatbin_reason_info(reason);
-    const char *state = !info->remedy                     ? info->name
-                        : reason == FATBIN_REASON_VARIANT ? "left (no hole)"
-                        : cannot_run == count             ? "left (cannot run)"
-                        : cannot_run                      ? "left (JIT, or cannot run)"
-                                                          : "left (JIT)";
+    const char *state = !info->remedy                             ? info->name
+                        : reason == FATBIN_REASON_VARIANT         ? "left (no hole)"
+                        : reason == FATBIN_REASON_PERHAPS_VARIANT ? "left (perhaps no hole)"
+                        : cannot_run == count                     ? "left (cannot run)"
+                        : cannot_run                              ? "left (JIT, or cannot run)"
+                                                                  : "left (JIT)";
     printf("    %s %s: %s\n", figure_count(count).text, state, info->explanation);
     /* One example is enough, unless all were asked for. */
     for (size_t i = 0; i < file->module_count; i++) {

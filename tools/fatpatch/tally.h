@@ -8,7 +8,7 @@
 struct tally {
     size_t outcomes[FATBIN_CANNOT + 1];
     size_t served;     /* The modules that have SASS in the result. */
-    size_t variants;   /* Those for one other GPU, which are no holes. */
+    size_t variants;   /* Those of NVIDIA's for other GPUs, which are no holes. */
     size_t cannot_run; /* Apart from those. */
     size_t needs_jit;
     size_t fixable; /* By add-arch, which has not done so yet. */
