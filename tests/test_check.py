@@ -129,3 +129,10 @@ def test_nvidias_libraries_set_the_status_only_when_named(fatpatch, build):
     assert "leaves NVIDIA's libraries alone" in result.stdout and not fatpatch.printed_commands(
         result
     )
+
+
+def test_lto_ir_is_linked_at_run_time_only_in_nvidias_libraries(fatpatch, build):
+    lto = build.fatbin("-gencode=arch=compute_80,code=lto_80", "-rdc=true")
+    for name, behaviour in (("libcufft.so", "jit"), ("libother.so", "cannot-run")):
+        report = fatpatch["check"].json("sm_80", fatpatch.copy(lto, name), status=1)
+        assert report.verdicts("before") == [behaviour]

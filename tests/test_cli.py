@@ -102,11 +102,18 @@ def test_the_manual_has_every_option_field_and_reason(fatpatch, build):
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
     manual = (ROOT / "docs/commands.md").read_text()
-    options = set(re.findall(r"--[a-z-]+", run(fatpatch.path, "add-arch", "--help")))
+    commands = re.findall(r"^  ([a-z-]+)  ", run(fatpatch.path, "--help"), re.MULTILINE)
+    assert set(commands) == set(re.findall(r"`fatpatch ([a-z-]+) ", manual))
+    helps = "".join(run(fatpatch.path, command, "--help") for command in commands)
+    options = set(re.findall(r"--[a-z-]+", helps))
     assert options == set(re.findall(r"`(?:-\w, )?(--[a-z-]+)", manual))
-    assert {
-        key for key in keys(fatpatch.json("sm_120", build.pack())) if f"`{key}`" not in manual
-    } == set()
+    reports = [
+        fatpatch.json("sm_120", build.pack()),
+        fatpatch["list"].json(build.pack()),
+        fatpatch["check"].json("sm_120", build.pack(), "--driver=535", status=1),
+        fatpatch["cache"].json("info"),
+    ]
+    assert {key for key in keys(reports) if f"`{key}`" not in manual} == set()
     reasons = re.findall(r'=\s*\{"([a-z-]+)"', (ROOT / "libfatbin/patch/reasons.c").read_text())
     assert reasons and [name for name in reasons if f"`{name}`" not in manual] == []
 

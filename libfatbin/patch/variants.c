@@ -52,6 +52,9 @@ void variants_mark(struct plan *plan, bool nvidias) {
             struct verdict *verdict = &module->verdicts[i];
             bool is_in_set =
                 evidence.has_set && evidence.has_usable && only_generation(module->container);
+            /* cuFFT links these itself, and never hands them to the driver as they are. */
+            if (nvidias && verdict->told.reason == FATBIN_REASON_LTO_IR_ONLY)
+                verdict->told.before = verdict->told.after = FATBIN_NEEDS_JIT;
             /* NVIDIA builds a library whole for each GPU that it supports. */
             if (nvidias && lacks_code(verdict) && (is_in_set || evidence.has_native))
                 verdict_give_up(verdict, FATBIN_REASON_VARIANT, NULL);

@@ -73,8 +73,9 @@ static const char *describe(const struct fatbin_input *input, struct tally sum) 
            : input->incomplete               ? "not all of it was examined"
            : sum.served ? has_excluded ? "runs natively, leaving aside excluded files and NVIDIA's"
                                        : "runs natively"
-           : has_excluded || input->action == FATBIN_EXCLUDED ? "excluded"
-                                                              : "no GPU code";
+           : has_excluded || input->action == FATBIN_EXCLUDED
+               ? "only excluded files, or NVIDIA's, which do not set the status"
+               : "no GPU code";
 }
 
 static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
