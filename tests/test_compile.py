@@ -263,6 +263,28 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(fatpatch, build, number):
     assert fatpatch.json("sm_120", path).verdicts("outcome") == ["compiled", "cached", "cached"]
 
 
+def test_ptxas_dies_with_fatpatch_and_only_then_is_its_scratch_removed(fatpatch, build):
+    state = fatpatch.use_script_as_ptxas(
+        'mkdir "$state/hung" && echo $$ > "$state/p" && mv "$state/p" "$state/pid" && exec sleep 100'
+    )
+    others = [fatpatch.scratch / name for name in (".fatpatch-notes", "fatpatch-backup")]
+    with fatpatch.start("sm_120", build.pack()) as process:
+        wait_until((state / "pid").exists)
+        (held,) = fatpatch.scratch.iterdir()
+        assert held.stat().st_mode & 0o777 == 0o700
+        fatpatch.run("sm_86", build.pack())
+        assert held.exists()
+        process.kill()
+        process.communicate()
+    wait_until(lambda: not is_running((state / "pid").read_text().strip()))
+    for path in others:
+        path.mkdir()
+    fatpatch.run("sm_86", build.pack())
+    assert not held.exists()
+    for path in others:
+        path.rmdir()
+
+
 def test_a_hanging_probe_can_be_interrupted(fatpatch, build):
     state = fatpatch.use_script_as_ptxas('true\nelse touch "$state/asked"; sleep 100')
     with fatpatch.start("sm_120", build.pack()) as process:

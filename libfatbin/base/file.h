@@ -26,6 +26,9 @@ struct file_info file_info(const char *path);
 /* The same, but describes a symbolic link itself. */
 struct file_info file_link_info(const char *path);
 
+/* Whether it is there, and this user is allowed to read it. */
+bool file_may_be_read(const char *path);
+
 static inline bool file_is_same(struct file_info a, struct file_info b) {
     return a.kind != FILE_MISSING && a.kind == b.kind && a.device == b.device && a.inode == b.inode;
 }
@@ -60,9 +63,5 @@ bool directory_list(struct pool *pool, const char *path, string_list *entries, s
 bool directory_create(const char *path, struct error *error);
 /* Fails if the directory's file system is known to have less room than this. */
 bool directory_check_space(const char *path, uint64_t size, struct error *error);
-/* A new directory for scratch files that only this user can enter. */
-char *directory_create_private(struct pool *pool, struct error *error);
-/* Removes a tree as far as it can, following no link. */
-void directory_remove(const char *path);
 
 #endif

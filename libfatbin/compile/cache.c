@@ -3,6 +3,7 @@
 #include "base/draft.h"
 #include "base/monitor.h"
 #include "base/path.h"
+#include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -81,6 +82,8 @@ bool cache_store(const char *directory, const struct digest *key, struct cache_v
         draft_append(draft, bytes_of(&value.plain_size, sizeof value.plain_size), error) &&
         draft_append(draft, value.compressed, error) && draft_publish(draft, path, error);
     draft_close(draft);
+    if (stored)
+        scratch_remove_leftovers(parent);
     pool_free(&pool);
     return stored;
 }

@@ -1,6 +1,7 @@
 #include "compile/scheduler.h"
 
 #include "base/monitor.h"
+#include "base/scratch.h"
 #include "base/system.h"
 #include "base/thread.h"
 #include "compile/link.h"
@@ -294,11 +295,11 @@ static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
     scheduler->budget =
         limits->max_memory ? limits->max_memory : system_available_memory() / 10 * 9;
     scheduler->workers = POOL_NEW(pool, struct worker, limits->workers, error);
-    const char *scratch = scheduler->workers ? directory_create_private(pool, error) : NULL;
-    if (!scratch)
+    struct scratch scratch;
+    if (!scheduler->workers || !scratch_create(pool, &scratch, error))
         return false;
     bool finished =
-        start_workers(scheduler, pool, scratch, error) && supervise(scheduler, monitor, error);
+        start_workers(scheduler, pool, scratch.path, error) && supervise(scheduler, monitor, error);
 
     lock_acquire(scheduler->lock);
     scheduler->stopping = true;
@@ -306,7 +307,7 @@ static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
     lock_release(scheduler->lock);
     for (unsigned i = 0; i < limits->workers; i++)
         thread_join(scheduler->workers[i].thread);
-    directory_remove(scratch);
+    scratch_remove(&scratch);
     return finished;
 }
 

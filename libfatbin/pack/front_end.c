@@ -4,6 +4,7 @@
 #include "base/monitor.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "compile/search.h"
 #include "container/ptx.h"
@@ -156,10 +157,10 @@ bool front_end_compile(const struct front_end *front_end, struct arch target, un
                     "compiling IR to PTX %u.%u for %s with %s; libdevice: %s", version / 100,
                     version % 100, arch_name(target).text, front_end->path,
                     libdevice ? libdevice : "none");
-    const char *scratch = directory_create_private(front_end->pool, error);
-    if (!scratch)
+    struct scratch scratch;
+    if (!scratch_create(front_end->pool, &scratch, error))
         return false;
-    bool compiled = compile_in(front_end, scratch, target, version, libdevice, ptx, error);
-    directory_remove(scratch);
+    bool compiled = compile_in(front_end, scratch.path, target, version, libdevice, ptx, error);
+    scratch_remove(&scratch);
     return compiled;
 }

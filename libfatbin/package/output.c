@@ -2,6 +2,7 @@
 
 #include "base/monitor.h"
 #include "base/path.h"
+#include "base/scratch.h"
 #include "base/stream.h"
 
 bool output_claim(const struct output *output, struct run *run, struct error *error) {
@@ -29,10 +30,13 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
 }
 
 static struct draft *begin(struct pool *pool, const char *destination, const char **directory,
-                           struct error *error) {
+                           const struct run *run, struct error *error) {
     *directory = path_parent(pool, destination, error);
-    return *directory && directory_create(*directory, error) ? draft_create(*directory, error)
-                                                             : NULL;
+    if (!*directory || !directory_create(*directory, error))
+        return NULL;
+    if (!run_has_flag(run, FATBIN_DRY_RUN))
+        scratch_remove_leftovers(*directory);
+    return draft_create(*directory, error);
 }
 
 bool output_check(const char *destination, uint64_t size, const struct run *run,
@@ -47,7 +51,7 @@ bool output_check(const char *destination, uint64_t size, const struct run *run,
            (directory = path_parent(&pool, destination, error)) &&
            file_info(directory).kind == FILE_MISSING && strcmp(directory, destination) != 0)
         destination = directory;
-    struct draft *draft = begin(&pool, destination, &directory, error);
+    struct draft *draft = begin(&pool, destination, &directory, run, error);
     bool possible = draft && directory_check_space(directory, size, error);
     draft_close(draft);
     pool_free(&pool);
@@ -86,7 +90,7 @@ bool output_write(const struct output *output, output_filler fill, void *context
                   const struct run *run, struct error *error) {
     struct pool pool = {0};
     const char *directory;
-    struct draft *draft = begin(&pool, output->destination, &directory, error);
+    struct draft *draft = begin(&pool, output->destination, &directory, run, error);
     bool written =
         draft && fill(context, draft, directory, error) && finish(output, draft, run, error);
     draft_close(draft);

@@ -1,20 +1,23 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/posix/cgroup.h"
+#include "base/scratch.h"
 #include "unit.h"
 
 /* `files` alternates names and contents. "self" is the process's list of groups. */
 static struct cgroup_limits limits_in(const char *const *files) {
     struct pool pool = {0};
     struct error error;
-    const char *root = directory_create_private(&pool, &error);
+    struct scratch scratch;
+    assert_true(scratch_create(&pool, &scratch, &error));
+    const char *root = scratch.path;
     for (; *files; files += 2) {
         const char *path = path_join(&pool, root, files[0], &error);
         assert_true(directory_create(path_parent(&pool, path, &error), &error));
         assert_true(file_write(path, bytes_of_text(files[1]), &error));
     }
     struct cgroup_limits limits = cgroup_limits(path_join(&pool, root, "self", &error), root);
-    directory_remove(root);
+    scratch_remove(&scratch);
     pool_free(&pool);
     return limits;
 }

@@ -4,11 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -22,10 +20,7 @@ struct draft {
 };
 
 static void choose_name(struct draft *draft) {
-    uint64_t unique = (uint64_t)getpid() << 32 ^ (uintptr_t)draft;
-    /* Without randomness the name still differs from every other draft on this machine. */
-    (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
-    snprintf(draft->name, sizeof draft->name, "%s/.fatpatch-%016" PRIx64, draft->directory, unique);
+    posix_temporary_name(draft->directory, draft->name, sizeof draft->name);
 }
 
 /* An unnamed file vanishes even if the process is killed. Naming it later needs /proc. */
@@ -43,9 +38,15 @@ struct draft *draft_create(const char *directory, struct error *error) {
     }
     snprintf(draft->directory, sizeof draft->directory, "%s", directory);
     draft->descriptor = open_unnamed(directory);
-    if (draft->descriptor < 0) {
-        choose_name(draft);
-        draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    for (int attempt = 0; attempt < 8; attempt++) {
+        if (draft->descriptor < 0) {
+            choose_name(draft);
+            draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+        }
+        if (draft->descriptor < 0 || posix_hold(draft->descriptor, draft->name))
+            break;
+        close(draft->descriptor);
+        draft->descriptor = -1;
     }
     if (draft->descriptor < 0) {
         posix_error(error, "create a file in", directory);

@@ -2,12 +2,10 @@
 
 #include "base/path.h"
 #include "base/posix/posix.h"
-#include "base/system.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -63,6 +61,10 @@ struct file_info file_info(const char *path) {
 struct file_info file_link_info(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 ? describe(&status) : (struct file_info){0};
+}
+
+bool file_may_be_read(const char *path) {
+    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0;
 }
 
 static bool describe_regular(int descriptor, const char *path, struct file_info *info,
@@ -225,24 +227,4 @@ bool directory_check_space(const char *path, uint64_t size, struct error *error)
            FAIL(error, FATBIN_ERROR_SYSTEM,
                 "%s has %.1f MB free, and at least %.1f MB are needed%s", path,
                 (double)available / 1e6, (double)size / 1e6, remedy_for(ENOSPC));
-}
-
-char *directory_create_private(struct pool *pool, struct error *error) {
-    const char *parent = path_absolute(pool, system_temporary_directory(), error);
-    char *path = parent ? path_join(pool, parent, "fatpatch-XXXXXX", error) : NULL;
-    if (path && !mkdtemp(path)) {
-        posix_error(error, "create a scratch directory in TMPDIR,", parent);
-        return NULL;
-    }
-    return path;
-}
-
-static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status, (void)type, (void)walk;
-    remove(path);
-    return 0;
-}
-
-void directory_remove(const char *path) {
-    nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }

@@ -12,4 +12,9 @@ bool posix_map(int descriptor, const char *path, struct mapping *mapping, struct
 /* On failure errno says why. */
 bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes);
 
+/* Makes a temporary name in the directory. */
+void posix_temporary_name(const char *directory, char *name, size_t capacity);
+/* Marks a new temporary file as in use. False if another run took it for a leftover first. */
+bool posix_hold(int descriptor, const char *name);
+
 #endif

@@ -45,7 +45,19 @@ static bool note(struct walk *walk, const char *what, const char *path, struct e
         pool_format(&walk->input->pool, error, "%s: %s", relative_path(walk, path), what), error);
 }
 
-/* A damaged binary fails on its own, and the rest of the tree goes on. */
+/* A file fails on its own, and the rest of the tree goes on. */
+static bool add_failure(struct walk *walk, const char *path, const struct error *fault,
+                        struct error *error) {
+    if (fault->status == FATBIN_ERROR_CANCELLED) {
+        *error = *fault;
+        return false;
+    }
+    struct input *failed = add_input(walk, path, false, error);
+    if (failed)
+        input_fail(failed, fault);
+    return failed != NULL;
+}
+
 static bool add_binary(struct walk *walk, const char *path, struct mapping content,
                        struct error *error) {
     struct input *input = walk->input;
@@ -58,12 +70,8 @@ static bool add_binary(struct walk *walk, const char *path, struct mapping conte
     unit.output = unit.output ? unit.output : unit.location;
     unit.excluded = input->excluded || run_excludes(walk->run, path);
     struct error fault;
-    if (input_add_unit(input, unit, content, walk->run, &fault))
-        return true;
-    struct input *failed = add_input(walk, path, false, error);
-    if (failed)
-        input_fail(failed, &fault);
-    return failed != NULL;
+    return input_add_unit(input, unit, content, walk->run, &fault) ||
+           add_failure(walk, path, &fault, error);
 }
 
 static bool is_named_input(const struct walk *walk, struct file_info info) {
@@ -87,8 +95,11 @@ static bool visit_file(struct walk *walk, const char *path, struct error *error)
         return name && VECTOR_PUSH(pool, error, walk->python_records, name);
     }
     struct mapping content;
-    if (!file_map(path, &content, error))
-        return note_gap(walk, "could not be read, so it was not examined", path, error);
+    struct error fault;
+    if (!file_map(path, &content, &fault))
+        return file_may_be_read(path) && !run_excludes(walk->run, path)
+                   ? add_failure(walk, path, &fault, error)
+                   : note_gap(walk, "could not be read, so it was not examined", path, error);
     if (input_may_hold_modules(content.bytes))
         return add_binary(walk, path, content, error);
     bool is_package = !walk->in_environment && kind_may_be_package(content.bytes);
@@ -133,7 +144,7 @@ static bool visit_entries(struct walk *walk, struct pool *pool, const char *dire
                           struct error *error) {
     string_list paths = {0};
     if (!directory_list(pool, directory, &paths, error))
-        return directory != walk->input->real_path &&
+        return directory != walk->input->real_path && !file_may_be_read(directory) &&
                note_gap(walk, "could not be read, so it was not examined", directory, error);
     FOR_EACH (path, &paths) {
         struct file_info info = file_link_info(*path);

@@ -1,0 +1,108 @@
+#include "base/scratch.h"
+
+#include "base/path.h"
+#include "base/posix/posix.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PREFIX ".fatpatch-"
+
+enum {
+    DIGITS = 16,
+    ATTEMPTS = 8,
+};
+
+void posix_temporary_name(const char *directory, char *name, size_t capacity) {
+    uint64_t unique = (uint64_t)getpid() << 32 ^ (uintptr_t)name;
+    /* Without randomness the name still differs from every other one in use on this machine. */
+    (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
+    snprintf(name, capacity, "%s/" PREFIX "%016" PRIx64, directory, unique);
+}
+
+/* Where a file system has no locks, nothing counts as a leftover either. */
+bool posix_hold(int descriptor, const char *name) {
+    return (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+           (!name[0] || access(name, F_OK) == 0);
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+static void remove_tree(const char *path) {
+    nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+bool scratch_create(struct pool *pool, struct scratch *scratch, struct error *error) {
+    const char *parent = path_absolute(pool, system_temporary_directory(), error);
+    char *path = parent ? pool_alloc(pool, PATH_MAX, 1, error) : NULL;
+    if (!path)
+        return false;
+    scratch_remove_leftovers(parent);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        posix_temporary_name(parent, path, PATH_MAX);
+        if (mkdir(path, 0700) != 0)
+            break;
+        *scratch = (struct scratch){path, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+        if (scratch->lock >= 0 && posix_hold(scratch->lock, path))
+            return true;
+        scratch_remove(scratch);
+    }
+    return FAIL_ERRNO(error, "create a scratch directory in TMPDIR,", parent);
+}
+
+void scratch_remove(struct scratch *scratch) {
+    remove_tree(scratch->path);
+    if (scratch->lock >= 0)
+        close(scratch->lock);
+}
+
+static bool is_temporary_name(const char *name) {
+    struct bytes rest = bytes_of_text(name);
+    return text_take(&rest, PREFIX) && rest.size == DIGITS &&
+           strspn((const char *)rest.data, "0123456789abcdef") == DIGITS;
+}
+
+static void remove_if_left(const char *directory, const char *name) {
+    char path[PATH_MAX + NAME_MAX + 2];
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    int descriptor = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    struct stat status;
+    /* root's draft takes its original's owner. Another user's tree could change under our feet. */
+    if (fstat(descriptor, &status) == 0 &&
+        (status.st_uid == geteuid() || (geteuid() == 0 && S_ISREG(status.st_mode))) &&
+        flock(descriptor, LOCK_SH | LOCK_NB) == 0) {
+        if (S_ISDIR(status.st_mode))
+            remove_tree(path);
+        else
+            unlink(path);
+    }
+    close(descriptor);
+}
+
+void scratch_remove_leftovers(const char *directory) {
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (is_temporary_name(entry->d_name))
+            remove_if_left(directory, entry->d_name);
+    }
+    closedir(listing);
+}

@@ -1,0 +1,97 @@
+/* Makes one of fatpatch's own calls go wrong. With FAULT_AT=N the Nth call fails; with KILL_AT=N
+ * the process is killed just before it. NO_UNNAMED_FILES imitates NFS. At its exit it prints the
+ * number of calls. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static atomic_long calls;
+static long fault_at;
+static long kill_at;
+static bool no_unnamed_files;
+static pid_t own_id;
+
+static long number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+static bool fails(const char *name, int number) {
+    long call = ++calls;
+    if (call == kill_at)
+        kill(own_id, SIGKILL);
+    if (call != fault_at)
+        return false;
+    /* A child's output is not ours. */
+    if (getpid() == own_id)
+        fprintf(stderr, "injected: %s\n", name);
+    errno = number;
+    return true;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-reserved-identifier): the linker names these. */
+#define WRAP(type, name, parameters, arguments, failure, number)                                   \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters;                                                                 \
+    type __wrap_##name parameters {                                                                \
+        return fails(#name, number) ? (failure) : __real_##name arguments;                         \
+    }
+
+/* clang-format off */
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL, ENOMEM)
+WRAP(void *, malloc, (size_t size), (size), NULL, ENOMEM)
+WRAP(void *, realloc, (void *block, size_t size), (block, size), NULL, ENOMEM)
+WRAP(DIR *, opendir, (const char *path), (path), NULL, EMFILE)
+WRAP(ssize_t, read, (int file, void *room, size_t size), (file, room, size), -1, EIO)
+WRAP(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset), MAP_FAILED, ENOMEM)
+WRAP(ssize_t, pwrite, (int file, const void *data, size_t size, off_t offset),
+     (file, data, size, offset), -1, ENOSPC)
+WRAP(int, ftruncate, (int file, off_t size), (file, size), -1, ENOSPC)
+WRAP(int, fsync, (int file), (file), -1, EIO)
+WRAP(int, mkdir, (const char *path, mode_t mode), (path, mode), -1, ENOSPC)
+WRAP(int, linkat, (int from, const char *old, int to, const char *name, int flags),
+     (from, old, to, name, flags), -1, ENOSPC)
+WRAP(int, rename, (const char *old, const char *name), (old, name), -1, EIO)
+WRAP(int, pipe2, (int ends[2], int flags), (ends, flags), -1, EMFILE)
+WRAP(int, execv, (const char *path, char *const *arguments), (path, arguments), -1, ENOMEM)
+WRAP(int, pthread_create,
+     (pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *context),
+     (thread, attributes, run, context), EAGAIN, EAGAIN)
+/* clang-format on */
+
+int __real_open(const char *path, int flags, ...);
+int __wrap_open(const char *path, int flags, ...);
+int __wrap_open(const char *path, int flags, ...) {
+    bool is_unnamed = (flags & O_TMPFILE) == O_TMPFILE;
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = is_unnamed || flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    if (is_unnamed && no_unnamed_files) {
+        errno = EOPNOTSUPP;
+        return -1;
+    }
+    return fails("open", EMFILE) ? -1 : __real_open(path, flags, mode);
+}
+
+__attribute__((constructor)) static void start(void) {
+    fault_at = number_in("FAULT_AT");
+    kill_at = number_in("KILL_AT");
+    no_unnamed_files = number_in("NO_UNNAMED_FILES") != 0;
+    own_id = getpid();
+}
+/* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier) */
+
+__attribute__((destructor)) static void finish(void) {
+    fprintf(stderr, "calls: %ld\n", (long)calls);
+}

@@ -1,0 +1,8 @@
+# With FATPATCH_FUZZ this is a libFuzzer program; otherwise it replays the files that it is given.
+add_executable(fatpatch-fuzz targets.c parsers.c rewrite.c)
+target_link_libraries(fatpatch-fuzz PRIVATE fatbin_objects)
+if(FATPATCH_FUZZ)
+  target_link_options(fatpatch-fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(fatpatch-fuzz PRIVATE replay.c)
+endif()

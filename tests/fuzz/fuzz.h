@@ -1,0 +1,19 @@
+/* Each target takes any bytes, and aborts where a promise is broken. */
+#ifndef FUZZ_H
+#define FUZZ_H
+
+#include "base/pool.h"
+
+#define REQUIRE(condition, error) ((condition) ? (void)0 : fuzz_fail(#condition, error))
+_Noreturn void fuzz_fail(const char *condition, const struct error *error);
+
+/* Frees nothing in the pool. */
+typedef void fuzz_target(struct pool *pool, struct bytes data, struct error *error);
+
+fuzz_target fuzz_container, fuzz_ptx, fuzz_cubin, fuzz_host, fuzz_zip, fuzz_python_record,
+    fuzz_conda_metadata, fuzz_patch_record, fuzz_cache_entry, fuzz_cache_archive, fuzz_rewrite;
+
+/* libFuzzer's entry point. FUZZ_TARGET names the target. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#endif

@@ -1,0 +1,155 @@
+#include "compile/cache_archive.h"
+#include "compile/options.h"
+#include "container/cubin.h"
+#include "container/payload.h"
+#include "container/ptx.h"
+#include "container/selection.h"
+#include "fuzz.h"
+#include "package/conda/conda.h"
+#include "patch/original.h"
+
+void fuzz_container(struct pool *pool, struct bytes data, struct error *error) {
+    struct bytes container;
+    struct entry entry;
+    if (!container_parse(data, &container, error))
+        return;
+    select_entry(container, 120, &entry);
+    select_ptx(container, 35, &entry);
+    struct bytes entries = container_entries(container);
+    while (entry_take(&entries, &entry)) {
+        struct ptx_header header;
+        bool found;
+        entry_oldest_driver(&entry);
+        symbols_of_entry(pool, &entry, &(symbol_list){0}, error);
+        if (entry.kind == ENTRY_PTX && payload_is_readable(&entry))
+            ptx_read_header(&entry, &header, &found, error);
+    }
+    REQUIRE(entries.size == 0, error);
+}
+
+void fuzz_ptx(struct pool *pool, struct bytes data, struct error *error) {
+    string_list options = {0};
+    struct bytes unknown;
+    REQUIRE(options_filter(pool, data, &options, &unknown, error), error);
+    FOR_EACH (option, &options)
+        REQUIRE(strncmp(*option, "--", 2) == 0 && text_is_made_of(*option, "-=,_"), error);
+    REQUIRE(ptx_list_symbols(pool, data, &(symbol_list){0}, error), error);
+
+    struct ptx_header before;
+    struct ptx_header after;
+    if (!ptx_parse_header(data, &before))
+        return;
+    struct bytes edited = data;
+    REQUIRE(ptx_retarget(pool, &edited, (struct arch){.number = 35}, error), error);
+    REQUIRE(ptx_parse_header(edited, &after) && after.target.number == 35 &&
+                after.version == before.version,
+            error);
+    REQUIRE(edited.size - after.target_place.size == data.size - before.target_place.size, error);
+}
+
+void fuzz_cubin(struct pool *pool, struct bytes data, struct error *error) {
+    struct cubin cubin;
+    cubin_cuda_major(data);
+    cubin_list_symbols(pool, data, &(symbol_list){0}, error);
+    if (!cubin_parse(data, &cubin, error))
+        return;
+    struct entry built = cubin_entry(&cubin, (struct arch){.number = cubin.gpu}, bytes_of_text(""),
+                                     &(struct entry){0});
+    struct buffer header = {.pool = pool, .error = error};
+    entry_build_header(&header, &built);
+    struct bytes stored = buffer_bytes(&header);
+    REQUIRE(entry_take(&stored, &built) && bytes_equal(built.options, cubin.compat), error);
+}
+
+void fuzz_zip(struct pool *pool, struct bytes data, struct error *error) {
+    struct zip zip = {0};
+    if (!zip_starts(data) || !zip_open(pool, data, &zip, error) || !zip_check(pool, &zip, error))
+        return;
+    FOR_EACH (member, &zip.members) {
+        struct bytes content;
+        REQUIRE(member->name[0] != '/' && !strstr(member->name, "/../"), error);
+        if (zip_read(pool, member, &content, error))
+            REQUIRE(content.size == member->size, error);
+    }
+}
+
+void fuzz_python_record(struct pool *pool, struct bytes data, struct error *error) {
+    static const char place[] = "demo-1.0.dist-info/RECORD";
+    changed_file_list files = {0};
+    record_row_list before = {0};
+    record_row_list after = {0};
+    struct bytes updated;
+    REQUIRE(python_record_update(pool, place, data, &files, &updated, error) &&
+                bytes_equal(updated, data),
+            error);
+    REQUIRE(VECTOR_PUSH(pool, error, &files, (struct changed_file){.path = "demo/libfixture.so"}),
+            error);
+    REQUIRE(python_record_update(pool, place, data, &files, &updated, error), error);
+    REQUIRE(python_record_parse(pool, data, &before, error) &&
+                python_record_parse(pool, updated, &after, error),
+            error);
+    for (size_t i = 0; i < MIN(before.count, after.count) && before.count == after.count; i++)
+        REQUIRE(strcmp(before.items[i].path, after.items[i].path) == 0, error);
+}
+
+/* index.json, paths.json and about.json, with a NUL between them. */
+void fuzz_conda_metadata(struct pool *pool, struct bytes data, struct error *error) {
+    struct conda conda = {0};
+    struct bytes *const parts[] = {&conda.index, &conda.paths, &conda.about};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        *parts[i] = bytes_of(data.data, bytes_find(data, 0, bytes_of("", 1)));
+        data = bytes_from(data, parts[i]->size + 1);
+    }
+    struct input input = {.state = &conda, .content.bytes = conda.index};
+    struct run run = {.options.flags = FATBIN_BUMP_BUILD_NUMBER, .target_names = "sm_120"};
+    const char *original;
+    conda_about_is_own(conda.about);
+    conda_name_original(&input, &original, error);
+    if (conda_choose_name(&input, &run, error)) {
+        REQUIRE(!strchr(conda.new_stem, '/') && !strchr(conda.subdir, '/'), error);
+        conda_list_changes(pool, &input, &run, &(tar_change_list){0}, &(tar_change_list){0}, error);
+    }
+    pool_free(&input.pool);
+}
+
+/* The data is the body, since no fuzzer can guess its checksum. */
+void fuzz_patch_record(struct pool *pool, struct bytes data, struct error *error) {
+    struct record record;
+    record_decode(pool, data, &record, error);
+    struct digest checksum = digest_of(data);
+    struct buffer whole = {.pool = pool, .error = error};
+    buffer_append(&whole, bytes_of_text(HOST_RECORD_MAGIC));
+    buffer_integer(&whole, 1, 8);
+    buffer_integer(&whole, data.size, 8);
+    buffer_append(&whole, digest_bytes(&checksum));
+    buffer_append(&whole, data);
+    if (!record_decode(pool, buffer_bytes(&whole), &record, error))
+        return;
+    struct binary binary = {.host = {.file = data, .record = bytes_of(data.data, 1)},
+                            .record = record};
+    enum original_state state;
+    struct bytes encoded;
+    REQUIRE(original_check(&binary, &state, error), error);
+    REQUIRE(record_encode(pool, &record, &encoded, error) &&
+                record_decode(pool, encoded, &record, error),
+            error);
+}
+
+/* Past the checksum, which anyone who can write to the cache can make true. */
+void fuzz_cache_entry(struct pool *pool, struct bytes data, struct error *error) {
+    struct cache_value value = {0};
+    cache_parse(&(struct digest){{0}}, data, &value);
+    struct entry entry = {
+        .flags = ENTRY_LZ4, .payload = value.compressed, .plain_size = value.plain_size};
+    struct bytes plain;
+    if (value.compressed.size && payload_read(pool, &entry, UINT64_MAX, &plain, error))
+        fuzz_cubin(pool, plain, error);
+}
+
+void fuzz_cache_archive(struct pool *pool, struct bytes data, struct error *error) {
+    (void)pool;
+    struct fatbin_cache facts = {.directory = "/dev/null/cache"};
+    struct cache_transfer transfer = {&facts, &(struct fatbin_callbacks){0}, .dry_run = true};
+    bool imported = cache_import(&transfer, data, error);
+    REQUIRE(imported ? facts.affected_size <= data.size : !facts.affected_entries, error);
+}

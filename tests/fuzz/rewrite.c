@@ -1,0 +1,84 @@
+#include "base/system.h"
+#include "fuzz.h"
+#include "patch/apply.h"
+#include "patch/original.h"
+
+static const struct binary_options options = {.threads = 1, .drop_signature = true};
+static const struct fatbin_callbacks no_monitor;
+
+static bool open_and_plan(struct bytes data, struct binary *binary, struct plan *plan,
+                          struct error *error) {
+    static struct arch architectures[] = {{86, 0}, {120, 0}};
+    static const arch_list targets = {architectures, COUNT_OF(architectures),
+                                      COUNT_OF(architectures)};
+    struct plan_request request = {&targets, .allow_retarget = true, .allow_lowering = true};
+    return binary_open(binary, data, &options, error) &&
+           plan_for_driver(plan, binary, &request, error);
+}
+
+void fuzz_host(struct pool *pool, struct bytes data, struct error *error) {
+    (void)pool;
+    struct binary binary;
+    struct plan plan = {0};
+    open_and_plan(data, &binary, &plan, error);
+    pool_free(&plan.pool);
+    binary_close(&binary);
+}
+
+/* What ptxas gives does not matter to the rewrite, so any bytes will do. */
+static void pretend_to_compile(struct plan *plan, struct store *store) {
+    static const struct ptxas ptxas = {.version = {12, 9, 86}};
+    struct attempt attempt = {.cubin = {.abi = 8, .size = 9},
+                              .compressed = bytes_of_text("any cubin")};
+    FOR_EACH (module, &plan->modules) {
+        for (size_t i = 0; i < plan->targets->count; i++) {
+            struct job *job = module->verdicts[i].job;
+            if (!job)
+                continue;
+            job->ptxas = &ptxas;
+            store_keep_cubin(store, job, &attempt);
+        }
+    }
+}
+
+static void require_restorable(const struct binary *input, struct draft *draft,
+                               struct error *error) {
+    struct mapping written;
+    struct binary output;
+    enum original_state before;
+    enum original_state after;
+    REQUIRE(draft_map(draft, &written, error) &&
+                binary_open(&output, written.bytes, &options, error),
+            error);
+    REQUIRE(original_check(input, &before, error) && original_check(&output, &after, error), error);
+    struct digest original = before == ORIGINAL_RECOVERABLE ? input->record.original_digest
+                                                            : digest_of(input->host.file);
+    REQUIRE(after == ORIGINAL_RECOVERABLE &&
+                digest_is(original, digest_bytes(&output.record.original_digest)),
+            error);
+    binary_close(&output);
+    file_unmap(&written);
+}
+
+/* An input is refused, or gives an output that verifies and restores to it. */
+void fuzz_rewrite(struct pool *pool, struct bytes data, struct error *error) {
+    (void)pool;
+    struct binary binary;
+    struct plan plan = {0};
+    struct store store = {0};
+    if (open_and_plan(data, &binary, &plan, error) && plan_has(&plan, FATBIN_WILL_COMPILE)) {
+        const char *directory = system_temporary_directory();
+        struct draft *draft = draft_create(directory, error);
+        REQUIRE(draft && store_open(&store, NULL, error), error);
+        pretend_to_compile(&plan, &store);
+        REQUIRE(store_seal(&store, error) && plan_settle(&plan, &binary.host, error), error);
+        struct apply_request request = {&binary, &plan, &store, directory, &no_monitor};
+        struct digest digest;
+        if (patch_apply(&request, draft, &digest, error))
+            require_restorable(&binary, draft, error);
+        draft_close(draft);
+    }
+    store_close(&store);
+    pool_free(&plan.pool);
+    binary_close(&binary);
+}

@@ -1,0 +1,42 @@
+#include "fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct {
+    const char *name;
+    fuzz_target *run;
+    const char *magic; /* Keeps a target to one format. */
+} targets[] = {
+    {"container", fuzz_container, ""},
+    {"ptx", fuzz_ptx, ""},
+    {"cubin", fuzz_cubin, ""},
+    {"elf", fuzz_host, "\177ELF"},
+    {"pe", fuzz_host, "MZ"},
+    {"zip", fuzz_zip, ""},
+    {"python-record", fuzz_python_record, ""},
+    {"conda-metadata", fuzz_conda_metadata, ""},
+    {"patch-record", fuzz_patch_record, ""},
+    {"cache-entry", fuzz_cache_entry, ""},
+    {"cache-archive", fuzz_cache_archive, ""},
+    {"rewrite", fuzz_rewrite, ""},
+};
+
+void fuzz_fail(const char *condition, const struct error *error) {
+    fprintf(stderr, "broken: %s (%s)\n", condition, error->message);
+    abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    const char *name = getenv("FUZZ_TARGET");
+    struct error error = {.message = "no error"};
+    size_t i = 0;
+    while (name && i < COUNT_OF(targets) && strcmp(name, targets[i].name) != 0)
+        i++;
+    REQUIRE(name && i < COUNT_OF(targets), &error);
+    struct pool pool = {0};
+    if (bytes_start_with(bytes_of(data, size), bytes_of_text(targets[i].magic)))
+        targets[i].run(&pool, bytes_of(data, size), &error);
+    pool_free(&pool);
+    return 0;
+}

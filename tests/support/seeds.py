@@ -1,0 +1,89 @@
+"""Sound inputs for each fuzz target, built from testdata/."""
+
+import json
+import os
+import struct
+import zipfile
+
+from devkit import corpus
+from support import links, wheels
+from support.tools import ROOT, run
+
+TARGETS = [
+    "container",
+    "ptx",
+    "cubin",
+    "elf",
+    "pe",
+    "zip",
+    "python-record",
+    "conda-metadata",
+    "patch-record",
+    "cache-entry",
+    "cache-archive",
+    "rewrite",
+]
+
+
+def conda_metadata():
+    index = {
+        "name": "demo",
+        "version": "1.0",
+        "build": "h123_4",
+        "build_number": 4,
+        "subdir": "linux-64",
+    }
+    paths = {"paths": [{"_path": "lib/a.so", "prefix_placeholder": "/p", "size_in_bytes": 1}]}
+    about = {"extra": {"fatpatch": {"original": "demo-1.0-h123_3.conda"}}}
+    return b"\0".join(json.dumps(part).encode() for part in (index, paths, about))
+
+
+def record_body(patched):
+    start = patched.rindex(b"FATPATCH" + struct.pack("<Q", 1))
+    return patched[start + 56 :][: struct.unpack_from("<Q", patched, start + 16)[0]]
+
+
+def make(build, build_windows):
+    """The contents, by target."""
+    cache, archive = build.path("cache"), build.path("archive")
+
+    def fatpatch(*arguments):
+        options = (f"--ptxas={corpus.cuda12() / 'ptxas'}", f"--cache-dir={cache}")
+        run(ROOT / "build/bin/fatpatch", *arguments, *options, env={"PATH": os.defpath})
+
+    def with_patched(*paths):
+        output = build.path("patched")
+        fatpatch("add-arch", "sm_90", paths[0], "-o", output)
+        return [path.read_bytes() for path in (*paths, output)]
+
+    def cubin(*options):
+        return build.nvcc("kernels.cubin", "-cubin", *options).read_bytes()
+
+    def wheel(**options):
+        return wheels.write(build.path(wheels.NAME), members, **options).read_bytes()
+
+    members = wheels.members_for(build.pack())
+    elf = with_patched(
+        build.library("-s"), build.executable("-s", "-no-pie", "-fno-pic"), links.simple(build)
+    )
+    pe = with_patched(build_windows.lld_link(), build_windows.mingw("-s"))
+    standalone = with_patched(
+        build.fatbin(),
+        build.fatbin("-arch=sm_120", "--compress-mode=size"),
+        build.pack(None, "52", "--compress=false"),
+    )
+    fatpatch("cache", "export", archive)
+    return {
+        "container": standalone,
+        "ptx": [build.ptx().encode(), b"-maxrregcount=96 -v --fmad false -O3"],
+        "cubin": [cubin("-arch=sm_52"), cubin("-arch=sm_120")],
+        "elf": elf,
+        "pe": pe,
+        "zip": [wheel(), wheel(zip64=True, descriptors=True), wheel(method=zipfile.ZIP_STORED)],
+        "python-record": [members[f"{wheels.INFO}/RECORD"]],
+        "conda-metadata": [conda_metadata()],
+        "patch-record": [record_body(kind[-1]) for kind in (elf, pe, standalone)],
+        "cache-entry": [path.read_bytes() for path in sorted(cache.glob("v1/*/*"))],
+        "cache-archive": [archive.read_bytes()],
+        "rewrite": elf + pe + standalone,
+    }

@@ -1,0 +1,175 @@
+"""Makes each call to the system fail in turn, and kills fatpatch before each."""
+
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from devkit import corpus
+from support import condas, links, wheels
+from support.tools import snapshot
+
+# The quick tests try this many of a run's calls, evenly spread.
+SAMPLES = 12
+
+
+def library(fatpatch, build):
+    fatpatch.copy(build.library(), "tree/lib.so")
+    return "add-arch", "sm_120", "tree/lib.so"
+
+
+def device_link(fatpatch, build):
+    fatpatch.copy(links.simple(build), "tree/lib.so")
+    return "add-arch", "sm_120", "tree/lib.so"
+
+
+def wheel(fatpatch, build):
+    wheels.write(fatpatch.directory / "tree" / wheels.NAME, wheels.members_for(build.library()))
+    return "add-arch", "sm_120", f"tree/{wheels.NAME}"
+
+
+def conda_package(fatpatch, build):
+    fatpatch.copy(condas.package(build, ".conda"), "tree/demo.conda")
+    return "add-arch", "sm_120", "tree/demo.conda"
+
+
+def environment(fatpatch, build):
+    clients = condas.Clients(fatpatch.directory)
+    clients.prefix = fatpatch.directory / "tree"
+    clients.create("micromamba", condas.package(build, ".conda"))
+    return "add-arch", "sm_120", "tree"
+
+
+def file_in_environment(fatpatch, build):
+    return *environment(fatpatch, build)[:2], f"tree/{condas.LIBRARY}", f"tree/{condas.TWIN}"
+
+
+def restored_environment(fatpatch, build):
+    fatpatch.run(*environment(fatpatch, build)[1:])
+    return "restore", "tree"
+
+
+def pruned_library(fatpatch, build):
+    fatpatch.run(*library(fatpatch, build)[1:])
+    return "prune", "--keep=sm_120", "--yes", "tree/lib.so"
+
+
+class Scene:
+    """A command on the files under tree/, which can be put back as they were."""
+
+    def __init__(self, fatpatch, build, prepare):
+        # A script is quicker to hash than the program.
+        (fatpatch.use_script_as_ptxas("true") / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+        verb, *arguments = prepare(fatpatch, build)
+        self.program = fatpatch[verb]
+        self.program.path = fatpatch.path.with_name("fatpatch-faulty")
+        self.arguments = (*arguments, "-j1")
+        self.tree = fatpatch.directory / "tree"
+        self.saved = shutil.copytree(self.tree, fatpatch.directory / "saved", symlinks=True)
+        # Compiling is the same for every kind of input, so the others keep their cache.
+        self.is_cold = prepare in (library, device_link)
+        self.before = snapshot(self.tree)
+        self.run()
+        self.after = snapshot(self.tree)
+        assert self.after != self.before
+
+    def reset(self):
+        shutil.rmtree(self.tree)
+        shutil.copytree(self.saved, self.tree, symlinks=True)
+        if self.is_cold:
+            shutil.rmtree(self.program.cache, ignore_errors=True)
+
+    def run(self, **variables):
+        self.program.variables = (
+            self.program.variables | {"FAULT_AT": "0", "KILL_AT": "0"} | variables
+        )
+        with self.program.start(*self.arguments) as process:
+            stdout, stderr = process.communicate()
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def calls(self, every, **variables):
+        self.reset()
+        count = int(re.search(r"calls: (\d+)", self.run(**variables).stderr)[1])
+        numbers = range(1, count + 1) if every else range(count, 0, -(count // SAMPLES))
+        for number in numbers:
+            self.reset()
+            yield str(number)
+
+    def assert_each_file_is_old_or_new(self, context):
+        now = {
+            name: digest for name, digest in snapshot(self.tree).items() if ".fatpatch-" not in name
+        }
+        assert now.keys() >= self.before.keys(), context
+        # A package's record may be true of some old files and some new ones.
+        now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
+        assert now.items() <= self.before.items() | self.after.items(), context
+
+    def assert_next_run_finishes(self, context):
+        result = self.run()
+        assert result.returncode == 0, f"{context}\n{result.stderr}"
+        self.assert_finished(context)
+
+    def assert_finished(self, context):
+        assert snapshot(self.tree) == self.after, context
+
+    def assert_nothing_left(self, context):
+        assert not list(self.program.directory.rglob(".fatpatch-*")), context
+
+
+SCENES = [
+    library,
+    device_link,
+    wheel,
+    conda_package,
+    environment,
+    file_in_environment,
+    restored_environment,
+    pruned_library,
+]
+EVERY = [pytest.param(False, id="some"), pytest.param(True, id="every", marks=pytest.mark.full)]
+
+
+@pytest.mark.parametrize("fatpatch", ["build/sanitized"], indirect=True)
+@pytest.mark.parametrize("every", EVERY)
+@pytest.mark.parametrize("prepare", SCENES)
+def test_a_failed_call_gives_an_error_or_the_right_result(
+    fatpatch, build, prepare, every, record_property
+):
+    scene = Scene(fatpatch, build, prepare)
+    statuses = []
+    for number in scene.calls(every):
+        result = scene.run(FAULT_AT=number)
+        context = f"call {number}: status {result.returncode}\n{result.stdout}{result.stderr}"
+        statuses.append(result.returncode)
+        assert result.returncode in (0, 2), context
+        if result.returncode == 0:
+            scene.assert_finished(context)
+        else:
+            assert "fatpatch: error: " in result.stderr and "damaged" not in result.stderr, context
+            scene.assert_each_file_is_old_or_new(context)
+        scene.assert_nothing_left(context)
+        if result.returncode == 2 and snapshot(scene.tree) != scene.before:
+            scene.assert_next_run_finishes(context)
+    assert statuses.count(2) > len(statuses) / 3
+    record_property("faults", len(statuses))
+
+
+@pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
+@pytest.mark.parametrize("every", EVERY)
+@pytest.mark.parametrize("prepare", [library, wheel, environment, restored_environment])
+def test_the_next_run_finishes_after_a_kill(fatpatch, build, prepare, every, record_property):
+    scene = Scene(fatpatch, build, prepare)
+    kills = 0
+    for number in scene.calls(every, NO_UNNAMED_FILES="1"):
+        # Without unnamed files there is most to leave behind, but with them the calls differ.
+        named = str(int(number) % 2)
+        status = scene.run(KILL_AT=number, NO_UNNAMED_FILES=named).returncode
+        assert status in (0, -signal.SIGKILL)
+        kills += status != 0
+        scene.assert_each_file_is_old_or_new(number)
+        scene.assert_next_run_finishes(number)
+        scene.assert_nothing_left(number)
+    assert kills >= SAMPLES / 2
+    record_property("kills", kills)
