@@ -237,6 +237,7 @@ struct fatbin_file {
 struct fatbin_step {
     const char *purpose;
     const char *const *arguments; /* A NULL follows them. */
+    bool for_cmd; /* It is for Windows's cmd, which expands the %NAME% in its arguments. */
 };
 
 /* What fatbin_verify or fatbin_doctor found. */

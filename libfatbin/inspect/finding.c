@@ -39,7 +39,8 @@ void finding_add_evidence(struct finding *finding, const char *format, ...) {
         finding->failed || !VECTOR_PUSH(finding->pool, finding->error, &finding->evidence, text);
 }
 
-void finding_add_step(struct finding *finding, const char *purpose, const char *const *arguments) {
+static void add_step(struct finding *finding, struct fatbin_step model) {
+    const char *const *arguments = model.arguments;
     size_t count = 0;
     while (arguments[count])
         count++;
@@ -49,8 +50,17 @@ void finding_add_step(struct finding *finding, const char *purpose, const char *
     struct fatbin_step *step = allocate(finding, 1, sizeof *step);
     if (!step)
         return;
-    *step = (struct fatbin_step){purpose, copies};
+    *step = (struct fatbin_step){model.purpose, copies, model.for_cmd};
     finding->failed = !VECTOR_PUSH(finding->pool, finding->error, &finding->steps, step);
+}
+
+void finding_add_step(struct finding *finding, const char *purpose, const char *const *arguments) {
+    add_step(finding, (struct fatbin_step){purpose, arguments, false});
+}
+
+void finding_add_cmd_step(struct finding *finding, const char *purpose,
+                          const char *const *arguments) {
+    add_step(finding, (struct fatbin_step){purpose, arguments, true});
 }
 
 bool finding_finish(struct finding *finding, struct input *input) {

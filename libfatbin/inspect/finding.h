@@ -20,6 +20,9 @@ const char *finding_text(struct finding *finding, const char *format, ...) PRINT
 void finding_add_evidence(struct finding *finding, const char *format, ...) PRINTF_LIKE(2);
 /* Copies the arguments, which end with NULL. `purpose` is static. */
 void finding_add_step(struct finding *finding, const char *purpose, const char *const *arguments);
+/* The same for Windows's cmd. No argument may hold a quotation mark, or a % from an input. */
+void finding_add_cmd_step(struct finding *finding, const char *purpose,
+                          const char *const *arguments);
 /* Adds it to the input. */
 bool finding_finish(struct finding *finding, struct input *input);
 

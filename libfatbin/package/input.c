@@ -148,6 +148,6 @@ bool input_add_step(struct input *input, const char *purpose, const char *const 
     const char **copy = POOL_NEW(&input->pool, const char *, count + 1, error);
     if (copy)
         memcpy(copy, arguments, count * sizeof *copy);
-    return copy &&
-           VECTOR_PUSH(&input->pool, error, &input->steps, (struct fatbin_step){purpose, copy});
+    return copy && VECTOR_PUSH(&input->pool, error, &input->steps,
+                               (struct fatbin_step){purpose, copy, false});
 }

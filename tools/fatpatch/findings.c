@@ -2,6 +2,8 @@
 
 #include "console.h"
 
+#include <string.h>
+
 enum {
     EVIDENCE_SHOWN = 6
 };
@@ -20,6 +22,15 @@ bool findings_have_fault(const struct fatbin_report *report, const struct argume
             return true;
     }
     return false;
+}
+
+static void print_for_cmd(const char *const *arguments) {
+    for (; *arguments; arguments++) {
+        const char *quote = strpbrk(*arguments, " %&()<=>^|") ? "\"" : "";
+        fputs(quote, stdout);
+        console_text(stdout, *arguments);
+        printf("%s%c", quote, arguments[1] ? ' ' : '\n');
+    }
 }
 
 static void print_finding(const struct fatbin_finding *finding, int verbosity) {
@@ -41,8 +52,13 @@ static void print_finding(const struct fatbin_finding *finding, int verbosity) {
     if (finding->remedy)
         console_paragraph("    Remedy: ", finding->remedy);
     for (size_t i = 0; i < finding->step_count; i++) {
-        printf("    next, %s:\n      ", finding->steps[i]->purpose);
-        console_command(stdout, finding->steps[i]->arguments);
+        const struct fatbin_step *step = finding->steps[i];
+        printf("    next, %s%s:\n      ", step->for_cmd ? "in the environment's cmd prompt, " : "",
+               step->purpose);
+        if (step->for_cmd)
+            print_for_cmd(step->arguments);
+        else
+            console_command(stdout, step->arguments);
     }
 }
 

@@ -147,7 +147,8 @@ static json_t *describe_step(const struct fatbin_step *step) {
     json_t *arguments = json_array();
     for (const char *const *argument = step->arguments; *argument; argument++)
         arguments = append(arguments, text(*argument));
-    return json_pack("{ss so}", "purpose", step->purpose, "arguments", arguments);
+    return json_pack("{ss so sb}", "purpose", step->purpose, "arguments", arguments, "for_cmd",
+                     step->for_cmd);
 }
 
 static json_t *describe_steps(const struct fatbin_step *const *steps, size_t count) {
