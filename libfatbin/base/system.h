@@ -24,6 +24,17 @@ bool system_cache_directory(struct pool *pool, const char **path, struct error *
 /* NULL when unknown. */
 const char *system_own_executable(struct pool *pool);
 
+/* Whether this user could create files in the directory, making it first if need be. */
+bool system_may_fill(struct pool *pool, const char *directory);
+
+/* Where the machine's fixed places, such as usr/local and proc, are looked for: "/", unless
+ * FATPATCH_SYSTEM_ROOT names the root of another system. */
+const char *system_root(void);
+/* Of NVIDIA's kernel module, such as 570; 0 if none is loaded. */
+unsigned system_driver_version(struct pool *pool);
+/* Where the loader looks for a library when no search path has it; NULL if it is not there. */
+const char *system_library(struct pool *pool, const char *name);
+
 typedef void (*system_function)(void);
 /* Loads the GPU driver for good and looks a function up. NULL when either is missing. */
 system_function system_driver_function(const char *name);

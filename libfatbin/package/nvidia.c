@@ -25,21 +25,24 @@ static bool has_stem(struct bytes name, const char *stem) {
     return stem[length] || (rest.size && (is_digit(rest.data[0]) || is_one_of(rest.data[0], ".-")));
 }
 
-bool nvidia_owns(const char *path) {
-    /* Where NVIDIA's wheels put their files. */
-    if (strncmp(path, "nvidia/", strlen("nvidia/")) == 0 || strstr(path, "-packages/nvidia/"))
-        return true;
-
+bool nvidia_library_is(const char *path, const char *stem) {
     char lower[256] = {0};
     const char *file_name = path_name(path);
     for (size_t i = 0; file_name[i] && i < sizeof lower - 1; i++)
         lower[i] = to_lower(file_name[i]);
     /* A Python extension such as cublas.cpython-311-x86_64-linux-gnu.so is neither of these. */
     struct bytes name = bytes_of_text(lower);
-    if (!text_ends_with(lower, ".dll") && !(text_take(&name, "lib") && text_contains(name, ".so")))
-        return false;
+    return (text_ends_with(lower, ".dll") ||
+            (text_take(&name, "lib") && text_contains(name, ".so"))) &&
+           has_stem(name, stem);
+}
+
+bool nvidia_owns(const char *path) {
+    /* Where NVIDIA's wheels put their files. */
+    if (strncmp(path, "nvidia/", strlen("nvidia/")) == 0 || strstr(path, "-packages/nvidia/"))
+        return true;
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        if (has_stem(name, libraries[i]))
+        if (nvidia_library_is(path, libraries[i]))
             return true;
     }
     return false;

@@ -7,4 +7,7 @@
  * the names that auditwheel and delvewheel give them too. */
 bool nvidia_owns(const char *path);
 
+/* Whether the path names this library of NVIDIA's, such as "cudnn", in any version. */
+bool nvidia_library_is(const char *path, const char *stem);
+
 #endif

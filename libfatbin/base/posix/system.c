@@ -73,6 +73,66 @@ const char *system_own_executable(struct pool *pool) {
     return path_resolve(pool, "/proc/self/exe", &ignored);
 }
 
+bool system_may_fill(struct pool *pool, const char *directory) {
+    struct error ignored;
+    while (directory && file_info(directory).kind == FILE_MISSING && strcmp(directory, ".") != 0)
+        directory = path_parent(pool, directory, &ignored);
+    return directory && file_info(directory).kind == FILE_DIRECTORY &&
+           access(directory, W_OK | X_OK) == 0;
+}
+
+const char *system_root(void) {
+    const char *root = system_variable("FATPATCH_SYSTEM_ROOT");
+    return root ? root : "/";
+}
+
+/* Empty if it cannot be read. */
+static struct bytes read_system_file(struct pool *pool, const char *name) {
+    struct error ignored;
+    struct bytes content;
+    const char *path = path_join(pool, system_root(), name, &ignored);
+    return path && file_read(pool, path, &content, &ignored) ? content : bytes_of_text("");
+}
+
+unsigned system_driver_version(struct pool *pool) {
+    /* The words before the version differ between the open and the closed module. */
+    struct bytes text = read_system_file(pool, "proc/driver/nvidia/version");
+    struct bytes line = {0};
+    struct bytes word;
+    unsigned version;
+    text_take_word(&text, "\n", &line);
+    while (text_take_word(&line, WHITE_SPACE, &word)) {
+        if (text_take_number(&word, &version) && text_take(&word, "."))
+            return version;
+    }
+    return 0;
+}
+
+static const char *library_in(struct pool *pool, const char *directory, const char *name) {
+    struct error ignored;
+    const char *place = path_join(pool, system_root(), directory, &ignored);
+    const char *path = place ? path_join(pool, place, name, &ignored) : NULL;
+    return path && file_info(path).kind == FILE_REGULAR ? path : NULL;
+}
+
+const char *system_library(struct pool *pool, const char *name) {
+    static const char *const defaults[] = {
+        "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib"};
+    const char *found = NULL;
+    /* Every format of the loader's cache holds each library's path as a string. */
+    struct bytes cache = read_system_file(pool, "etc/ld.so.cache");
+    const char *path;
+    for (size_t at = 0; !found && (path = bytes_string_at(cache, at)); at += strlen(path) + 1) {
+        struct error ignored;
+        if (path[0] == '/' && strcmp(path_name(path), name) == 0 &&
+            (found = path_parent(pool, path + 1, &ignored)))
+            found = library_in(pool, found, name);
+    }
+    for (size_t i = 0; !found && i < COUNT_OF(defaults); i++)
+        found = library_in(pool, defaults[i], name);
+    return found;
+}
+
 system_function system_driver_function(const char *name) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     void *address = driver ? dlsym(driver, name) : NULL;

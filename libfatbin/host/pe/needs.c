@@ -1,0 +1,25 @@
+#include "host/needs.h"
+
+#include "host/pe/image.h"
+
+enum {
+    IMPORT_DESCRIPTOR_SIZE = 20,
+    IMPORT_NAME = 12,
+};
+
+/* Delayed imports are left out, since the file loads without them. */
+bool pe_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
+                   struct error *error) {
+    const struct pe_image *image = host->image;
+    struct reader descriptors = {.rest = pe_bytes_at(host, image->directories[PE_IMPORTS].start)};
+    for (size_t i = 0; i < NEEDS_LIMIT; i++) {
+        struct bytes descriptor = reader_take(&descriptors, IMPORT_DESCRIPTOR_SIZE);
+        if (bytes_are_zero(descriptor))
+            break;
+        const char *name =
+            bytes_string_at(pe_bytes_at(host, load32(descriptor.data + IMPORT_NAME)), 0);
+        if (name && !VECTOR_PUSH(pool, error, &needs->libraries, name))
+            return false;
+    }
+    return true;
+}
