@@ -62,6 +62,13 @@ static void print_finding(const struct fatbin_finding *finding, int verbosity) {
     }
 }
 
+static void print_findings(const struct fatbin_input *input, bool faults, int verbosity) {
+    for (size_t i = 0; i < input->finding_count; i++) {
+        if (input->findings[i]->is_fault == faults)
+            print_finding(input->findings[i], verbosity);
+    }
+}
+
 void findings_print(const struct fatbin_report *report, const char *all_clear, int verbosity) {
     for (size_t i = 0; report->status == FATBIN_OK && i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
@@ -76,9 +83,8 @@ void findings_print(const struct fatbin_report *report, const char *all_clear, i
         putchar('\n');
         for (size_t j = 0; j < input->note_count; j++)
             console_line(" note: ", input->notes[j]);
-        for (size_t j = 0; j < input->finding_count; j++) {
-            if (verbosity >= 0 || input->findings[j]->is_fault)
-                print_finding(input->findings[j], verbosity);
-        }
+        print_findings(input, true, verbosity);
+        if (verbosity >= 0)
+            print_findings(input, false, verbosity);
     }
 }

@@ -1,0 +1,21 @@
+#include "inspect/doctor/doctor.h"
+#include "api/passes.h"
+
+/* A machine without a GPU is no error: some checks need none. */
+static bool default_to_native(struct run *run, struct error *error) {
+    if (run->options.targets || targets_parse(&run->pool, "native", &run->targets, error))
+        return true;
+    run->targets.count = 0;
+    return error->status == FATBIN_ERROR_USAGE;
+}
+
+static bool diagnose(struct run *run, struct error *error) {
+    return default_to_native(run, error) && read_inputs(run, error) &&
+           for_each_input(run, doctor_diagnose, error);
+}
+
+struct fatbin_report *fatbin_doctor(const char *const *paths,
+                                    const struct fatbin_options *options) {
+    static const struct operation reading = {.examine = doctor_examine};
+    return run_command(paths, options, &reading, diagnose);
+}

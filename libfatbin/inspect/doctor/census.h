@@ -1,0 +1,57 @@
+/* The modules that are in trouble on one GPU, by kind of trouble and by file. */
+#ifndef INSPECT_DOCTOR_CENSUS_H
+#define INSPECT_DOCTOR_CENSUS_H
+
+#include "inspect/doctor/survey.h"
+
+enum trouble {
+    TROUBLE_CURABLE_JIT,
+    TROUBLE_LASTING_JIT,
+    TROUBLE_NVIDIA_JIT,
+    TROUBLE_NO_CODE,
+    TROUBLE_NVIDIA_NO_CODE,
+    TROUBLE_MISLABELLED_PTX, /* Its header fits the GPU, and its text does not. */
+    TROUBLE_TIED_PTX,
+    TROUBLE_PTX_BEYOND_DRIVER,
+    TROUBLE_SASS_BEYOND_DRIVER,
+    TROUBLE_COUNT,
+};
+
+/* The modules of one file that have the same trouble for the same reason. */
+struct share {
+    const struct unit *unit;
+    enum fatbin_reason reason;
+    size_t modules;
+    uint64_t ptx_size;
+    unsigned driver; /* The oldest that loads them all. */
+};
+
+struct troubled {
+    VECTOR(struct share) shares; /* The largest first. */
+    size_t modules;
+    uint64_t ptx_size;
+    unsigned driver;
+    bool sets_status;
+};
+
+struct census {
+    size_t target;
+    const struct arch *gpu;
+    struct troubled troubled[TROUBLE_COUNT];
+};
+
+/* The GPUs that a file's modules were built for, of those modules that cannot run on a target. */
+struct built_for {
+    arch_list sass;
+    arch_list ptx;
+};
+
+/* Notes what a census needs from the content, which is gone by the time that it is taken. */
+bool census_prepare(struct subject *subject, struct error *error);
+struct census census_take(struct survey *survey, size_t target);
+
+const struct built_for *census_built_for(const struct census *census, const struct unit *unit);
+/* How many of the modules have the reason. */
+size_t troubled_with(const struct troubled *troubled, enum fatbin_reason reason);
+
+#endif

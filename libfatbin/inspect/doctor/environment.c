@@ -1,0 +1,164 @@
+#include "inspect/doctor/environment.h"
+
+#include "base/system.h"
+#include "base/text.h"
+#include "inspect/doctor/frameworks.h"
+#include "package/conda/conda.h"
+#include "package/wheel/wheel.h"
+
+static bool has_match(struct survey *survey, const char *globs) {
+    string_list paths = {0};
+    survey_expand(survey, survey->root, globs, &paths);
+    return paths.count > 0;
+}
+
+static bool is_for_windows(struct survey *survey) {
+    ptrdiff_t lead = 0;
+    FOR_EACH (unit, &survey->input->units) {
+        const char *format = host_format_name(&(*unit)->subject->binary.host);
+        lead += (strcmp(format, "pe") == 0) - (strcmp(format, "elf") == 0);
+    }
+    return lead ? lead > 0 : has_match(survey, "python.exe:Scripts/python.exe");
+}
+
+static void add_site(struct survey *survey, const char *path) {
+    struct error dangling;
+    const char *real = path_resolve(&survey->pool, path, &dangling);
+    FOR_EACH (site, &survey->sites) {
+        if (real && strcmp(*site, real) == 0)
+            return;
+    }
+    if (real)
+        SURVEY_PUSH(survey, &survey->sites, real);
+}
+
+static void find_sites(struct survey *survey) {
+    string_list paths = {0};
+    survey_expand(survey, survey->root, "lib*/python*/*-packages:Lib/site-packages", &paths);
+    /* A frozen application, or an image's root, keeps its packages elsewhere. */
+    FOR_EACH (unit, &survey->input->units) {
+        const char *site = frameworks_site_of(survey, *unit);
+        if (site)
+            add_site(survey, site);
+    }
+    FOR_EACH (path, &paths)
+        add_site(survey, *path);
+    add_site(survey, survey->root);
+}
+
+/* Removes what follows the last dash, and the dash. */
+static struct bytes take_last_part(struct bytes *text) {
+    size_t start = text->size;
+    while (start && text->data[start - 1] != '-')
+        start--;
+    struct bytes part = bytes_from(*text, start);
+    text->size = start ? start - 1 : 0;
+    return part;
+}
+
+/* The stem is NAME-VERSION, and for conda NAME-VERSION-BUILD. */
+static void add_package(struct survey *survey, struct bytes stem, const char *record,
+                        bool from_conda) {
+    if (from_conda)
+        take_last_part(&stem);
+    const char *version = survey_copy(survey, take_last_part(&stem));
+    char *name = pool_copy(&survey->pool, stem, survey->error);
+    for (char *letter = name; letter && *letter; letter++)
+        *letter = to_lower(*letter == '_' ? '-' : *letter);
+    SURVEY_PUSH(survey, &survey->packages,
+                (struct package){survey_keep(survey, name), version, record, from_conda});
+}
+
+static void list_packages(struct survey *survey) {
+    string_list paths = {0};
+    survey_expand(survey, survey->root, "conda-meta/*.json", &paths);
+    FOR_EACH (path, &paths)
+        add_package(survey, bytes_of_text(path_name(*path)), *path, true);
+    paths.count = 0;
+    FOR_EACH (site, &survey->sites)
+        survey_expand(survey, *site, "*.dist-info", &paths);
+    FOR_EACH (path, &paths) {
+        const char *name = path_name(*path);
+        add_package(survey, bytes_of(name, strlen(name) - strlen(".dist-info")),
+                    survey_join(survey, *path, "METADATA"), false);
+    }
+}
+
+const char *environment_windows_path(struct survey *survey, const char *path) {
+    if (!is_letter(path[0]) || path[1] != ':')
+        return NULL;
+    return survey_join(survey, system_root(),
+                       SURVEY_FORMAT(survey, "mnt/%c%s", to_lower(path[0]), path + 2));
+}
+
+/* Our PATH is not Windows's, but WSL appends that one to it. */
+static void find_windows_path(struct survey *survey) {
+    survey_expand(survey, survey->root, survey->conda ? "Library/bin:Scripts:bin" : "Scripts",
+                  &survey->program_path);
+    if (survey->conda)
+        SURVEY_PUSH(survey, &survey->program_path, survey->root);
+    const char *drives = survey_join(survey, system_root(), "mnt");
+    string_list ours = {0};
+    survey_add_variable(survey, "PATH", &ours);
+    FOR_EACH (directory, &ours) {
+        const char *drive = path_beneath(drives, *directory);
+        if (drive && is_letter(drive[0]) && drive[1] == '/')
+            survey->sees_search_paths = SURVEY_PUSH(survey, &survey->program_path, *directory);
+    }
+}
+
+/* Activation may extend the search paths, and its scripts cannot be run. */
+static bool activation_is_unseen(struct survey *survey) {
+    const char *active = system_variable("CONDA_PREFIX");
+    if (!survey->windows && active && file_is_same(file_info(active), survey->input->info))
+        return false;
+    string_list scripts = {0};
+    survey_expand(survey, survey->root,
+                  survey->windows ? "etc/conda/activate.d/*.bat"
+                                  : "etc/conda/activate.d/*.sh:conda-meta/state",
+                  &scripts);
+    FOR_EACH (script, &scripts) {
+        if (text_contains(survey_read(survey, *script),
+                          survey->windows ? "%PATH%" : "LD_LIBRARY_PATH"))
+            return true;
+    }
+    return false;
+}
+
+static void survey_directory(struct survey *survey) {
+    survey->conda = has_match(survey, "conda-meta");
+    find_sites(survey);
+    list_packages(survey);
+    if (survey->windows) {
+        find_windows_path(survey);
+    } else {
+        survey_expand(survey, survey->root, "bin", &survey->program_path);
+        survey_add_variable(survey, "PATH", &survey->program_path);
+        survey->sees_search_paths = true;
+    }
+    survey->sees_search_paths &= !activation_is_unseen(survey);
+}
+
+void environment_survey(struct survey *survey) {
+    const struct input *input = survey->input;
+    survey->root = input->info.kind == FILE_DIRECTORY ? input->real_path : NULL;
+    survey->windows = is_for_windows(survey);
+    if (survey->root) {
+        survey_directory(survey);
+    } else if (input->kind == &wheel_kind) {
+        const char *stem = ((const struct wheel *)input->state)->stem;
+        add_package(survey, bytes_of_text(stem),
+                    SURVEY_FORMAT(survey, "%s.dist-info/METADATA", stem), false);
+        SURVEY_PUSH(survey, &survey->sites, "");
+    } else if (input->kind == &conda_kind) {
+        add_package(survey, bytes_of_text(((const struct conda *)input->state)->new_stem), "",
+                    true);
+    }
+
+    survey->driver = survey->run->options.oldest_driver;
+    survey->driver_source = "given with --driver";
+    if (!survey->driver && survey->root && !survey->windows) {
+        survey->driver = system_driver_version(&survey->pool);
+        survey->driver_source = "loaded on this machine; --driver names another";
+    }
+}

@@ -1,0 +1,12 @@
+/* The first look at an input: its system, its packages and its driver. */
+#ifndef INSPECT_DOCTOR_ENVIRONMENT_H
+#define INSPECT_DOCTOR_ENVIRONMENT_H
+
+#include "inspect/doctor/survey.h"
+
+void environment_survey(struct survey *survey);
+
+/* Where WSL shows a path such as C:/Windows; NULL if it starts with no drive. */
+const char *environment_windows_path(struct survey *survey, const char *path);
+
+#endif
