@@ -9,8 +9,17 @@ static bool default_to_native(struct run *run, struct error *error) {
     return error->status == FATBIN_ERROR_USAGE;
 }
 
+/* Each environment has a driver of its own, so the plans are made for any. */
+static bool read_for_any_driver(struct run *run, struct error *error) {
+    uint32_t given = run->options.oldest_driver;
+    run->options.oldest_driver = 0;
+    bool read = read_inputs(run, error);
+    run->options.oldest_driver = given;
+    return read;
+}
+
 static bool diagnose(struct run *run, struct error *error) {
-    return default_to_native(run, error) && read_inputs(run, error) &&
+    return default_to_native(run, error) && read_for_any_driver(run, error) &&
            for_each_input(run, doctor_diagnose, error);
 }
 

@@ -33,7 +33,7 @@ static void print_for_cmd(const char *const *arguments) {
     }
 }
 
-static void print_finding(const struct fatbin_finding *finding, int verbosity) {
+void finding_print(const struct fatbin_finding *finding, int verbosity) {
     fputs("\n  ", stdout);
     console_coloured(stdout, finding->is_fault ? COLOUR_RED : COLOUR_YELLOW,
                      finding->is_fault ? "fault" : "note");
@@ -65,7 +65,7 @@ static void print_finding(const struct fatbin_finding *finding, int verbosity) {
 static void print_findings(const struct fatbin_input *input, bool faults, int verbosity) {
     for (size_t i = 0; i < input->finding_count; i++) {
         if (input->findings[i]->is_fault == faults)
-            print_finding(input->findings[i], verbosity);
+            finding_print(input->findings[i], verbosity);
     }
 }
 
@@ -86,5 +86,9 @@ void findings_print(const struct fatbin_report *report, const char *all_clear, i
         print_findings(input, true, verbosity);
         if (verbosity >= 0)
             print_findings(input, false, verbosity);
+        for (size_t j = 0; j < input->finding_count; j++) {
+            if (verbosity >= 0 || input->findings[j]->is_fault)
+                finding_print(input->findings[j], verbosity);
+        }
     }
 }

@@ -1,10 +1,11 @@
 /* What kind of build a framework is: one for the CPU, or one that has been patched. */
 #include "inspect/doctor/checks.h"
 #include "inspect/doctor/frameworks.h"
+#include "inspect/doctor/phrases.h"
 
-static bool has_gpu_code(const struct survey *survey) {
+static bool has_gpu_code(const struct survey *survey, bool nvidia) {
     FOR_EACH (unit, &survey->input->units) {
-        if (!(*unit)->nvidia && (*unit)->subject->plan.modules.count)
+        if ((*unit)->nvidia == nvidia && (*unit)->subject->plan.modules.count)
             return true;
     }
     return false;
@@ -13,7 +14,8 @@ static bool has_gpu_code(const struct survey *survey) {
 /* Beside another framework that does use the GPU, it may well be meant. */
 static void report_cpu_build(struct survey *survey, enum framework_kind kind) {
     const struct framework *framework = &survey->frameworks[kind];
-    struct finding finding = survey_finding(survey, "cpu-only-build", !has_gpu_code(survey), NULL);
+    struct finding finding =
+        survey_finding(survey, "cpu-only-build", !has_gpu_code(survey, false), NULL);
     finding.told.summary = finding_text(
         &finding, "%s was built without CUDA, so it will use no NVIDIA GPU.", framework->title);
     finding.told.symptom = kind == FRAMEWORK_TORCH ? "\"Torch not compiled with CUDA enabled\""
@@ -28,8 +30,7 @@ static void report_cpu_build(struct survey *survey, enum framework_kind kind) {
 }
 
 void check_builds(struct survey *survey) {
-    bool explained = survey->input->units.count &&
-                     (has_gpu_code(survey) || survey->input->units.items[0]->nvidia);
+    bool explained = has_gpu_code(survey, false) || has_gpu_code(survey, true);
     for (enum framework_kind kind = 0; kind < FRAMEWORK_COUNT; kind++) {
         const struct framework *framework = &survey->frameworks[kind];
         if (framework->title && !framework->has_gpu_code && !framework->cuda) {
@@ -43,13 +44,6 @@ void check_builds(struct survey *survey) {
     finding.told.summary = "No CUDA code was found here.";
     finding.told.remedy = "Check that this is what the program runs from.";
     survey_report(survey, &finding);
-}
-
-static size_t count_additions(const struct unit *unit, const struct arch *gpu) {
-    size_t count = 0;
-    FOR_EACH (addition, &unit->subject->binary.record.additions)
-        count += arch_sass_runs_on(addition->arch, gpu->number);
-    return count;
 }
 
 static bool is_in_trouble(const struct census *census, enum framework_kind kind) {
@@ -70,12 +64,10 @@ void check_patches(struct survey *survey, const struct census *census) {
     for (enum framework_kind kind = 0; kind < FRAMEWORK_COUNT; kind++) {
         struct finding finding = survey_finding(survey, "already-patched", false, census->gpu);
         FOR_EACH (unit, &survey->input->units) {
-            size_t count =
-                frameworks_owner(*unit) == kind ? count_additions(*unit, census->gpu) : 0;
+            size_t count = frameworks_owner(*unit) == kind ? census_additions(census, *unit) : 0;
             if (count)
-                finding_add_evidence(&finding,
-                                     "%s: fatpatch added machine code to %zu of its modules",
-                                     (*unit)->name, count);
+                finding_add_evidence(&finding, "%s: fatpatch added machine code to %s",
+                                     (*unit)->name, phrase_modules(survey, count));
         }
         if (!finding.failed && (!finding.evidence.count || is_in_trouble(census, kind)))
             continue;

@@ -1,5 +1,7 @@
 #include "inspect/doctor/census.h"
 
+#include "container/cubin.h"
+#include "container/payload.h"
 #include "container/selection.h"
 
 enum {
@@ -39,16 +41,39 @@ static bool note_entries(struct pool *pool, struct bytes container, struct built
     return true;
 }
 
+static unsigned cuda_major_of(const struct entry *cubin) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct bytes prefix;
+    bool read = payload_is_readable(cubin) &&
+                payload_read(&pool, cubin, CUBIN_PREFIX_SIZE, &prefix, &ignored);
+    unsigned major = read ? cubin_cuda_major(prefix) : 0;
+    pool_free(&pool);
+    return major;
+}
+
+static bool note_target(struct plan *plan, size_t target, struct built_for *built_for,
+                        struct error *error) {
+    const struct entry *cubin = NULL;
+    FOR_EACH (module, &plan->modules) {
+        const struct verdict *verdict = &module->verdicts[target];
+        if (!cubin && verdict->told.before == FATBIN_RUNS_NATIVELY)
+            cubin = &verdict->picked;
+        if (is_hole(&verdict->told) &&
+            !note_entries(&plan->pool, module->container->bytes, built_for, error))
+            return false;
+    }
+    built_for->cuda_major = cubin ? cuda_major_of(cubin) : 0;
+    return true;
+}
+
 bool census_prepare(struct subject *subject, struct error *error) {
     struct plan *plan = &subject->plan;
     struct built_for *built_for = subject->state =
         POOL_NEW(&plan->pool, struct built_for, plan->targets->count, error);
-    FOR_EACH (module, &plan->modules) {
-        for (size_t i = 0; built_for && i < plan->targets->count; i++) {
-            if (is_hole(&module->verdicts[i].told) &&
-                !note_entries(&plan->pool, module->container->bytes, &built_for[i], error))
-                return false;
-        }
+    for (size_t i = 0; built_for && i < plan->targets->count; i++) {
+        if (!note_target(plan, i, &built_for[i], error))
+            return false;
     }
     return built_for != NULL;
 }
@@ -57,48 +82,81 @@ const struct built_for *census_built_for(const struct census *census, const stru
     return (const struct built_for *)unit->subject->state + census->target;
 }
 
+size_t census_additions(const struct census *census, const struct unit *unit) {
+    size_t count = 0;
+    FOR_EACH (addition, &unit->subject->binary.record.additions)
+        count += arch_sass_runs_on(addition->arch, census->gpu->number);
+    return count;
+}
+
 /* How a file fares as a whole. */
 struct standing {
-    bool has_sass;
-    bool has_jit;
+    const struct unit *unit;
+    const struct built_for *built_for;
+    size_t native; /* As it was built, before any patch. */
+    size_t jit;
+    size_t without_ptx;
 };
 
-static struct standing standing_of(const struct unit *unit, size_t target) {
-    struct standing standing = {0};
+static struct standing standing_of(const struct census *census, const struct unit *unit) {
+    struct standing standing = {.unit = unit, .built_for = census_built_for(census, unit)};
     FOR_EACH (module, &unit->subject->plan.modules) {
-        standing.has_sass |= module->verdicts[target].told.before == FATBIN_RUNS_NATIVELY;
-        standing.has_jit |= module->verdicts[target].told.before == FATBIN_NEEDS_JIT;
+        const struct fatbin_verdict *told = &module->verdicts[census->target].told;
+        standing.native += told->before == FATBIN_RUNS_NATIVELY;
+        standing.jit += told->before == FATBIN_NEEDS_JIT;
+        standing.without_ptx += told->reason == FATBIN_REASON_NO_PTX;
     }
+    size_t added = census_additions(census, unit);
+    standing.native -= MIN(standing.native, added);
     return standing;
 }
 
+static unsigned driver_for(const struct verdict *verdict, const struct standing *standing) {
+    unsigned for_entry = entry_oldest_driver(&verdict->picked);
+    unsigned for_toolkit =
+        verdict->picked.kind == ENTRY_CUBIN ? driver_for_cuda(standing->built_for->cuda_major) : 0;
+    return MAX(for_entry, for_toolkit);
+}
+
 /* NVIDIA's libraries choose among their modules, and some compile small ones on every GPU. So one
- * that has any machine code for the GPU counts as built for it. */
-static enum trouble nvidia_trouble(const struct fatbin_verdict *told, struct standing standing) {
-    return standing.has_sass                                                ? TROUBLE_COUNT
-           : told->before == FATBIN_NEEDS_JIT                               ? TROUBLE_NVIDIA_JIT
-           : !standing.has_jit && told->reason != FATBIN_REASON_LTO_IR_ONLY ? TROUBLE_NVIDIA_NO_CODE
-                                                                            : TROUBLE_COUNT;
+ * that has any machine code for the GPU counts as built for it. Others hold no kernels at all, only
+ * an empty module for the compiler's default GPU. */
+static enum trouble nvidia_trouble(const struct fatbin_verdict *told,
+                                   const struct standing *standing) {
+    if (standing->native)
+        return TROUBLE_COUNT;
+    if (told->before == FATBIN_NEEDS_JIT)
+        return TROUBLE_NVIDIA_JIT;
+    return !standing->jit && is_hole(told) && standing->built_for->sass.count > 1
+               ? TROUBLE_NVIDIA_NO_CODE
+               : TROUBLE_COUNT;
+}
+
+static enum trouble own_trouble(const struct fatbin_verdict *told,
+                                const struct standing *standing) {
+    if (told->before == FATBIN_NEEDS_JIT)
+        return told->outcome == FATBIN_WILL_COMPILE ? TROUBLE_CURABLE_JIT : TROUBLE_LASTING_JIT;
+    if (!is_hole(told))
+        return TROUBLE_COUNT;
+    if (told->reason == FATBIN_REASON_NO_PTX && standing->native > standing->without_ptx)
+        return TROUBLE_SOME_WITHOUT_CODE;
+    return told->reason == FATBIN_REASON_RETARGETED        ? TROUBLE_MISLABELLED_PTX
+           : told->reason == FATBIN_REASON_PTX_FOR_ONE_GPU ? TROUBLE_TIED_PTX
+                                                           : TROUBLE_NO_CODE;
 }
 
 /* TROUBLE_COUNT for none. */
-static enum trouble trouble_of(const struct survey *survey, const struct unit *unit,
-                               const struct verdict *verdict, struct standing standing) {
+static enum trouble trouble_of(const struct survey *survey, const struct verdict *verdict,
+                               const struct standing *standing) {
     const struct fatbin_verdict *told = &verdict->told;
-    bool is_picked =
-        told->before != FATBIN_CANNOT_RUN || told->reason == FATBIN_REASON_DRIVER_TOO_OLD;
-    bool is_ptx = verdict->picked.kind == ENTRY_PTX;
-    if (is_picked && survey->driver && entry_oldest_driver(&verdict->picked) > survey->driver &&
-        !(unit->nvidia && is_ptx && standing.has_sass))
-        return is_ptx ? TROUBLE_PTX_BEYOND_DRIVER : TROUBLE_SASS_BEYOND_DRIVER;
-    if (unit->nvidia)
-        return nvidia_trouble(told, standing);
-    if (told->before == FATBIN_NEEDS_JIT)
-        return told->outcome == FATBIN_WILL_COMPILE ? TROUBLE_CURABLE_JIT : TROUBLE_LASTING_JIT;
-    return !is_hole(told)                                  ? TROUBLE_COUNT
-           : told->reason == FATBIN_REASON_RETARGETED      ? TROUBLE_MISLABELLED_PTX
-           : told->reason == FATBIN_REASON_PTX_FOR_ONE_GPU ? TROUBLE_TIED_PTX
-                                                           : TROUBLE_NO_CODE;
+    enum trouble trouble =
+        standing->unit->nvidia ? nvidia_trouble(told, standing) : own_trouble(told, standing);
+    if (!survey->driver || driver_for(verdict, standing) <= survey->driver)
+        return trouble;
+    return told->before == FATBIN_RUNS_NATIVELY ? TROUBLE_SASS_BEYOND_DRIVER
+           : told->before == FATBIN_NEEDS_JIT && trouble != TROUBLE_COUNT
+               ? TROUBLE_PTX_BEYOND_DRIVER
+               : trouble;
 }
 
 static struct share *share_for(struct survey *survey, struct troubled *troubled,
@@ -112,14 +170,19 @@ static struct share *share_for(struct survey *survey, struct troubled *troubled,
                : NULL;
 }
 
-static void count_module(struct survey *survey, struct troubled *troubled, const struct unit *unit,
-                         const struct verdict *verdict) {
+static void count_module(struct survey *survey, struct troubled *troubled,
+                         const struct verdict *verdict, const struct standing *standing) {
+    const struct unit *unit = standing->unit;
     /* Why NVIDIA's cannot be patched does not matter, since they may not be. */
     struct share *share = share_for(survey, troubled, unit,
                                     unit->nvidia ? FATBIN_REASON_HAS_PTX : verdict->told.reason);
     if (!share)
         return;
-    unsigned driver = entry_oldest_driver(&verdict->picked);
+    unsigned driver = driver_for(verdict, standing);
+    /* A driver loads machine code from every release of its CUDA, and PTX 8 came with CUDA 12. */
+    if (!unit->nvidia && verdict->told.outcome == FATBIN_WILL_COMPILE)
+        share->patched_driver =
+            MAX(share->patched_driver, driver_for_cuda(verdict->ptx_version / 100 + 4));
     share->modules++;
     share->ptx_size += verdict->told.ptx_size;
     share->driver = MAX(share->driver, driver);
@@ -143,11 +206,12 @@ struct census census_take(struct survey *survey, size_t target) {
     struct census census = {.target = target, .gpu = &survey->run->targets.items[target]};
     FOR_EACH (found, &survey->input->units) {
         const struct unit *unit = *found;
-        struct standing standing = standing_of(unit, target);
+        struct standing standing = standing_of(&census, unit);
         FOR_EACH (module, &unit->subject->plan.modules) {
-            enum trouble trouble = trouble_of(survey, unit, &module->verdicts[target], standing);
+            enum trouble trouble = trouble_of(survey, &module->verdicts[target], &standing);
             if (trouble != TROUBLE_COUNT && !unit->excluded)
-                count_module(survey, &census.troubled[trouble], unit, &module->verdicts[target]);
+                count_module(survey, &census.troubled[trouble], &module->verdicts[target],
+                             &standing);
         }
     }
     for (size_t i = 0; i < TROUBLE_COUNT; i++)

@@ -9,6 +9,7 @@ enum trouble {
     TROUBLE_LASTING_JIT,
     TROUBLE_NVIDIA_JIT,
     TROUBLE_NO_CODE,
+    TROUBLE_SOME_WITHOUT_CODE, /* In a file that was built for the GPU. */
     TROUBLE_NVIDIA_NO_CODE,
     TROUBLE_MISLABELLED_PTX, /* Its header fits the GPU, and its text does not. */
     TROUBLE_TIED_PTX,
@@ -23,7 +24,8 @@ struct share {
     enum fatbin_reason reason;
     size_t modules;
     uint64_t ptx_size;
-    unsigned driver; /* The oldest that loads them all. */
+    unsigned driver;         /* The oldest that loads them all. */
+    unsigned patched_driver; /* The same once they are compiled ahead; 0 if none can be. */
 };
 
 struct troubled {
@@ -40,10 +42,11 @@ struct census {
     struct troubled troubled[TROUBLE_COUNT];
 };
 
-/* The GPUs that a file's modules were built for, of those modules that cannot run on a target. */
+/* What a file was built with, as far as one target is concerned. */
 struct built_for {
-    arch_list sass;
+    arch_list sass; /* Of the modules that cannot run on it. */
     arch_list ptx;
+    unsigned cuda_major; /* Of the first cubin that does; 0 if unknown. */
 };
 
 /* Notes what a census needs from the content, which is gone by the time that it is taken. */
@@ -51,6 +54,8 @@ bool census_prepare(struct subject *subject, struct error *error);
 struct census census_take(struct survey *survey, size_t target);
 
 const struct built_for *census_built_for(const struct census *census, const struct unit *unit);
+/* How many cubins fatpatch has added to the file that run on the GPU. */
+size_t census_additions(const struct census *census, const struct unit *unit);
 /* How many of the modules have the reason. */
 size_t troubled_with(const struct troubled *troubled, enum fatbin_reason reason);
 

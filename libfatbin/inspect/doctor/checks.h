@@ -11,10 +11,6 @@ void check_patches(struct survey *survey, const struct census *census);
 /* code.c */
 void check_code(struct survey *survey, const struct census *census);
 
-/* compilers.c */
-void check_compilers(struct survey *survey, const struct arch *gpu);
-void check_ptxas_is_found(struct survey *survey);
-
 /* driver.c */
 void check_driver(struct survey *survey, const struct census *census);
 
@@ -31,5 +27,12 @@ void check_libraries(struct survey *survey);
 /* library_versions.c */
 void check_cudnn(struct survey *survey);
 void check_support(struct survey *survey, const struct arch *gpu);
+
+/* ptxas.c */
+void check_ptxas(struct survey *survey, const struct arch *gpu);
+void check_ptxas_is_found(struct survey *survey);
+
+/* run_time.c */
+void check_compilers(struct survey *survey, const struct arch *gpu);
 
 #endif

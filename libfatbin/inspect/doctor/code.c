@@ -12,7 +12,7 @@ static const char *list_arches(struct survey *survey, const arch_list *arches) {
 
 static void add_built_for(struct survey *survey, struct finding *finding,
                           const struct built_for *built_for) {
-    finding_add_evidence(finding, "those of that file have %s%s, and %s%s",
+    finding_add_evidence(finding, "these have %s%s, and %s%s",
                          built_for->sass.count ? "machine code for " : "no machine code",
                          list_arches(survey, &built_for->sass),
                          built_for->ptx.count ? "PTX for " : "no PTX",
@@ -152,10 +152,22 @@ static void report_nvidia_without_code(struct survey *survey, const struct censu
     survey_report(survey, &finding);
 }
 
+static void report_some_without_code(struct survey *survey, const struct census *census,
+                                     const struct troubled *troubled) {
+    struct finding finding =
+        survey_finding(survey, "some-modules-without-code", false, census->gpu);
+    finding.told.summary = "Files that were built for this GPU have some modules with no code for "
+                           "it. They probably serve only other GPUs, but only a run can tell.";
+    finding.told.symptom = SYMPTOM_NO_KERNEL_IMAGE ", from a few operations";
+    add_holes(survey, &finding, census, troubled);
+    survey_report(survey, &finding);
+}
+
 void check_code(struct survey *survey, const struct census *census) {
     static void (*const reports[TROUBLE_COUNT])(struct survey *, const struct census *,
                                                 const struct troubled *) = {
         [TROUBLE_NO_CODE] = report_no_code,
+        [TROUBLE_SOME_WITHOUT_CODE] = report_some_without_code,
         [TROUBLE_NVIDIA_NO_CODE] = report_nvidia_without_code,
         [TROUBLE_MISLABELLED_PTX] = report_mislabelled_ptx,
         [TROUBLE_TIED_PTX] = report_tied_ptx,

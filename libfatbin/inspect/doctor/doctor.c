@@ -18,6 +18,7 @@ static void check_gpu(struct survey *survey, size_t target) {
     check_jit(survey, &census);
     check_jit_cache(survey, &census);
     check_support(survey, census.gpu);
+    check_ptxas(survey, census.gpu);
     check_compilers(survey, census.gpu);
     check_patches(survey, &census);
 }

@@ -42,17 +42,6 @@ static void check_age(struct survey *survey, const struct census *census) {
     survey_report(survey, &finding);
 }
 
-/* A driver loads machine code from any release of its CUDA's major version, but not later PTX. */
-static bool patch_would_do(const struct survey *survey, const struct census *census,
-                           const struct share *share) {
-    unsigned cuda_major = 11;
-    while (driver_for_cuda(cuda_major + 1) <= share->driver &&
-           driver_for_cuda(cuda_major + 1) > driver_for_cuda(cuda_major))
-        cuda_major++;
-    return !share->unit->nvidia && MAX(driver_for_cuda(cuda_major),
-                                       arch_first_driver(census->gpu->number)) <= survey->driver;
-}
-
 static void report_new_ptx(struct survey *survey, const struct census *census,
                            const struct troubled *troubled) {
     struct finding finding = survey_finding(survey, "ptx-newer-than-driver", true, census->gpu);
@@ -64,7 +53,9 @@ static void report_new_ptx(struct survey *survey, const struct census *census,
     add_shares(survey, &finding, troubled, "PTX");
     bool curable = false;
     FOR_EACH (share, &troubled->shares)
-        curable |= patch_would_do(survey, census, share);
+        curable |=
+            share->patched_driver &&
+            MAX(share->patched_driver, arch_first_driver(census->gpu->number)) <= survey->driver;
     finding.told.remedy =
         finding_text(&finding, "Upgrade the driver to %u or later, or %s.", troubled->driver,
                      curable ? "compile the PTX ahead, so that the driver need not"

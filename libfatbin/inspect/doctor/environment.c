@@ -107,6 +107,20 @@ static void find_windows_path(struct survey *survey) {
     }
 }
 
+/* Activation puts the environment's programs first, but the user may have put more before them. */
+static void find_linux_path(struct survey *survey) {
+    string_list ours = {0};
+    survey_add_variable(survey, "PATH", &ours);
+    struct file_info programs = file_info(survey_join(survey, survey->root, "bin"));
+    bool active = false;
+    FOR_EACH (directory, &ours)
+        active |= file_is_same(file_info(*directory), programs);
+    if (!active)
+        survey_expand(survey, survey->root, "bin", &survey->program_path);
+    survey_add_variable(survey, "PATH", &survey->program_path);
+    survey->sees_search_paths = true;
+}
+
 /* Activation may extend the search paths, and its scripts cannot be run. */
 static bool activation_is_unseen(struct survey *survey) {
     const char *active = system_variable("CONDA_PREFIX");
@@ -132,9 +146,7 @@ static void survey_directory(struct survey *survey) {
     if (survey->windows) {
         find_windows_path(survey);
     } else {
-        survey_expand(survey, survey->root, "bin", &survey->program_path);
-        survey_add_variable(survey, "PATH", &survey->program_path);
-        survey->sees_search_paths = true;
+        find_linux_path(survey);
     }
     survey->sees_search_paths &= !activation_is_unseen(survey);
 }

@@ -58,12 +58,12 @@ static void check_place(struct survey *survey, const struct arch *gpu) {
 
 /* How much room compiled code takes there was never measured, so PTX stands in for it. Other
  * programs share the cache, hence the warning from half of it on. */
-static void check_size(struct survey *survey, const struct arch *gpu, uint64_t ptx_size) {
+static bool report_if_small(struct survey *survey, const struct arch *gpu, uint64_t ptx_size) {
     const char *given = shares_our_variables(survey) ? system_variable("CUDA_CACHE_MAXSIZE") : NULL;
     uint64_t limit =
         given && is_digit(given[0]) ? MIN(strtoull(given, NULL, 10), LARGEST_LIMIT) : DEFAULT_LIMIT;
     if (ptx_size <= limit / 2 || limit == LARGEST_LIMIT)
-        return;
+        return false;
     struct finding finding =
         survey_finding(survey, "jit-cache-too-small", !survey->windows && ptx_size > limit, gpu);
     finding.told.summary = "The driver's cache may not hold all that the driver compiles here. It "
@@ -82,12 +82,13 @@ static void check_size(struct survey *survey, const struct arch *gpu, uint64_t p
     finding.told.remedy = "Enlarge the cache to the most that the driver allows.";
     const char *largest = SURVEY_FORMAT(survey, "%" PRIu64, LARGEST_LIMIT);
     if (survey->windows)
-        finding_add_cmd_step(&finding, "set it for later prompts",
+        finding_add_cmd_step(&finding, "set it for all that starts later",
                              (const char *const[]){"setx", "CUDA_CACHE_MAXSIZE", largest, NULL});
     else
         step_export(survey, &finding, "here and in your shell's profile", "CUDA_CACHE_MAXSIZE",
                     largest);
     survey_report(survey, &finding);
+    return true;
 }
 
 static void report_unseen(struct survey *survey, const struct arch *gpu) {
@@ -118,12 +119,11 @@ void check_jit_cache(struct survey *survey, const struct census *census) {
         report_switch(survey, "jit-cache-disabled", census->gpu, "CUDA_CACHE_DISABLE",
                       "The driver's cache is off, so what the driver compiles is not kept.",
                       SYMPTOM);
-    } else {
-        check_size(survey, census->gpu, ptx_size);
-        if (survey->windows)
-            report_unseen(survey, census->gpu);
-        else
-            check_place(survey, census->gpu);
+    } else if (!survey->windows) {
+        report_if_small(survey, census->gpu, ptx_size);
+        check_place(survey, census->gpu);
+    } else if (!report_if_small(survey, census->gpu, ptx_size)) {
+        report_unseen(survey, census->gpu);
     }
 }
 

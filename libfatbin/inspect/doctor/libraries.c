@@ -1,5 +1,4 @@
 /* NVIDIA's libraries that are needed, and that the loader will not find. */
-#include "base/system.h"
 #include "base/text.h"
 #include "inspect/doctor/checks.h"
 #include "inspect/doctor/loader.h"
@@ -140,42 +139,6 @@ static void check_missing(struct survey *survey) {
     survey_report(survey, &finding);
 }
 
-/* As cmd names it; NULL where a name from the input could mean something to cmd. */
-static const char *windows_name_of(struct survey *survey, const char *directory) {
-    const char *inner = path_beneath(survey->root, directory);
-    const char *on_drive = path_beneath(survey_join(survey, system_root(), "mnt/c"), directory);
-    const char *rest = inner ? inner : on_drive;
-    if (!rest || !text_is_made_of(rest, " ._-/"))
-        return NULL;
-    const char *base = !inner                                     ? "C:"
-                       : survey->conda                            ? "%CONDA_PREFIX%"
-                       : survey->input->kind == &environment_kind ? "%VIRTUAL_ENV%"
-                                                                  : "%CD%";
-    char *name = pool_format(&survey->pool, survey->error, "%s/%s", base, rest);
-    for (char *slash = name; slash && (slash = strchr(slash, '/'));)
-        *slash = '\\';
-    return survey_keep(survey, name);
-}
-
-static void add_path_step(struct survey *survey, struct finding *finding,
-                          const string_list *directories) {
-    const char *value = survey->windows ? "%PATH%" : system_variable("LD_LIBRARY_PATH");
-    for (size_t i = directories->count; i--;) {
-        const char *name = survey->windows ? windows_name_of(survey, directories->items[i])
-                                           : directories->items[i];
-        if (!name || (!survey->windows && strpbrk(name, ":;")))
-            return;
-        value = value ? SURVEY_FORMAT(survey, "%s%c%s", name, survey->windows ? ';' : ':', value)
-                      : name;
-    }
-    if (survey->windows)
-        finding_add_cmd_step(
-            finding, "add them",
-            (const char *const[]){"set", SURVEY_FORMAT(survey, "PATH=%s", value), NULL});
-    else
-        step_export(survey, finding, "add them", "LD_LIBRARY_PATH", value);
-}
-
 static void check_strays(struct survey *survey) {
     struct finding finding;
     if (!start(survey, &finding, "library-off-path", true))
@@ -195,7 +158,7 @@ static void check_strays(struct survey *survey) {
     }
     finding.told.remedy = survey->windows ? "Put their directories on PATH."
                                           : "Put their directories on LD_LIBRARY_PATH.";
-    add_path_step(survey, &finding, &directories);
+    step_extend_search_path(survey, &finding, "add them", &directories);
     survey_report(survey, &finding);
 }
 

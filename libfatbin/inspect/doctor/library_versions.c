@@ -50,8 +50,8 @@ static void check_cudnn_of(struct survey *survey, const struct need *need) {
         is_tensorflow ? "\"Loaded runtime CuDNN library: ... but source was compiled with ...\""
                       : "\"cuDNN version incompatibility\"";
     finding_add_evidence(&finding, "it finds %s first", survey_shown(survey, file_of(need)));
-    finding_add_evidence(&finding, "it was built with cuDNN %s, by %s", version_name(wanted).text,
-                         framework->cudnn_source);
+    finding_add_evidence(&finding, "it was built with cuDNN %s (from %s)",
+                         version_name(wanted).text, framework->cudnn_source);
     bool is_own = path_beneath(survey->root, file_of(need)) != NULL;
     finding.told.remedy =
         finding_text(&finding, "Install cuDNN %s%s%s.", version_name(wanted).text,
@@ -121,14 +121,15 @@ static void check_cudnn_support(struct survey *survey, const struct arch *gpu) {
     finding.told.summary =
         finding_text(&finding, "This cuDNN %u does not support this GPU.", major);
     finding.told.symptom = SYMPTOM_UNSUPPORTED;
-    const char *wanted = SURVEY_FORMAT(
-        survey, "cuDNN %s%s", version_name(first.version).text,
-        first_cuda ? SURVEY_FORMAT(survey, " for CUDA %u", version_major(first_cuda)) : "");
-    finding_add_evidence(&finding, "the first that does is %s, by %s", wanted, first.source);
+    const char *for_cuda =
+        first_cuda ? SURVEY_FORMAT(survey, " for CUDA %u", version_major(first_cuda)) : "";
+    finding_add_evidence(&finding, "the first that does is %s%s (from %s)",
+                         version_name(first.version).text, for_cuda, first.source);
     bool same_major = major == version_major(first.version) && !first_cuda;
     finding.told.remedy =
-        finding_text(&finding, REMEDY_COMPARE " The cure is %s or later%s.", wanted,
-                     same_major ? "" : ", which takes a framework that was built for it");
+        finding_text(&finding, REMEDY_COMPARE " The cure is cuDNN %s or later%s%s.",
+                     version_name(first.version).text, for_cuda,
+                     same_major ? "" : ", and a framework that was built for that");
     survey_report(survey, &finding);
 }
 

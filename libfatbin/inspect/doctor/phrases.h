@@ -21,6 +21,9 @@ void step_pip_install(struct survey *survey, struct finding *finding, const char
                       const char *requirement);
 void step_conda_install(struct survey *survey, struct finding *finding, const char *purpose,
                         const char *specification);
+/* Puts the directories first on LD_LIBRARY_PATH, or on Windows's PATH. */
+void step_extend_search_path(struct survey *survey, struct finding *finding, const char *purpose,
+                             const string_list *directories);
 /* For a POSIX shell. */
 void step_export(struct survey *survey, struct finding *finding, const char *purpose,
                  const char *name, const char *value);
