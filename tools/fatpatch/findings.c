@@ -86,9 +86,5 @@ void findings_print(const struct fatbin_report *report, const char *all_clear, i
         print_findings(input, true, verbosity);
         if (verbosity >= 0)
             print_findings(input, false, verbosity);
-        for (size_t j = 0; j < input->finding_count; j++) {
-            if (verbosity >= 0 || input->findings[j]->is_fault)
-                finding_print(input->findings[j], verbosity);
-        }
     }
 }

@@ -163,8 +163,8 @@ void environment_survey(struct survey *survey) {
                     SURVEY_FORMAT(survey, "%s.dist-info/METADATA", stem), false);
         SURVEY_PUSH(survey, &survey->sites, "");
     } else if (input->kind == &conda_kind) {
-        add_package(survey, bytes_of_text(((const struct conda *)input->state)->new_stem), "",
-                    true);
+        add_package(survey, bytes_of_text(((const struct conda *)input->state)->new_stem),
+                    CONDA_INDEX, true);
     }
 
     survey->driver = survey->run->options.oldest_driver;

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "package/conda/conda.h"
 #include "package/wheel/wheel.h"
 
 /* conda's record of TensorFlow takes a few megabytes. */
@@ -66,6 +67,9 @@ struct bytes survey_read(struct survey *survey, const char *path) {
         const struct zip_member *member = zip_find(&wheel->zip, path);
         read = member && member->size <= TEXT_SIZE_LIMIT &&
                zip_read(&survey->pool, member, &text, &ignored);
+    } else if (survey->input->kind == &conda_kind) {
+        text = ((const struct conda *)survey->input->state)->index;
+        read = strcmp(path, CONDA_INDEX) == 0;
     } else if (survey->root) {
         read = file_info(path).size <= TEXT_SIZE_LIMIT &&
                file_read(&survey->pool, path, &text, &ignored);

@@ -12,7 +12,7 @@
 struct package {
     const char *name; /* In lower case, with dashes. */
     const char *version;
-    const char *record; /* Its conda-meta file or METADATA. */
+    const char *record; /* The file that lists what it requires. */
     bool from_conda;
 };
 
@@ -90,7 +90,7 @@ void survey_expand(struct survey *survey, const char *directory, const char *glo
 void survey_add_variable(struct survey *survey, const char *name, string_list *directories);
 /* The regular file of that name in the first directory that has one; or NULL. */
 const char *survey_find(struct survey *survey, const string_list *directories, const char *name);
-/* A text file, on disk or in the wheel. */
+/* A text file, on disk or in the wheel. Of a conda package, only its index is kept. */
 struct bytes survey_read(struct survey *survey, const char *path);
 
 /* By any of the names, which have spaces between them; NULL if there is none. */
