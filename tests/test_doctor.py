@@ -88,7 +88,7 @@ def test_jit_that_no_patch_removes(doctor, env, build):
 def test_a_gpu_that_is_too_new(doctor, env, build):
     env.torch(sass(build, 60, 90), "2.5.1", "12.4")
     finding = doctor.expect(env.path, "rtx5090", faults=["no-kernel-image"])
-    for words in ("no kernel image", "newer than", "sm_60 sm_90, and no PTX", "CUDA 12.8 build"):
+    for words in ("no kernel image", "newer than", "code for sm_60 sm_90", "CUDA 12.8 build"):
         assert words in finding["text"]
     python = str(env.path / "bin/python")
     assert finding["commands"] == [[python, "-m", "pip", "install", "--upgrade", "torch>=2.8"]]
@@ -179,6 +179,7 @@ def test_a_ptxas_that_is_too_new_or_unreadable(doctor, env, build):
     env.whole_tensorflow(modern(build))
     env.write("bin/ptxas", compiler("13.0"))
     assert "13.0 dropped" in doctor.expect(env.path, "v100", faults=["ptxas-unfit"])["text"]
+    doctor.expect(env.path, "a100", "--driver=570", faults=["ptxas-newer-than-driver"])
     env.write("bin/ptxas", '#!/bin/sh\nexec other "$@"\n')
     doctor.expect(env.path, "v100", notes=["ptxas-unknown"])
 
@@ -573,6 +574,6 @@ def test_old_torch_on_a_k40(big):
     report = Doctor(big).program.json("--arch=k40,v100", corpus.old_torch_wheel(), status=1)
     (fault,) = (finding for finding in report.input["findings"] if finding["fault"])
     assert (fault["name"], fault["arch"]) == ("no-kernel-image", "sm_35")
-    assert "older than this build" in fault["summary"] and "PTX for sm_37" in fault["evidence"][-1]
+    assert "older than this build" in fault["summary"] and "PTX for sm_37" in fault["evidence"][0]
     assert "TORCH_CUDA_ARCH_LIST=3.5" in fault["remedy"]
     assert fault["next_steps"][0]["arguments"][-1] == "--allow-lowering"

@@ -28,14 +28,13 @@ static bool add_in_order(struct pool *pool, arch_list *list, struct arch arch,
     return true;
 }
 
-static bool note_entries(struct pool *pool, struct bytes container, struct built_for *built_for,
+static bool note_entries(struct pool *pool, struct bytes container, struct code *code,
                          struct error *error) {
     struct bytes entries = container_entries(container);
     struct entry entry;
     while (entry_take(&entries, &entry)) {
-        if ((entry.kind == ENTRY_CUBIN &&
-             !add_in_order(pool, &built_for->sass, entry.arch, error)) ||
-            (entry.kind == ENTRY_PTX && !add_in_order(pool, &built_for->ptx, entry.arch, error)))
+        if ((entry.kind == ENTRY_CUBIN && !add_in_order(pool, &code->sass, entry.arch, error)) ||
+            (entry.kind == ENTRY_PTX && !add_in_order(pool, &code->ptx, entry.arch, error)))
             return false;
     }
     return true;
@@ -59,8 +58,11 @@ static bool note_target(struct plan *plan, size_t target, struct built_for *buil
         const struct verdict *verdict = &module->verdicts[target];
         if (!cubin && verdict->told.before == FATBIN_RUNS_NATIVELY)
             cubin = &verdict->picked;
+        struct code *code = verdict->told.reason == FATBIN_REASON_NO_PTX
+                                ? &built_for->holes_without_ptx
+                                : &built_for->other_holes;
         if (is_hole(&verdict->told) &&
-            !note_entries(&plan->pool, module->container->bytes, built_for, error))
+            !note_entries(&plan->pool, module->container->bytes, code, error))
             return false;
     }
     built_for->cuda_major = cubin ? cuda_major_of(cubin) : 0;
@@ -78,8 +80,14 @@ bool census_prepare(struct subject *subject, struct error *error) {
     return built_for != NULL;
 }
 
-const struct built_for *census_built_for(const struct census *census, const struct unit *unit) {
+static const struct built_for *built_for_of(const struct census *census, const struct unit *unit) {
     return (const struct built_for *)unit->subject->state + census->target;
+}
+
+const struct code *census_code_of(const struct census *census, const struct share *share) {
+    const struct built_for *built_for = built_for_of(census, share->unit);
+    return share->reason == FATBIN_REASON_NO_PTX ? &built_for->holes_without_ptx
+                                                 : &built_for->other_holes;
 }
 
 size_t census_additions(const struct census *census, const struct unit *unit) {
@@ -95,15 +103,17 @@ struct standing {
     const struct built_for *built_for;
     size_t native; /* As it was built, before any patch. */
     size_t jit;
+    size_t holes;
     size_t without_ptx;
 };
 
 static struct standing standing_of(const struct census *census, const struct unit *unit) {
-    struct standing standing = {.unit = unit, .built_for = census_built_for(census, unit)};
+    struct standing standing = {.unit = unit, .built_for = built_for_of(census, unit)};
     FOR_EACH (module, &unit->subject->plan.modules) {
         const struct fatbin_verdict *told = &module->verdicts[census->target].told;
         standing.native += told->before == FATBIN_RUNS_NATIVELY;
         standing.jit += told->before == FATBIN_NEEDS_JIT;
+        standing.holes += is_hole(told);
         standing.without_ptx += told->reason == FATBIN_REASON_NO_PTX;
     }
     size_t added = census_additions(census, unit);
@@ -127,7 +137,7 @@ static enum trouble nvidia_trouble(const struct fatbin_verdict *told,
         return TROUBLE_COUNT;
     if (told->before == FATBIN_NEEDS_JIT)
         return TROUBLE_NVIDIA_JIT;
-    return !standing->jit && is_hole(told) && standing->built_for->sass.count > 1
+    return !standing->jit && is_hole(told) && standing->built_for->holes_without_ptx.sass.count > 1
                ? TROUBLE_NVIDIA_NO_CODE
                : TROUBLE_COUNT;
 }
@@ -138,7 +148,7 @@ static enum trouble own_trouble(const struct fatbin_verdict *told,
         return told->outcome == FATBIN_WILL_COMPILE ? TROUBLE_CURABLE_JIT : TROUBLE_LASTING_JIT;
     if (!is_hole(told))
         return TROUBLE_COUNT;
-    if (told->reason == FATBIN_REASON_NO_PTX && standing->native > standing->without_ptx)
+    if (standing->holes == standing->without_ptx && standing->native > standing->holes)
         return TROUBLE_SOME_WITHOUT_CODE;
     return told->reason == FATBIN_REASON_RETARGETED        ? TROUBLE_MISLABELLED_PTX
            : told->reason == FATBIN_REASON_PTX_FOR_ONE_GPU ? TROUBLE_TIED_PTX

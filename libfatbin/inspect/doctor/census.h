@@ -42,18 +42,25 @@ struct census {
     struct troubled troubled[TROUBLE_COUNT];
 };
 
+/* The GPUs that some modules have code for. */
+struct code {
+    arch_list sass;
+    arch_list ptx;
+};
+
 /* What a file was built with, as far as one target is concerned. */
 struct built_for {
-    arch_list sass; /* Of the modules that cannot run on it. */
-    arch_list ptx;
-    unsigned cuda_major; /* Of the first cubin that does; 0 if unknown. */
+    struct code holes_without_ptx; /* A hole is a module that cannot run on the target. */
+    struct code other_holes;
+    unsigned cuda_major; /* Of the first cubin that does run; 0 if unknown. */
 };
 
 /* Notes what a census needs from the content, which is gone by the time that it is taken. */
 bool census_prepare(struct subject *subject, struct error *error);
 struct census census_take(struct survey *survey, size_t target);
 
-const struct built_for *census_built_for(const struct census *census, const struct unit *unit);
+/* For a share that cannot run. */
+const struct code *census_code_of(const struct census *census, const struct share *share);
 /* How many cubins fatpatch has added to the file that run on the GPU. */
 size_t census_additions(const struct census *census, const struct unit *unit);
 /* How many of the modules have the reason. */

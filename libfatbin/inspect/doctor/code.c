@@ -10,40 +10,29 @@ static const char *list_arches(struct survey *survey, const arch_list *arches) {
     return text;
 }
 
-static void add_built_for(struct survey *survey, struct finding *finding,
-                          const struct built_for *built_for) {
-    finding_add_evidence(finding, "these have %s%s, and %s%s",
-                         built_for->sass.count ? "machine code for " : "no machine code",
-                         list_arches(survey, &built_for->sass),
-                         built_for->ptx.count ? "PTX for " : "no PTX",
-                         list_arches(survey, &built_for->ptx));
-}
-
-/* Each file's lines stay together, with what it was built for after them. */
 static void add_holes(struct survey *survey, struct finding *finding, const struct census *census,
                       const struct troubled *troubled) {
-    FOR_EACH (first, &troubled->shares) {
-        bool is_new = true;
-        FOR_EACH (share, &troubled->shares) {
-            is_new &= share >= first || share->unit != first->unit;
-            if (is_new && share->unit == first->unit)
-                finding_add_evidence(finding, "%s: %s", phrase_share(survey, share),
-                                     fatbin_reason_info(share->reason)->explanation);
-        }
-        if (is_new)
-            add_built_for(survey, finding, census_built_for(census, first->unit));
+    FOR_EACH (share, &troubled->shares) {
+        const struct code *code = census_code_of(census, share);
+        bool has_ptx = code->ptx.count > 0;
+        const char *arches = list_arches(survey, has_ptx ? &code->ptx : &code->sass);
+        finding_add_evidence(finding, "%s: %s%s", phrase_share(survey, share),
+                             fatbin_reason_info(share->reason)->explanation,
+                             arches[0] ? SURVEY_FORMAT(survey, " (%s for %s)",
+                                                       has_ptx ? "PTX" : "machine code", arches)
+                                       : "");
     }
 }
 
-/* Whether the GPU is older or newer than all that the file was built for. */
-static const char *phrase_age(const struct census *census, const struct unit *unit) {
-    const struct built_for *built_for = census_built_for(census, unit);
-    const arch_list *arches = built_for->ptx.count ? &built_for->ptx : &built_for->sass;
-    return !arches->count                                  ? ""
-           : arches->items[0].number > census->gpu->number ? " The GPU is older than this build."
-           : arches->items[arches->count - 1].number < census->gpu->number
-               ? " The GPU is newer than this build."
-               : "";
+/* Whether the GPU is older or newer than all that the modules were built for. */
+static const char *phrase_age(const struct census *census, const struct share *share) {
+    const struct code *code = census_code_of(census, share);
+    const arch_list *arches = code->ptx.count ? &code->ptx : &code->sass;
+    if (arches->count && arches->items[0].number > census->gpu->number)
+        return " The GPU is older than this build.";
+    if (arches->count && arches->items[arches->count - 1].number < census->gpu->number)
+        return " The GPU is newer than this build.";
+    return "";
 }
 
 static const char *advise_torch(struct survey *survey, struct finding *finding,
@@ -87,7 +76,7 @@ static void report_no_code(struct survey *survey, const struct census *census,
                                         "In %s there is neither machine code for this GPU nor PTX "
                                         "that the driver can compile for it.%s",
                                         phrase_modules(survey, troubled->modules),
-                                        phrase_age(census, troubled->shares.items[0].unit));
+                                        phrase_age(census, troubled->shares.items));
     finding.told.symptom = SYMPTOM_NO_KERNEL_IMAGE;
     add_holes(survey, &finding, census, troubled);
     const char *advice = advise_other_build(survey, &finding, troubled, census->gpu);
@@ -95,8 +84,11 @@ static void report_no_code(struct survey *survey, const struct census *census,
         finding.told.remedy =
             finding_text(&finding,
                          "%s Or compile the PTX of %s for this GPU, at the risk that the code "
-                         "assumes the newer GPU's resources; compare results with a CPU run.",
-                         advice, phrase_modules(survey, lowerable));
+                         "assumes the newer GPU's resources; compare results with a CPU run.%s",
+                         advice, phrase_modules(survey, lowerable),
+                         lowerable < troubled->modules
+                             ? " Operations that use the other modules will still fail."
+                             : "");
         step_add_arch(survey, &finding, "try that", "--allow-lowering");
     } else {
         finding.told.remedy = finding_text(&finding, "%s No patch can help.", advice);

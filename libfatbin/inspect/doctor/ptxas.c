@@ -37,10 +37,29 @@ static void add_ptxas_steps(struct survey *survey, struct finding *finding, cons
                                                NULL});
 }
 
+static void check_against_driver(struct survey *survey, const struct arch *gpu, const char *user,
+                                 const struct compiler *ptxas) {
+    unsigned needed = driver_for_cuda(version_major(ptxas->release));
+    if (!survey->driver || needed <= MAX(survey->driver, arch_first_driver(gpu->number)))
+        return;
+    struct finding finding = survey_finding(survey, "ptxas-newer-than-driver", true, gpu);
+    finding.told.summary = finding_text(
+        &finding, "The ptxas that %s will find first makes code that needs driver %u or later.",
+        user, needed);
+    finding.told.symptom = "CUDA_ERROR_INVALID_IMAGE, even after a patch";
+    finding_add_evidence(&finding, "%s is from CUDA %s", survey_shown(survey, ptxas->path),
+                         version_name(ptxas->release).text);
+    finding_add_evidence(&finding, "the driver is %u, %s", survey->driver, survey->driver_source);
+    finding.told.remedy = "Upgrade the driver, or have it find a ptxas from an older CUDA first.";
+    survey_report(survey, &finding);
+}
+
 static void judge_ptxas(struct survey *survey, const struct arch *gpu, const char *user,
                         const char *path) {
+    if (!path)
+        return;
     struct compiler ptxas = compiler_at(path, gpu);
-    if (path && !ptxas.release) {
+    if (!ptxas.release) {
         struct finding finding = survey_finding(survey, "ptxas-unknown", false, gpu);
         finding.told.summary = finding_text(
             &finding,
@@ -50,8 +69,10 @@ static void judge_ptxas(struct survey *survey, const struct arch *gpu, const cha
                              survey_shown(survey, path));
         survey_report(survey, &finding);
     }
-    if (!compiler_is_unfit(&ptxas))
+    if (!compiler_is_unfit(&ptxas)) {
+        check_against_driver(survey, gpu, user, &ptxas);
         return;
+    }
     struct finding finding = survey_finding(survey, "ptxas-unfit", true, gpu);
     finding.told.summary =
         finding_text(&finding,
