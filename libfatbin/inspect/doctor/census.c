@@ -10,7 +10,13 @@ enum {
 
 static bool is_hole(const struct fatbin_verdict *told) {
     return told->before == FATBIN_CANNOT_RUN && told->reason != FATBIN_REASON_VARIANT &&
+           told->reason != FATBIN_REASON_PERHAPS_VARIANT &&
            told->reason != FATBIN_REASON_LTO_IR_ONLY;
+}
+
+/* A library links its own LTO IR, so that is no work for the driver. */
+static bool needs_jit(const struct fatbin_verdict *told) {
+    return told->before == FATBIN_NEEDS_JIT && told->reason != FATBIN_REASON_LTO_IR_ONLY;
 }
 
 static bool add_in_order(struct pool *pool, arch_list *list, struct arch arch,
@@ -85,7 +91,11 @@ static const struct built_for *built_for_of(const struct census *census, const s
 }
 
 const struct code *census_code_of(const struct census *census, const struct share *share) {
+    static const struct code unlisted = {0};
     const struct built_for *built_for = built_for_of(census, share->unit);
+    if (share->reason == FATBIN_REASON_PERHAPS_VARIANT ||
+        share->reason == FATBIN_REASON_DEVICE_LINK)
+        return &unlisted;
     return share->reason == FATBIN_REASON_NO_PTX ? &built_for->holes_without_ptx
                                                  : &built_for->other_holes;
 }
@@ -112,7 +122,7 @@ static struct standing standing_of(const struct census *census, const struct uni
     FOR_EACH (module, &unit->subject->plan.modules) {
         const struct fatbin_verdict *told = &module->verdicts[census->target].told;
         standing.native += told->before == FATBIN_RUNS_NATIVELY;
-        standing.jit += told->before == FATBIN_NEEDS_JIT;
+        standing.jit += needs_jit(told);
         standing.holes += is_hole(told);
         standing.without_ptx += told->reason == FATBIN_REASON_NO_PTX;
     }
@@ -135,7 +145,7 @@ static enum trouble nvidia_trouble(const struct fatbin_verdict *told,
                                    const struct standing *standing) {
     if (standing->native)
         return TROUBLE_COUNT;
-    if (told->before == FATBIN_NEEDS_JIT)
+    if (needs_jit(told))
         return TROUBLE_NVIDIA_JIT;
     return !standing->jit && is_hole(told) && standing->built_for->holes_without_ptx.sass.count > 1
                ? TROUBLE_NVIDIA_NO_CODE
@@ -144,12 +154,15 @@ static enum trouble nvidia_trouble(const struct fatbin_verdict *told,
 
 static enum trouble own_trouble(const struct fatbin_verdict *told,
                                 const struct standing *standing) {
-    if (told->before == FATBIN_NEEDS_JIT)
+    if (needs_jit(told))
         return told->outcome == FATBIN_WILL_COMPILE ? TROUBLE_CURABLE_JIT : TROUBLE_LASTING_JIT;
+    /* A few modules without PTX, in a file that otherwise runs, are likely to be for other GPUs. */
+    bool otherwise_runs = !standing->holes || (standing->holes == standing->without_ptx &&
+                                               standing->native > standing->holes);
+    if (otherwise_runs && (is_hole(told) || told->reason == FATBIN_REASON_PERHAPS_VARIANT))
+        return TROUBLE_SOME_WITHOUT_CODE;
     if (!is_hole(told))
         return TROUBLE_COUNT;
-    if (standing->holes == standing->without_ptx && standing->native > standing->holes)
-        return TROUBLE_SOME_WITHOUT_CODE;
     return told->reason == FATBIN_REASON_RETARGETED        ? TROUBLE_MISLABELLED_PTX
            : told->reason == FATBIN_REASON_PTX_FOR_ONE_GPU ? TROUBLE_TIED_PTX
                                                            : TROUBLE_NO_CODE;
@@ -163,10 +176,9 @@ static enum trouble trouble_of(const struct survey *survey, const struct verdict
         standing->unit->nvidia ? nvidia_trouble(told, standing) : own_trouble(told, standing);
     if (!survey->driver || driver_for(verdict, standing) <= survey->driver)
         return trouble;
-    return told->before == FATBIN_RUNS_NATIVELY ? TROUBLE_SASS_BEYOND_DRIVER
-           : told->before == FATBIN_NEEDS_JIT && trouble != TROUBLE_COUNT
-               ? TROUBLE_PTX_BEYOND_DRIVER
-               : trouble;
+    return told->before == FATBIN_RUNS_NATIVELY          ? TROUBLE_SASS_BEYOND_DRIVER
+           : needs_jit(told) && trouble != TROUBLE_COUNT ? TROUBLE_PTX_BEYOND_DRIVER
+                                                         : trouble;
 }
 
 static struct share *share_for(struct survey *survey, struct troubled *troubled,

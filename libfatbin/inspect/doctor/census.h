@@ -9,7 +9,7 @@ enum trouble {
     TROUBLE_LASTING_JIT,
     TROUBLE_NVIDIA_JIT,
     TROUBLE_NO_CODE,
-    TROUBLE_SOME_WITHOUT_CODE, /* In a file that was built for the GPU. */
+    TROUBLE_SOME_WITHOUT_CODE, /* In a file that otherwise runs. */
     TROUBLE_NVIDIA_NO_CODE,
     TROUBLE_MISLABELLED_PTX, /* Its header fits the GPU, and its text does not. */
     TROUBLE_TIED_PTX,

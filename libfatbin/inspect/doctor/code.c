@@ -148,8 +148,8 @@ static void report_some_without_code(struct survey *survey, const struct census 
                                      const struct troubled *troubled) {
     struct finding finding =
         survey_finding(survey, "some-modules-without-code", false, census->gpu);
-    finding.told.summary = "Files that were built for this GPU have some modules with no code for "
-                           "it. They probably serve only other GPUs, but only a run can tell.";
+    finding.told.summary = "Files that otherwise run on this GPU have some modules with no code "
+                           "for it. Those probably serve only other GPUs, but only a run can tell.";
     finding.told.symptom = SYMPTOM_NO_KERNEL_IMAGE ", from a few operations";
     add_holes(survey, &finding, census, troubled);
     survey_report(survey, &finding);
