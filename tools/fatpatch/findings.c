@@ -2,6 +2,8 @@
 
 #include "console.h"
 
+#include <string.h>
+
 enum {
     EVIDENCE_SHOWN = 6
 };
@@ -20,6 +22,15 @@ bool findings_have_fault(const struct fatbin_report *report, const struct argume
             return true;
     }
     return false;
+}
+
+static void print_for_cmd(const char *const *arguments) {
+    for (; *arguments; arguments++) {
+        const char *quote = strpbrk(*arguments, " %&()<=>^|") ? "\"" : "";
+        fputs(quote, stdout);
+        console_text(stdout, *arguments);
+        printf("%s%c", quote, arguments[1] ? ' ' : '\n');
+    }
 }
 
 void finding_print(const struct fatbin_finding *finding, int verbosity) {
@@ -41,8 +52,20 @@ void finding_print(const struct fatbin_finding *finding, int verbosity) {
     if (finding->remedy)
         console_paragraph("    Remedy: ", finding->remedy);
     for (size_t i = 0; i < finding->step_count; i++) {
-        printf("    next, %s:\n      ", finding->steps[i]->purpose);
-        console_command(stdout, finding->steps[i]->arguments);
+        const struct fatbin_step *step = finding->steps[i];
+        printf("    next, %s%s:\n      ", step->for_cmd ? "in the environment's cmd prompt, " : "",
+               step->purpose);
+        if (step->for_cmd)
+            print_for_cmd(step->arguments);
+        else
+            console_command(stdout, step->arguments);
+    }
+}
+
+static void print_findings(const struct fatbin_input *input, bool faults, int verbosity) {
+    for (size_t i = 0; i < input->finding_count; i++) {
+        if (input->findings[i]->is_fault == faults)
+            finding_print(input->findings[i], verbosity);
     }
 }
 
@@ -60,9 +83,8 @@ void findings_print(const struct fatbin_report *report, const char *all_clear, i
         putchar('\n');
         for (size_t j = 0; j < input->note_count; j++)
             console_line(" note: ", input->notes[j]);
-        for (size_t j = 0; j < input->finding_count; j++) {
-            if (verbosity >= 0 || input->findings[j]->is_fault)
-                finding_print(input->findings[j], verbosity);
-        }
+        print_findings(input, true, verbosity);
+        if (verbosity >= 0)
+            print_findings(input, false, verbosity);
     }
 }
