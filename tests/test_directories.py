@@ -9,7 +9,7 @@ import pytest
 
 from devkit import corpus
 from support import condas, record, wheels
-from support.tools import snapshot
+from support.tools import sha256, snapshot
 
 
 def changed(before, after):

@@ -83,7 +83,8 @@ def test_a_wheels_record(fatpatch, build):
     del members["demo/gone.py"]
     wheels.write(path, members | {"demo/__init__.py": b"changed", "demo/new.py": b""})
     assert findings(fatpatch, path)["wrong-hash"] == (
-        "demo/__init__.py has another hash in RECORD demo/gone.py is in RECORD, but missing demo/new.py is not in RECORD"
+        "demo/__init__.py has another hash in RECORD "
+        "demo/gone.py is in RECORD, but missing demo/new.py is not in RECORD"
     )
 
 

@@ -49,8 +49,8 @@ typedef VECTOR(struct job *) job_list;
 
 /* Code that needs its suffix keeps it; and ptxas takes `a` only for `a`. */
 static inline struct arch target_for_ptx(struct arch wanted, struct arch ptx) {
-    return (struct arch){wanted.number,
-                         ptx.suffix == 'a' || !wanted.suffix ? ptx.suffix : wanted.suffix};
+    bool keeps_own = ptx.suffix == 'a' || !wanted.suffix;
+    return (struct arch){wanted.number, (keeps_own ? ptx : wanted).suffix};
 }
 
 /* What ptxas takes on one core, roughly, going by TensorFlow's modules. */

@@ -31,6 +31,7 @@ static struct subject *new_subject(struct mapping content, bool nvidias, struct 
         .driver = run->options.oldest_driver,
         .allow_retarget = run_has_flag(run, FATBIN_ALLOW_RETARGET),
         .allow_lowering = run_has_flag(run, FATBIN_ALLOW_LOWERING),
+        .only_read = nvidias && !run_has_flag(run, FATBIN_INCLUDE_NVIDIA),
         .nvidias = nvidias,
         .with_spares = run->operation->reads_all_containers,
     };

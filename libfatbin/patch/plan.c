@@ -41,7 +41,7 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
     }
     variants_mark(plan, request->nvidias);
     apply_obstacles(plan, host);
-    if (!plan_has(plan, FATBIN_WILL_COMPILE))
+    if (request->only_read || !plan_has(plan, FATBIN_WILL_COMPILE))
         return true;
 
     /* A sealed file is patched from its original, which is known to have had room. */
