@@ -224,7 +224,7 @@ def test_other_kinds_of_elf_are_reported(fatpatch, build):
     fatpatch.refuses(fatpatch.copy(build.wrapped_objects("nvcc")[0]), status=1, saying="not linked")
     data = bytearray(build.library().read_bytes())
     struct.pack_into("<H", data, 18, 21)
-    fatpatch.refuses(build.write("power.so", bytes(data)), status=1, saying="other than x86-64")
+    fatpatch.refuses(build.write("power.so", bytes(data)), status=1, saying="and aarch64 are")
 
 
 def test_code_that_could_not_reach_its_module_is_left(fatpatch, build):

@@ -1,5 +1,6 @@
 #include "host/format.h"
 
+#include "host/placement.h"
 #include "host/vacancy.h"
 
 static const struct host_format *const formats[] = {&elf_format, &pe_format, &standalone_format};
@@ -94,18 +95,18 @@ struct bytes host_bytes_at(const struct host *host, uint64_t address) {
     return section ? bytes_from(section->bytes, address - section->address) : bytes_of_text("");
 }
 
-/* Code reaches a container through 32 bits. Those containers are placed first, and each is
+/* Code reaches only so far. Those containers are placed first, and each is
  * assumed to double at most; laying out checks the real distance. */
 static void check_reach(struct host *host) {
     uint64_t address = host->growth_address;
     FOR_EACH (container, &host->containers) {
         if (container->linkage != FATBIN_BARE || container->obstacle.present)
             continue;
-        FOR_EACH (reference, &container->references) {
-            if (reference->width == 4 && address - reference->base > INT32_MAX)
-                container->obstacle = (struct obstacle){true, FATBIN_REASON_OUT_OF_REACH, NULL};
-        }
-        address += container->obstacle.present ? 0 : 2 * container->bytes.size;
+        uint64_t place = placement_address(host, container, address);
+        if (placement_is_in_reach(host, container, place))
+            address = place + 2 * container->bytes.size;
+        else
+            container->obstacle = (struct obstacle){true, FATBIN_REASON_OUT_OF_REACH, NULL};
     }
 }
 

@@ -31,7 +31,7 @@ struct section {
 struct reference {
     uint64_t site;       /* The field's address. */
     unsigned width;      /* 4 or 8 bytes. */
-    uint64_t base;       /* The field holds the container's address less this. */
+    uint64_t base;       /* The field gives the container's address less this. */
     uint64_t relocation; /* File offset of a record that repeats the address; 0 if none. */
 };
 
@@ -85,6 +85,7 @@ struct host {
     struct bytes record;                 /* The section with the newest patch record, if any. */
     struct obstacle obstacle;
 
+    const struct instruction_set *instructions; /* NULL for a format without code. */
     enum calling_convention convention;
     bool fixed_address;  /* Code and data may hold addresses with no relocation. */
     uint64_t wide_base;  /* If not 0, code may hold 64-bit distances from here: the GOT. */
@@ -97,7 +98,6 @@ struct host {
     uint64_t growth_address;       /* About where new containers go. */
     const struct section *vacated; /* Its containers all move. */
     uint64_t vacated_from;         /* Its old bytes go from this address on. */
-    span_list stray_targets;       /* Stored or exported addresses in or near a fatbin section. */
 };
 
 /* What to write. */

@@ -1,6 +1,7 @@
 #include "host/placement.h"
 
 #include "container/container.h"
+#include "host/instruction_set.h"
 
 #include <inttypes.h>
 
@@ -22,6 +23,34 @@ uint64_t placement_size(const struct host *host, const struct rewrite *rewrite,
     return size;
 }
 
+uint64_t placement_address(const struct host *host, const struct container *container,
+                           uint64_t earliest) {
+    earliest = align_up(earliest, CONTAINER_ALIGNMENT);
+    return host->instructions->place ? host->instructions->place(host, container, earliest)
+                                     : earliest;
+}
+
+static bool encode(const struct host *host, const struct reference *reference, uint64_t address,
+                   uint64_t *field) {
+    uint32_t narrow;
+    *field = address - reference->base;
+    if (reference->width != sizeof narrow)
+        return true;
+    bool fits = host->instructions->encode(host, reference, address, &narrow);
+    *field = narrow;
+    return fits;
+}
+
+bool placement_is_in_reach(const struct host *host, const struct container *container,
+                           uint64_t address) {
+    uint64_t field;
+    FOR_EACH (reference, &container->references) {
+        if (!encode(host, reference, address, &field))
+            return false;
+    }
+    return true;
+}
+
 void placement_append(const struct host *host, const struct rewrite *rewrite,
                       const struct container *container, struct layout *layout) {
     uint64_t size = placement_size(host, rewrite, container);
@@ -41,14 +70,14 @@ void placement_append(const struct host *host, const struct rewrite *rewrite,
 void placement_redirect(const struct host *host, const struct container *container,
                         uint64_t address, struct layout *layout) {
     FOR_EACH (reference, &container->references) {
-        int64_t value = (int64_t)(address - reference->base);
-        if (reference->width == 4 && (value > INT32_MAX || value < INT32_MIN) && !layout->failed)
+        uint64_t field;
+        if (!encode(host, reference, address, &field) && !layout->failed)
             layout->failed = !FAIL(layout->error, FATBIN_ERROR_UNSUPPORTED,
                                    "the code at %#" PRIx64 " could not reach its module's new "
                                    "copy; add fewer architectures",
                                    reference->site);
-        layout_edit(layout, host_offset_of(host, host_bytes_at(host, reference->site)),
-                    (uint64_t)value, reference->width);
+        layout_edit(layout, host_offset_of(host, host_bytes_at(host, reference->site)), field,
+                    reference->width);
     }
     bool stays = container->section != host->vacated || container->address < host->vacated_from;
     if (stays && !layout->failed)

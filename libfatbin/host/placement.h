@@ -12,6 +12,12 @@ bool placement_moves(const struct host *host, const struct rewrite *rewrite,
 uint64_t placement_size(const struct host *host, const struct rewrite *rewrite,
                         const struct container *container);
 
+/* The first address from `earliest` on where its new copy may start. */
+uint64_t placement_address(const struct host *host, const struct container *container,
+                           uint64_t earliest);
+bool placement_is_in_reach(const struct host *host, const struct container *container,
+                           uint64_t address);
+
 /* Appends the container with its additions. */
 void placement_append(const struct host *host, const struct rewrite *rewrite,
                       const struct container *container, struct layout *layout);

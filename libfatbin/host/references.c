@@ -2,8 +2,7 @@
 
 #include "container/container.h"
 #include "host/format.h"
-#include "host/vacancy.h"
-#include "host/x86/uses.h"
+#include "host/instruction_set.h"
 
 #include <inttypes.h>
 
@@ -76,8 +75,6 @@ static bool note_address(void *context, const struct stored_address *stored, str
     unsigned version = stored->exported ? 0 : wrapper_version(host, stored->site);
     if (version)
         return note_wrapper(host, stored, version, error);
-    if (!vacancy_note_address(host, (struct span){stored->target, MAX(stored->size, 1)}, error))
-        return false;
     if (stored->exported)
         return note_export(host, stored, error);
     struct container *container = host_container_at(host, stored->target);
@@ -88,11 +85,8 @@ static bool note_address(void *context, const struct stored_address *stored, str
 }
 
 /* In a fixed-address image any aligned word may be a pointer. */
-static bool note_plain_words(struct host *host, struct error *error) {
-    const struct container *first = host->containers.items;
-    const struct container *last = first + host->containers.count - 1;
-    uint64_t lowest = first->section->address - VACANCY_MARGIN;
-    uint64_t extent = last->section->address + last->section->bytes.size + 1 - lowest;
+static bool visit_plain_words(const struct host *host, struct span extent, address_visitor visit,
+                              void *context, struct error *error) {
     FOR_EACH (section, &host->sections) {
         if (section->role != SECTION_DATA && section->role != SECTION_WRAPPERS)
             continue;
@@ -102,12 +96,34 @@ static bool note_plain_words(struct host *host, struct error *error) {
                                           .site = section->address + offset};
             bool relevant = section->role == SECTION_WRAPPERS
                                 ? word.target != 0
-                                : range_holds(lowest, extent, word.target);
-            if (relevant && !note_address(host, &word, error))
+                                : range_holds(extent.start, extent.size, word.target);
+            if (relevant && !visit(context, &word, error))
                 return false;
         }
     }
     return true;
+}
+
+/* It may also visit addresses outside the extent. */
+static bool visit_stored(const struct host *host, struct span extent, address_visitor visit,
+                         void *context, struct error *error) {
+    return host->format->visit_addresses(host, visit, context, error) &&
+           (!host->fixed_address || !extent.size ||
+            visit_plain_words(host, extent, visit, context, error));
+}
+
+static struct span extent_of(const span_list *spans) {
+    const struct span *last = &spans->items[spans->count - 1];
+    return (struct span){spans->items[0].start, last->start + last->size - spans->items[0].start};
+}
+
+static bool find_uses(struct host *host, const span_list *watched, bool prove, use_list *uses,
+                      struct error *error) {
+    struct code code;
+    return !watched->count ||
+           (code_open(&code, host, prove, error) &&
+            host->instructions->find_uses(
+                &code, &(struct use_query){watched, extent_of(watched), prove}, uses, error));
 }
 
 static int compare_references(const void *a, const void *b) {
@@ -142,13 +158,14 @@ static bool prove_bare_containers(struct host *host, struct error *error) {
             return false;
     }
     use_list uses = {0};
-    if (!x86_find_uses(host, &watched, true, &uses, error))
+    if (!find_uses(host, &watched, true, &uses, error))
         return false;
     FOR_EACH (use, &uses) {
         struct container *container = host_container_at(host, use->target);
-        if (use->proved ? !VECTOR_PUSH(&host->pool, error, &container->references, use->reference)
-                        : !block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "the code",
-                                 use->instruction, error))
+        if (use->kind == USE_LOAD
+                ? !VECTOR_PUSH(&host->pool, error, &container->references, use->reference)
+                : !block(host, container, FATBIN_REASON_UNPROVED_REFERENCE, "the code",
+                         use->instruction, error))
             return false;
     }
     return true;
@@ -160,8 +177,12 @@ bool references_find(struct host *host, struct error *error) {
         has_wrappers |= section->role == SECTION_WRAPPERS;
     if (!host->containers.count && !has_wrappers)
         return true;
-    if (!host->format->visit_addresses(host, note_address, host, error) ||
-        (host->fixed_address && host->containers.count && !note_plain_words(host, error)) ||
+    struct span extent = {0};
+    FOR_EACH (container, &host->containers) {
+        extent.start = host->containers.items[0].address;
+        extent.size = container->address + 1 - extent.start;
+    }
+    if (!visit_stored(host, extent, note_address, host, error) ||
         !prove_bare_containers(host, error))
         return false;
 
@@ -174,4 +195,61 @@ bool references_find(struct host *host, struct error *error) {
             container->obstacle = (struct obstacle){true, FATBIN_REASON_NO_REFERENCE, NULL};
     }
     return true;
+}
+
+bool references_list_fields(const struct host *host, struct pool *pool, span_list *fields,
+                            struct error *error) {
+    FOR_EACH (container, &host->containers) {
+        FOR_EACH (reference, &container->references) {
+            if (!VECTOR_PUSH(pool, error, fields, (struct span){reference->site, reference->width}))
+                return false;
+        }
+    }
+    VECTOR_SORT(fields, compare_spans);
+    return true;
+}
+
+struct stray_search {
+    const span_list *watched;
+    span_list known_fields;
+    struct strays *found;
+};
+
+static bool note_stray(void *context, const struct stored_address *stored, struct error *error) {
+    (void)error;
+    struct stray_search *search = context;
+    uint64_t size = MAX(stored->size, 1);
+    size_t count = VECTOR_COUNT_UP_TO(search->watched, start, stored->target + size - 1);
+    while (count--) {
+        const struct span *span = &search->watched->items[count];
+        if (span->start + span->size <= stored->target)
+            break;
+        search->found[count].pointer |=
+            stored->exported || !span_at(&search->known_fields, stored->site);
+    }
+    return true;
+}
+
+const struct strays *references_find_strays(struct host *host, const span_list *watched,
+                                            struct error *error) {
+    struct stray_search search = {
+        .watched = watched,
+        .found = POOL_NEW(&host->pool, struct strays, watched->count, error),
+    };
+    if (!search.found || !watched->count)
+        return search.found;
+    use_list uses = {0};
+    if (!references_list_fields(host, &host->pool, &search.known_fields, error) ||
+        !visit_stored(host, extent_of(watched), note_stray, &search, error) ||
+        !find_uses(host, watched, false, &uses, error))
+        return NULL;
+    FOR_EACH (use, &uses) {
+        if (span_at(&search.known_fields, use->reference.site))
+            continue;
+        struct strays *found = &search.found[span_at(watched, use->target) - watched->items];
+        found->pointer |= use->kind == USE_POINTER;
+        found->access |= use->kind == USE_ACCESS;
+        found->guess |= use->kind == USE_GUESS;
+    }
+    return search.found;
 }

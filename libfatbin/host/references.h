@@ -4,7 +4,27 @@
 
 #include "host/host.h"
 
+/* A compiler may address an array from an element or two before its start. */
+enum {
+    REFERENCE_MARGIN = 16
+};
+
+/* What leads into a span, other than the references that containers are known to have. */
+struct strays {
+    bool pointer; /* Formed by code, stored or exported. */
+    bool access;  /* Code reads or writes exactly there. */
+    bool guess;   /* Code names the page, and could not be followed further. */
+};
+
 /* Gives each container its linkage, its proved references, or an obstacle. */
 bool references_find(struct host *host, struct error *error);
+
+/* Where the containers' references lie, in order. */
+bool references_list_fields(const struct host *host, struct pool *pool, span_list *fields,
+                            struct error *error);
+
+/* One result for each of the sorted spans, in the host's pool; NULL after a failure. */
+const struct strays *references_find_strays(struct host *host, const span_list *watched,
+                                            struct error *error);
 
 #endif

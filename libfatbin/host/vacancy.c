@@ -1,6 +1,6 @@
 #include "host/vacancy.h"
 
-#include "host/x86/uses.h"
+#include "host/references.h"
 
 static const struct section *fatbin_section(const struct host *host) {
     FOR_EACH (section, &host->sections) {
@@ -12,23 +12,30 @@ static const struct section *fatbin_section(const struct host *host) {
 
 /* With its margin, and with the address just past its end if that is nothing else's start. */
 static struct span reach_of(const struct host *host, const struct section *section) {
-    uint64_t start = section->address - MIN(section->address, VACANCY_MARGIN);
+    uint64_t start = section->address - MIN(section->address, REFERENCE_MARGIN);
     uint64_t end = section->address + section->bytes.size;
     return (struct span){start, end + !host_section_at(host, end) - start};
 }
 
-bool vacancy_note_address(struct host *host, struct span target, struct error *error) {
-    const struct section *section = fatbin_section(host);
-    struct span reach = section ? reach_of(host, section) : (struct span){0};
-    return !ranges_overlap(reach.start, reach.size, target.start, target.size) ||
-           VECTOR_PUSH(&host->pool, error, &host->stray_targets, target);
+/* The spans of the containers follow those of the margin, and of any zeros at the start. */
+enum {
+    FIRST_CONTAINER = 2
+};
+
+static bool split_off(struct host *host, struct span *rest, uint64_t end, span_list *spans,
+                      struct error *error) {
+    struct span before = {rest->start, end - rest->start};
+    *rest = (struct span){end, rest->size - before.size};
+    return VECTOR_PUSH(&host->pool, error, spans, before);
 }
 
-/* Divides the section's reach at each container. Gives no span if the section holds anything but
- * wrapped containers and zeros. */
+/* Divides the section's reach. Gives no span if it holds anything but wrapped containers and
+ * zeros. */
 static bool divide(struct host *host, const struct section *section, span_list *spans,
                    struct error *error) {
     struct span rest = reach_of(host, section);
+    if (!split_off(host, &rest, section->address, spans, error))
+        return false;
     uint64_t checked = 0;
     bool only_wrapped = true;
     FOR_EACH (container, &host->containers) {
@@ -38,9 +45,7 @@ static bool divide(struct host *host, const struct section *section, span_list *
         only_wrapped &= container->linkage != FATBIN_BARE &&
                         bytes_are_zero(bytes_of(section->bytes.data + checked, offset - checked));
         checked = offset + container->bytes.size;
-        struct span before = {rest.start, container->address - rest.start};
-        rest = (struct span){container->address, rest.size - before.size};
-        if (!VECTOR_PUSH(&host->pool, error, spans, before))
+        if (!split_off(host, &rest, container->address, spans, error))
             return false;
     }
     if (!only_wrapped || !checked || !bytes_are_zero(bytes_from(section->bytes, checked))) {
@@ -53,29 +58,28 @@ static bool divide(struct host *host, const struct section *section, span_list *
 bool vacancy_find(struct host *host, struct error *error) {
     const struct section *section = fatbin_section(host);
     span_list spans = {0};
-    use_list uses = {0};
     host->vacated = NULL;
-    if (section && (!divide(host, section, &spans, error) ||
-                    !x86_find_uses(host, &spans, false, &uses, error)))
+    if (section && !divide(host, section, &spans, error))
         return false;
     if (!spans.count)
         return true;
+    const struct strays *strays = references_find_strays(host, &spans, error);
+    if (!strays)
+        return false;
 
-    bool inside = false;
-    bool in_margin = false;
-    FOR_EACH (target, &host->stray_targets) {
-        inside |= target->start + target->size > section->address;
-        in_margin = true;
-    }
-    FOR_EACH (use, &uses) {
-        inside |= use->target >= section->address;
-        in_margin |= !use->is_access;
-    }
     /* An address in the margin most likely means the end of the section before, but could mean
-     * the first container. Keeping only that one costs little. */
-    if (inside || (in_margin && spans.count == 2))
-        return true;
-    host->vacated = section;
-    host->vacated_from = in_margin ? spans.items[2].start : section->address;
+     * the first container. Keeping only that one costs little, as does keeping those in a page
+     * that the two sections share. */
+    size_t first_free = strays[0].pointer || strays[0].guess ? FIRST_CONTAINER + 1 : 0;
+    for (size_t i = 1; i < spans.count; i++) {
+        if (strays[i].pointer || strays[i].access)
+            return true;
+        if (strays[i].guess)
+            first_free = MAX(first_free, i + 1);
+    }
+    if (first_free < spans.count) {
+        host->vacated = section;
+        host->vacated_from = first_free ? spans.items[first_free].start : section->address;
+    }
     return true;
 }

@@ -4,14 +4,6 @@
 
 #include "host/host.h"
 
-/* A compiler may address an array from an element or two before its start. */
-enum {
-    VACANCY_MARGIN = 16
-};
-
-/* Call it for each stored or exported address that is not a wrapper's. */
-bool vacancy_note_address(struct host *host, struct span target, struct error *error);
-
 /* Sets the host's `vacated` and `vacated_from`. */
 bool vacancy_find(struct host *host, struct error *error);
 

@@ -1,6 +1,7 @@
 #include "patch/verify.h"
 
 #include "container/selection.h"
+#include "host/references.h"
 #include "patch/restore.h"
 
 #include <inttypes.h>
@@ -49,18 +50,6 @@ static bool check_service(const struct binary *output, const struct plan *plan,
     return true;
 }
 
-static bool list_references(struct pool *pool, const struct host *host, span_list *fields,
-                            struct error *error) {
-    FOR_EACH (container, &host->containers) {
-        FOR_EACH (reference, &container->references) {
-            if (!VECTOR_PUSH(pool, error, fields, (struct span){reference->site, reference->width}))
-                return false;
-        }
-    }
-    VECTOR_SORT(fields, compare_spans);
-    return true;
-}
-
 static bool is_same_but_for(const span_list *fields, const struct section *old, struct bytes now) {
     if (now.size < old->bytes.size)
         return false;
@@ -80,7 +69,7 @@ static bool is_same_but_for(const span_list *fields, const struct section *old, 
 /* Data is covered by the restore check; here the code and wrappers must also keep their place. */
 static bool check_addresses(struct binary *output, const struct host *base, struct error *error) {
     span_list fields = {0};
-    if (!list_references(&output->pool, base, &fields, error))
+    if (!references_list_fields(base, &output->pool, &fields, error))
         return false;
     FOR_EACH (section, &base->sections) {
         struct bytes now = host_bytes_at(&output->host, section->address);

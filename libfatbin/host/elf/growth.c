@@ -3,7 +3,6 @@
 #include "host/elf/image.h"
 
 enum {
-    PAGE_SIZE_X86 = 4096,
     /* patchelf 0.17 and older overwrite what follows the table when they extend it. */
     SPARE_HEADERS = 4,
 };
@@ -52,7 +51,7 @@ static bool has_appended_data(const struct host *host, struct elf_image *image) 
 }
 
 static uint64_t load_alignment(const struct elf_image *image, bool may_lower) {
-    uint64_t alignment = PAGE_SIZE_X86;
+    uint64_t alignment = image->machine->page_size;
     FOR_EACH (segment, &image->segments) {
         if (segment->p_type == PT_LOAD)
             alignment = MAX(alignment, segment->p_align);
@@ -60,7 +59,7 @@ static uint64_t load_alignment(const struct elf_image *image, bool may_lower) {
     if (!may_lower || alignment < HUGE_PAGE_SIZE)
         return alignment;
     /* Old linkers' default, which nothing needs unless a section asks for it. */
-    uint64_t needed = PAGE_SIZE_X86;
+    uint64_t needed = image->machine->page_size;
     FOR_EACH (section, &image->sections) {
         while (needed < alignment && needed < section->sh_addralign)
             needed *= 2;

@@ -1,9 +1,18 @@
 #include "host/elf/image.h"
 
+#include "host/instruction_set.h"
+
 #include <inttypes.h>
 
 #define FAIL_LIBELF(error, part)                                                                   \
     FAIL_DAMAGED(error, "its %s cannot be read: %s", part, elf_errmsg(-1))
+
+static const struct elf_machine machines[] = {
+    {EM_X86_64, &x86_instructions, 4 * KIB, R_X86_64_RELATIVE, R_X86_64_64, R_X86_64_GLOB_DAT,
+     R_X86_64_JUMP_SLOT},
+    {EM_AARCH64, &aarch64_instructions, 64 * KIB, R_AARCH64_RELATIVE, R_AARCH64_ABS64,
+     R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT},
+};
 
 const char *elf_section_name(const struct elf_image *image, const Elf64_Shdr *section) {
     const char *name = bytes_string_at(image->section_names, section->sh_name);
@@ -131,8 +140,13 @@ static bool open_elf(struct host *host, struct error *error) {
         return FAIL_LIBELF(error, "ELF header");
     if (!check_tables(host, header, error))
         return false;
-    if (header->e_machine != EM_X86_64)
-        return host_give_up(host, "ELF files for processors other than x86-64 are not supported");
+    for (size_t i = 0; i < COUNT_OF(machines); i++) {
+        if (header->e_machine == machines[i].number)
+            image->machine = &machines[i];
+    }
+    if (!image->machine)
+        return host_give_up(
+            host, "ELF files for processors other than x86-64 and aarch64 are not supported");
     if (header->e_type != ET_DYN && header->e_type != ET_EXEC)
         return host_give_up(host, "it is not linked; patch the library that it is linked into");
     if (!read_segments(host, image, error))
@@ -142,6 +156,7 @@ static bool open_elf(struct host *host, struct error *error) {
     if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 2 || header->e_phnum >= PN_XNUM - 2)
         return host_give_up(host, "it has too many sections or segments");
 
+    host->instructions = image->machine->instructions;
     host->convention = CONVENTION_SYSTEM_V;
     host->fixed_address = header->e_type == ET_EXEC;
     return read_sections(host, image, error) && describe_sections(host, image, error);

@@ -17,6 +17,18 @@
 #define ELF_FATBIN_SECTION ".nv_fatbin"
 #define ELF_RECORD_SECTION ".fatpatch"
 
+/* What differs between processors. */
+struct elf_machine {
+    unsigned number;
+    const struct instruction_set *instructions;
+    uint64_t page_size; /* The largest that its kernels use. */
+    /* Types of relocation. */
+    unsigned relative;
+    unsigned absolute;
+    unsigned global_data;
+    unsigned jump_slot;
+};
+
 /* How the file makes room for one more segment. */
 struct elf_growth {
     uint64_t alignment;   /* Of loadable segments in the output. */
@@ -36,6 +48,7 @@ struct elf_growth {
 struct elf_image {
     Elf *elf;
     Elf64_Ehdr header;
+    const struct elf_machine *machine;
     VECTOR(Elf64_Phdr) segments;
     VECTOR(Elf64_Shdr) sections;
     struct bytes section_names;

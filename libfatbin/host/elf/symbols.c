@@ -29,6 +29,11 @@ typedef bool (*relocation_visitor)(const struct visit *visit, const struct reloc
 typedef bool (*symbol_visitor)(const struct visit *visit, const Elf64_Sym *symbol, const char *name,
                                struct error *error);
 
+static const struct elf_machine *machine_of(const struct visit *visit) {
+    const struct elf_image *image = visit->host->image;
+    return image->machine;
+}
+
 static Elf_Data *section_data(const struct elf_image *image, const Elf64_Shdr *section,
                               struct error *error) {
     size_t index = (size_t)(section - image->sections.items);
@@ -116,7 +121,7 @@ static bool visit_packed(const struct visit *visit, const Elf64_Shdr *section,
         for (uint64_t bits = word & 1 ? word >> 1 : 1; bits; bits >>= 1, site += 8) {
             struct relocation relocation = {
                 .site = site,
-                .type = R_X86_64_RELATIVE,
+                .type = machine_of(visit)->relative,
                 .addend = slot_content(visit->host, site),
             };
             if ((bits & 1) && !act(visit, &relocation, error))
@@ -155,16 +160,18 @@ static bool report_address(const struct visit *visit, const struct relocation *r
     };
     /* A symbolic one can be made relative only where it has a record of its own. Otherwise its
      * container still counts as reached, through the exported symbol. */
-    if (relocation->type == R_X86_64_64 && relocation->record && has_address(&relocation->symbol))
+    if (relocation->type == machine_of(visit)->absolute && relocation->record &&
+        has_address(&relocation->symbol))
         stored.target += relocation->symbol.st_value;
-    else if (relocation->type != R_X86_64_RELATIVE)
+    else if (relocation->type != machine_of(visit)->relative)
         return true;
     return visit->address(visit->context, &stored, error);
 }
 
 static bool report_slot(const struct visit *visit, const struct relocation *relocation,
                         struct error *error) {
-    bool is_slot = relocation->type == R_X86_64_JUMP_SLOT || relocation->type == R_X86_64_GLOB_DAT;
+    bool is_slot = relocation->type == machine_of(visit)->jump_slot ||
+                   relocation->type == machine_of(visit)->global_data;
     return !is_slot || !relocation->name ||
            visit->name(visit->context,
                        &(struct function_name){relocation->name, relocation->site, true}, error);

@@ -77,7 +77,7 @@ static struct common read_common(struct bytes frames, uint64_t offset) {
             read_encoded(&record, (unsigned)reader_integer(&record, 1));
         else if (*letter == 'L')
             reader_integer(&record, 1);
-        else if (*letter != 'S' && *letter != 'B')
+        else if (*letter != 'S' && *letter != 'B' && *letter != 'G')
             return common;
     }
     unsigned base = common.pointer_encoding & BASE_MASK;

@@ -38,15 +38,26 @@ static bool has_moved(const struct output *output, uint64_t offset, uint64_t siz
     return ranges_overlap(output->growth->moved.start, output->growth->moved.size, offset, size);
 }
 
-static void append_containers(struct output *output, const struct rewrite *rewrite, bool bare) {
+enum turn {
+    TURN_BARE, /* Code reaches only so far. */
+    TURN_WRAPPED,
+    TURN_UNALIGNED, /* Its offset in the page must stay, and cuobjdump stops there. */
+    TURN_COUNT,
+};
+
+static void append_containers(struct output *output, const struct rewrite *rewrite,
+                              enum turn turn) {
     const struct host *host = output->host;
     struct layout *layout = output->layout;
     FOR_EACH (container, &host->containers) {
-        if ((container->linkage == FATBIN_BARE) != bare ||
-            !placement_moves(host, rewrite, container))
+        uint64_t end = layout->size + output->address_less_offset;
+        uint64_t address = placement_address(host, container, end);
+        enum turn own_turn = address % CONTAINER_ALIGNMENT       ? TURN_UNALIGNED
+                             : container->linkage == FATBIN_BARE ? TURN_BARE
+                                                                 : TURN_WRAPPED;
+        if (own_turn != turn || !placement_moves(host, rewrite, container))
             continue;
-        layout_align(layout, CONTAINER_ALIGNMENT);
-        uint64_t address = layout->size + output->address_less_offset;
+        layout_append_zeros(layout, address - end);
         output->new_addresses[container - host->containers.items] = address;
         placement_append(host, rewrite, container, layout);
         placement_redirect(host, container, address, layout);
@@ -54,7 +65,7 @@ static void append_containers(struct output *output, const struct rewrite *rewri
             if (!reference->relocation)
                 continue;
             layout_edit(layout, reference->relocation + offsetof(Elf64_Rela, r_info),
-                        ELF64_R_INFO(0, R_X86_64_RELATIVE), 8);
+                        ELF64_R_INFO(0, output->image->machine->relative), 8);
             layout_edit(layout, reference->relocation + offsetof(Elf64_Rela, r_addend), address, 8);
         }
     }
@@ -67,9 +78,8 @@ static void append_segment(struct output *output, const struct rewrite *rewrite)
     output->segment.start = output->fatbins.start = layout->size;
     output->address_less_offset =
         output->host->growth_address - align_down(layout->size, growth->alignment);
-    /* Code reaches only 2 GiB, so what it names comes first. */
-    append_containers(output, rewrite, true);
-    append_containers(output, rewrite, false);
+    for (enum turn turn = 0; turn < TURN_COUNT; turn++)
+        append_containers(output, rewrite, turn);
     output->fatbins.size = layout->size - output->fatbins.start;
 
     if (growth->moved.size) {

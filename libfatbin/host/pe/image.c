@@ -1,6 +1,7 @@
 #include "host/pe/image.h"
 
 #include "base/text.h"
+#include "host/instruction_set.h"
 
 enum {
     DOS_HEADER_SIZE = 64,
@@ -181,6 +182,7 @@ static bool open_pe(struct host *host, struct error *error) {
         host_refuse(host, "it is marked to load only with a valid signature");
     else if (is_signed && !host->options->drop_signature)
         host->obstacle = (struct obstacle){true, FATBIN_REASON_SIGNED, NULL};
+    host->instructions = &x86_instructions;
     host->convention = CONVENTION_MICROSOFT;
     host->fixed_address = (load16(header.data + PE_CHARACTERISTICS) & RELOCATIONS_STRIPPED) ||
                           !image->directories[PE_RELOCATIONS].size;

@@ -1,6 +1,5 @@
 /* Lays out a grown PE file. Images are limited to 2 GiB, so the old fatbin section is refilled
  * first. A section for the overflow and one for the record follow the last section. */
-#include "container/container.h"
 #include "host/pe/image.h"
 #include "host/placement.h"
 
@@ -29,7 +28,7 @@ static void fill(struct output *output, uint64_t address, uint64_t capacity, boo
         FOR_EACH (container, &host->containers) {
             bool *placed = &output->placed[container - host->containers.items];
             uint64_t used = layout->size - start;
-            uint64_t position = align_up(address + used, CONTAINER_ALIGNMENT) - address;
+            uint64_t position = placement_address(host, container, address + used) - address;
             if (*placed || (container->linkage == FATBIN_BARE) != bare ||
                 !placement_moves(host, output->rewrite, container) ||
                 !range_fits(capacity, position, placement_size(host, output->rewrite, container)))

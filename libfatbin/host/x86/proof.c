@@ -118,7 +118,7 @@ static bool follow_move(const struct walk *walk, struct path *path,
         return false;
     uint64_t slot;
     if (to && !conditional && move->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-        code_operand_address(move, &move->operands[1], &slot) &&
+        x86_operand_address(move, &move->operands[1], &slot) &&
         code_loader_in_slot(walk->code, slot)) {
         path->callee = to;
         path->loader = code_loader_in_slot(walk->code, slot);
@@ -132,10 +132,10 @@ static const struct loader *loader_called(const struct walk *walk, const struct 
     uint64_t address;
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return set_of(operand->reg.value) & path->callee ? path->loader : NULL;
-    if (!code_operand_address(branch, operand, &address))
+    if (!x86_operand_address(branch, operand, &address))
         return NULL;
     return operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? code_loader_in_slot(walk->code, address)
-                                                      : code_loader_at(walk->code, address);
+                                                      : x86_loader_at(walk->code, address);
 }
 
 static bool pass_to_loader(struct walk *walk, const struct path *path,
@@ -161,13 +161,9 @@ static bool follow_call(struct walk *walk, struct path *path, const struct instr
     if (!path->holders)
         return true;
 
-    /* A handler could use the saved register where this walk never goes. */
-    const struct function *function = code_function_at(walk->code, call->address);
-    if (!function || function->has_handler)
+    if (code_may_catch(walk->code, call->address))
         return false;
-    /* A call that ends a function does not return. */
-    const struct function *next = code_function_at(walk->code, call->next);
-    if (next != function && !(next && next->continues_one))
+    if (!code_call_may_return(walk->code, call->address, call->next))
         path->holders = 0;
     return true;
 }
@@ -183,7 +179,7 @@ static bool follow_jump(struct walk *walk, struct path *path, const struct instr
         return !(taken.holders & ~walk->convention->clobbered) &&
                pass_to_loader(walk, &taken, loader);
     return jump->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-           code_operand_address(jump, &jump->operands[0], &taken.address) && add_path(walk, taken);
+           x86_operand_address(jump, &jump->operands[0], &taken.address) && add_path(walk, taken);
 }
 
 static bool follow(struct walk *walk, struct path *path, const struct instruction *instruction) {
@@ -221,12 +217,12 @@ static bool follow(struct walk *walk, struct path *path, const struct instructio
 static bool only_forms_address(const struct instruction *origin) {
     uint64_t ignored;
     if (origin->info.mnemonic == ZYDIS_MNEMONIC_LEA)
-        return code_operand_address(origin, &origin->operands[1], &ignored);
+        return x86_operand_address(origin, &origin->operands[1], &ignored);
     return origin->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
            origin->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 }
 
-bool proof_feeds_only_loaders(const struct code *code, const struct instruction *origin) {
+bool x86_feeds_only_loaders(const struct code *code, const struct instruction *origin) {
     struct walk walk = {
         .code = code,
         .convention = &conventions[code->host->convention],
@@ -241,7 +237,7 @@ bool proof_feeds_only_loaders(const struct code *code, const struct instruction 
         struct path path = walk.paths[i];
         while (path.holders) {
             struct instruction instruction;
-            if (++steps > STEP_LIMIT || !code_decode(code, path.address, &instruction) ||
+            if (++steps > STEP_LIMIT || !x86_decode(code, path.address, &instruction) ||
                 !follow(&walk, &path, &instruction))
                 return false;
         }

@@ -1,10 +1,10 @@
 #ifndef HOST_X86_PROOF_H
 #define HOST_X86_PROOF_H
 
-#include "host/x86/code.h"
+#include "host/x86/decode.h"
 
 /* Whether the address that this instruction puts into a register reaches a loader's image
  * argument, and on no path is computed with, stored, compared, returned or passed elsewhere. */
-bool proof_feeds_only_loaders(const struct code *code, const struct instruction *origin);
+bool x86_feeds_only_loaders(const struct code *code, const struct instruction *origin);
 
 #endif

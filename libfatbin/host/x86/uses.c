@@ -1,8 +1,7 @@
 /* A quick scan finds the fields that would point at a watched address if they were operands. Only
  * the functions that hold one are decoded, from their start, to see whether they are. */
-#include "host/x86/uses.h"
-
 #include "base/parallel.h"
+#include "host/instruction_set.h"
 #include "host/x86/proof.h"
 
 enum {
@@ -29,11 +28,9 @@ struct chunk {
 };
 
 struct search {
-    struct code code;
+    const struct code *code;
+    const struct use_query *query;
     ZydisDecoder length_decoder;
-    const span_list *watched;
-    struct span extent;
-    bool prove;
     VECTOR(struct chunk) chunks;
 };
 
@@ -46,12 +43,12 @@ struct cursor {
 };
 
 static bool is_watched(const struct search *search, uint64_t address) {
-    return range_holds(search->extent.start, search->extent.size, address) &&
-           span_at(search->watched, address);
+    return query_watches(search->query, address);
 }
 
 static bool is_watched_start(const struct search *search, uint64_t address) {
-    return is_watched(search, address) && span_at(search->watched, address)->start == address;
+    return is_watched(search, address) &&
+           span_at(search->query->watched, address)->start == address;
 }
 
 static uint64_t decoding_start(const struct host *host, const struct chunk *chunk, uint64_t site) {
@@ -88,7 +85,7 @@ static bool decode_length(const struct search *search, const struct chunk *chunk
 /* Moves to the instruction that holds `site`. False if the code cannot be decoded that far. */
 static bool advance(const struct search *search, const struct chunk *chunk, struct cursor *cursor,
                     uint64_t site) {
-    const struct host *host = search->code.host;
+    const struct host *host = search->code->host;
     uint64_t from = decoding_start(host, chunk, site);
     if (cursor->from != from)
         *cursor = (struct cursor){from, from, UINT64_MAX};
@@ -131,10 +128,10 @@ static bool read_field(const struct instruction *instruction, const struct candi
         .base = relative ? instruction->next : candidate->base,
     };
     *use = (struct use){
+        .kind = relative && info->mnemonic != ZYDIS_MNEMONIC_LEA ? USE_ACCESS : USE_POINTER,
         .target =
             reference.base + (is_displacement ? (uint64_t)raw->disp.value : raw->imm[0].value.u),
         .instruction = instruction->address,
-        .is_access = relative && info->mnemonic != ZYDIS_MNEMONIC_LEA,
         .reference = reference,
     };
     return true;
@@ -164,19 +161,20 @@ static bool can_be_operand(const struct search *search, const struct chunk *chun
 
 static bool examine(const struct search *search, struct chunk *chunk, struct cursor *cursor,
                     struct candidate candidate, struct error *error) {
-    const struct code *code = &search->code;
+    const struct code *code = search->code;
     struct instruction instruction;
     struct use use;
     if (!is_watched_start(search, candidate.suspect) &&
         !can_be_operand(search, chunk, candidate.site))
         return true;
     bool decoded = advance(search, chunk, cursor, candidate.site) &&
-                   code_decode(code, cursor->address, &instruction);
+                   x86_decode(code, cursor->address, &instruction);
     bool certain = decoded && code_function_at(code, candidate.site);
     if (decoded && read_field(&instruction, &candidate, &use) && is_watched(search, use.target)) {
         /* A distance from some base takes arithmetic to become an address. */
-        use.proved = search->prove && certain && !candidate.base &&
-                     proof_feeds_only_loaders(code, &instruction);
+        if (search->query->prove && certain && !candidate.base &&
+            x86_feeds_only_loaders(code, &instruction))
+            use.kind = USE_LOAD;
     } else if (!certain && is_watched_start(search, candidate.suspect)) {
         use = (struct use){.target = candidate.suspect, .instruction = candidate.site};
     } else {
@@ -221,12 +219,12 @@ static struct bytes code_from(const struct chunk *chunk) {
 }
 
 static bool may_be_watched(const struct search *search, uint64_t target) {
-    if (!range_holds(search->extent.start - LONGEST_IMMEDIATE,
-                     search->extent.size + LONGEST_IMMEDIATE, target))
+    if (!range_holds(search->query->extent.start - LONGEST_IMMEDIATE,
+                     search->query->extent.size + LONGEST_IMMEDIATE, target))
         return false;
     /* An immediate after the displacement moves the target on. */
-    size_t count = VECTOR_COUNT_UP_TO(search->watched, start, target + LONGEST_IMMEDIATE);
-    const struct span *span = count ? &search->watched->items[count - 1] : NULL;
+    size_t count = VECTOR_COUNT_UP_TO(search->query->watched, start, target + LONGEST_IMMEDIATE);
+    const struct span *span = count ? &search->query->watched->items[count - 1] : NULL;
     return span && target < span->start + span->size;
 }
 
@@ -268,8 +266,8 @@ static bool scan_narrow(const struct search *search, struct chunk *chunk, uint64
                         struct error *error) {
     struct bytes code = code_from(chunk);
     uint64_t size = MIN(chunk->end - chunk->start, code.size - MIN(code.size, FIELD_SIZE - 1));
-    uint64_t lowest = search->extent.start - base;
-    uint64_t extent = search->extent.size;
+    uint64_t lowest = search->query->extent.start - base;
+    uint64_t extent = search->query->extent.size;
     struct cursor cursor = {.from = UINT64_MAX};
     for (uint64_t at = 0; at < size; at++) {
         uint64_t value = load32(code.data + at);
@@ -285,7 +283,7 @@ static bool scan_narrow(const struct search *search, struct chunk *chunk, uint64
 
 static bool scan_chunk(void *context, size_t index, struct error *error) {
     struct search *search = context;
-    const struct host *host = search->code.host;
+    const struct host *host = search->code->host;
     struct chunk *chunk = &search->chunks.items[index];
     return scan_relative(search, chunk, error) &&
            (!host->fixed_address ||
@@ -312,19 +310,13 @@ static bool split_into_chunks(struct host *host, struct search *search, struct e
     return true;
 }
 
-bool x86_find_uses(struct host *host, const span_list *watched, bool prove, use_list *uses,
-                   struct error *error) {
-    if (!watched->count)
-        return true;
-    const struct span *last = &watched->items[watched->count - 1];
-    struct search search = {
-        .watched = watched,
-        .extent = {watched->items[0].start, last->start + last->size - watched->items[0].start},
-        .prove = prove,
-    };
-    if (!code_open(&search.code, host, prove, error) || !split_into_chunks(host, &search, error))
+/* Bytes that may be a use of a span's start but cannot be decoded count as a pointer. */
+static bool find_uses(const struct code *code, const struct use_query *query, use_list *uses,
+                      struct error *error) {
+    struct host *host = code->host;
+    struct search search = {.code = code, .query = query, .length_decoder = x86_decoder()};
+    if (!split_into_chunks(host, &search, error))
         return false;
-    search.length_decoder = search.code.decoder;
     ZydisDecoderEnableMode(&search.length_decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 
     bool complete =
@@ -336,3 +328,13 @@ bool x86_find_uses(struct host *host, const span_list *watched, bool prove, use_
     }
     return complete;
 }
+
+static bool encode(const struct host *host, const struct reference *reference, uint64_t address,
+                   uint32_t *field) {
+    (void)host;
+    int64_t value = (int64_t)(address - reference->base);
+    *field = (uint32_t)value;
+    return value >= INT32_MIN && value <= INT32_MAX;
+}
+
+const struct instruction_set x86_instructions = {.find_uses = find_uses, .encode = encode};
