@@ -1,0 +1,46 @@
+#include "inputs.h"
+
+#include "console.h"
+
+#include <string.h>
+
+static bool has_kind(const struct fatbin_input *input, const char *kind) {
+    return input->kind && strcmp(input->kind, kind) == 0;
+}
+
+bool input_is_collection(const struct fatbin_input *input) {
+    return input->kind && !has_kind(input, "file");
+}
+
+bool input_is_package(const struct fatbin_input *input) {
+    return has_kind(input, "wheel") || has_kind(input, "conda");
+}
+
+bool input_is_shown(const struct fatbin_report *report, const struct fatbin_input *input) {
+    /* After a failure, only what was written is certain. */
+    for (size_t i = 0; i < input->file_count; i++) {
+        if (input->files[i]->action == FATBIN_WRITTEN)
+            return true;
+    }
+    return report->status == FATBIN_OK && input->status == FATBIN_OK &&
+           !(has_kind(input, "directory") && !input->file_count && !input->note_count &&
+             report->input_count > 1);
+}
+
+void input_print_file_name(const struct fatbin_file *file) {
+    fputs(" ", stdout);
+    console_text(stdout, file->path);
+    puts(file->action == FATBIN_SKIPPED    ? " (skipped)"
+         : file->action != FATBIN_EXCLUDED ? ""
+         : file->nvidia                    ? " (NVIDIA's; left alone)"
+                                           : " (excluded)");
+}
+
+void input_print_notes_and_steps(const struct fatbin_input *input) {
+    for (size_t i = 0; i < input->note_count; i++)
+        console_line(" note: ", input->notes[i]);
+    for (size_t i = 0; i < input->step_count; i++) {
+        printf(" next, %s:\n  ", input->steps[i]->purpose);
+        console_command(stdout, input->steps[i]->arguments);
+    }
+}
