@@ -82,6 +82,7 @@ static const struct fatbin_file *tell_file(struct report *report, const struct i
         .modules = modules,
         .nvidia = unit->nvidia,
         .sets_status = unit->sets_status,
+        .pruning = unit->pruning,
     };
     return keep(report, &told, sizeof told);
 }

@@ -219,6 +219,15 @@ enum fatbin_action {
     FATBIN_SKIPPED = 8, /* By FATBIN_SKIP_EXISTING. */
 };
 
+/* What fatbin_prune does to a file. Sizes are of entries, as stored. */
+struct fatbin_pruning {
+    uint64_t dropped_size;     /* Cut out or zeroed; or that would be. */
+    uint64_t left_size;        /* Not needed, but something may still read it. */
+    bool refused;              /* Instead, it is left because the file cannot be changed. */
+    enum fatbin_reason reason; /* Why, if so. */
+    const char *detail;        /* May be NULL. */
+};
+
 /* One library, executable or .fatbin. */
 struct fatbin_file {
     const char *path;   /* As it was given, or from the root of its package or directory. */
@@ -231,6 +240,7 @@ struct fatbin_file {
     const struct fatbin_module *const *modules;
     bool nvidia;      /* It is one of NVIDIA's own libraries. */
     bool sets_status; /* Not so an excluded file, or one of NVIDIA's that was only found. */
+    const struct fatbin_pruning *pruning; /* NULL unless fatbin_prune examined it. */
 };
 
 /* A command for the user to run next. */

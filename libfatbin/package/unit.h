@@ -34,6 +34,7 @@ struct unit {
     bool sets_status;
     enum fatbin_action action;
     const struct fatbin_module *const *listed; /* Its modules with their entries, or NULL. */
+    const struct fatbin_pruning *pruning;
 };
 
 /* Takes the mapping over, and finds what the driver would do with each module in it. */

@@ -128,6 +128,13 @@ static json_t *describe_tally(const struct fatbin_file *file, size_t target, con
                      (json_int_t)tally.jit_bytes);
 }
 
+static json_t *describe_pruning(const struct fatbin_pruning *pruning) {
+    const char *refusal = pruning->refused ? fatbin_reason_info(pruning->reason)->name : NULL;
+    return json_pack("{sI sI so so}", "dropped_size", (json_int_t)pruning->dropped_size,
+                     "left_size", (json_int_t)pruning->left_size, "refused", text(refusal),
+                     "detail", text(pruning->refused ? pruning->detail : NULL));
+}
+
 static json_t *describe_file(const struct fatbin_report *report, const struct fatbin_file *file) {
     json_t *totals = json_array();
     for (size_t i = 0; i < report->target_count; i++)
@@ -135,12 +142,13 @@ static json_t *describe_file(const struct fatbin_report *report, const struct fa
     json_t *modules = json_array();
     for (size_t i = 0; i < file->module_count; i++)
         modules = append(modules, describe_module(report, file, file->modules[i]));
-    return json_pack("{so sb sb ss ss sI sI so so so}", "path", text(file->path), "nvidia",
-                     file->nvidia, "sets_status", file->sets_status, "format", file->format,
-                     "action", actions[file->action], "size_before", (json_int_t)file->size_before,
-                     "size_after", (json_int_t)file->size_after, "oldest_driver",
-                     file->oldest_driver ? json_integer(file->oldest_driver) : json_null(),
-                     "totals", totals, "modules", modules);
+    json_t *described = json_pack(
+        "{so sb sb ss ss sI sI so so so}", "path", text(file->path), "nvidia", file->nvidia,
+        "sets_status", file->sets_status, "format", file->format, "action", actions[file->action],
+        "size_before", (json_int_t)file->size_before, "size_after", (json_int_t)file->size_after,
+        "oldest_driver", file->oldest_driver ? json_integer(file->oldest_driver) : json_null(),
+        "totals", totals, "modules", modules);
+    return file->pruning ? put(described, "pruning", describe_pruning(file->pruning)) : described;
 }
 
 static json_t *describe_step(const struct fatbin_step *step) {
