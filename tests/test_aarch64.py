@@ -253,9 +253,9 @@ def test_cupy(big):
     output = big.directory / report.input["output"]
     wheels.assert_sound(output)
     assert [file["totals"][0]["served"] for file in report.input["files"]] == [1, 1, 1]
-    with zipfile.ZipFile(output) as archive:
+    with zipfile.ZipFile(output) as archive, zipfile.ZipFile(corpus.cupy_aarch64_wheel()) as old:
         for file in report.input["files"]:
             path = big.directory / archive.extract(file["path"], big.directory / "unpacked")
             assert listed_cubins(path, "sm_120") == 1
             assert ".nv_fatbin.old" not in elf.section_names(path)
-            elf.assert_well_formed(path)
+            elf.assert_well_formed(path, old.extract(file["path"], big.directory / "old"))

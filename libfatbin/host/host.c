@@ -116,6 +116,12 @@ bool host_prepare(struct host *host, struct error *error) {
     if (!vacancy_find(host, error) || !host->format->prepare(host, error))
         return false;
     check_reach(host);
+    FOR_EACH (container, &host->containers) {
+        if (container->section == host->vacated && container->obstacle.present) {
+            host->vacated = NULL;
+            return host->format->prepare(host, error);
+        }
+    }
     return true;
 }
 
@@ -123,6 +129,8 @@ bool host_lay_out(const struct host *host, const struct rewrite *rewrite, struct
     if (host->obstacle.present)
         return FAIL(layout->error, FATBIN_ERROR_UNSUPPORTED, "cannot be changed: %s",
                     host->obstacle.detail ? host->obstacle.detail : "it is signed");
+    FOR_EACH (overwrite, &rewrite->overwrites)
+        placement_overwrite(host, overwrite, layout);
     return host->format->lay_out(host, rewrite, layout) && layout_finish(layout);
 }
 

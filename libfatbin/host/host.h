@@ -11,10 +11,11 @@
 enum section_role {
     SECTION_CODE,
     SECTION_DATA,
-    SECTION_FATBINS,    /* Where compilers put wrapped containers. */
-    SECTION_MEMBERS,    /* The members of device links. */
-    SECTION_MODULE_IDS, /* Names of those members, and of the members of each link. */
-    SECTION_WRAPPERS,   /* The records that register containers with the CUDA runtime. */
+    SECTION_FATBINS,     /* Where compilers put wrapped containers. */
+    SECTION_OLD_FATBINS, /* Such a section that a patch had to keep, under another name. */
+    SECTION_MEMBERS,     /* The members of device links. */
+    SECTION_MODULE_IDS,  /* Names of those members, and of the members of each link. */
+    SECTION_WRAPPERS,    /* The records that register containers with the CUDA runtime. */
     SECTION_RECORD,
 };
 
@@ -22,6 +23,7 @@ enum section_role {
 struct section {
     enum section_role role;
     bool writable;
+    bool is_own;  /* A patch filled it, so only the references that it changed lead there. */
     size_t index; /* In the format's own table. */
     uint64_t address;
     struct bytes bytes;
@@ -100,10 +102,25 @@ struct host {
     uint64_t vacated_from;         /* Its old bytes go from this address on. */
 };
 
-/* What to write. */
+/* What a pruned container holds. Unless it moves, that must be what its place holds in the end. */
+struct replacement {
+    bytes_list entries;
+    bool moves;
+};
+
+/* A container written over a copy that is no smaller, with zeros after it. */
+struct overwrite {
+    uint64_t address;
+    struct bytes old;
+    bytes_list entries;
+};
+
+/* What to write. Of the first two, one is NULL. */
 struct rewrite {
     const bytes_list *additions; /* For each container: parts to put after its entries. */
-    uint64_t record_size;        /* A multiple of 8. */
+    const struct replacement *replacements; /* For each container. */
+    VECTOR(struct overwrite) overwrites;
+    uint64_t record_size; /* A multiple of 8. */
 };
 
 /* Needs no more than the first HOST_PREFIX_SIZE bytes. */

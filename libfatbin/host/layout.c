@@ -34,12 +34,17 @@ void layout_append_record(struct layout *layout, uint64_t size) {
     layout_append_zeros(layout, size);
 }
 
+void layout_overwrite(struct layout *layout, uint64_t offset, struct bytes bytes) {
+    if (bytes.size && !layout->failed)
+        layout->failed = !VECTOR_PUSH(layout->pool, layout->error, &layout->edits,
+                                      (struct layout_edit){offset, bytes});
+}
+
 void layout_edit(struct layout *layout, uint64_t offset, uint64_t value, size_t width) {
-    if (layout->failed)
-        return;
-    const char *copy = pool_copy(layout->pool, bytes_of(&value, width), layout->error);
-    layout->failed = !copy || !VECTOR_PUSH(layout->pool, layout->error, &layout->edits,
-                                           (struct layout_edit){offset, bytes_of(copy, width)});
+    const char *copy =
+        layout->failed ? NULL : pool_copy(layout->pool, bytes_of(&value, width), layout->error);
+    layout->failed = !copy;
+    layout_overwrite(layout, offset, bytes_of(copy, width));
 }
 
 bool layout_origin(const struct layout *layout, struct bytes piece, uint64_t *offset) {

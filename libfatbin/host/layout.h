@@ -36,6 +36,9 @@ void layout_append_record(struct layout *layout, uint64_t size);
 /* Changes a field of the old file, wherever the pieces put it. */
 void layout_edit(struct layout *layout, uint64_t offset, uint64_t value, size_t width);
 
+/* The same for any bytes, which must outlive the layout. Those whose data is NULL are zeros. */
+void layout_overwrite(struct layout *layout, uint64_t offset, struct bytes bytes);
+
 /* Works the edits into the pieces. */
 bool layout_finish(struct layout *layout);
 

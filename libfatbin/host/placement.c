@@ -5,22 +5,33 @@
 
 #include <inttypes.h>
 
-static const bytes_list *additions_to(const struct host *host, const struct rewrite *rewrite,
-                                      const struct container *container) {
-    return &rewrite->additions[container - host->containers.items];
+struct content placement_content(const struct host *host, const struct rewrite *rewrite,
+                                 const struct container *container) {
+    size_t index = (size_t)(container - host->containers.items);
+    if (rewrite->replacements)
+        return (struct content){bytes_of_text(""), &rewrite->replacements[index].entries};
+    return (struct content){container_entries(container->bytes), &rewrite->additions[index]};
 }
 
 bool placement_moves(const struct host *host, const struct rewrite *rewrite,
                      const struct container *container) {
-    return container->section == host->vacated || additions_to(host, rewrite, container)->count;
+    size_t index = (size_t)(container - host->containers.items);
+    return container->section == host->vacated ||
+           (rewrite->replacements ? rewrite->replacements[index].moves
+                                  : rewrite->additions[index].count > 0);
+}
+
+uint64_t placement_size_of(const bytes_list *parts) {
+    uint64_t size = CONTAINER_HEADER_SIZE;
+    FOR_EACH (part, parts)
+        size += part->size;
+    return size;
 }
 
 uint64_t placement_size(const struct host *host, const struct rewrite *rewrite,
                         const struct container *container) {
-    uint64_t size = container->bytes.size;
-    FOR_EACH (part, additions_to(host, rewrite, container))
-        size += part->size;
-    return size;
+    struct content content = placement_content(host, rewrite, container);
+    return content.own.size + placement_size_of(content.parts);
 }
 
 uint64_t placement_address(const struct host *host, const struct container *container,
@@ -62,8 +73,9 @@ void placement_append(const struct host *host, const struct rewrite *rewrite,
     uint8_t *header = layout_append_room(layout, CONTAINER_HEADER_SIZE);
     if (header)
         container_build_header(header, size - CONTAINER_HEADER_SIZE);
-    layout_append(layout, container_entries(container->bytes));
-    FOR_EACH (part, additions_to(host, rewrite, container))
+    struct content content = placement_content(host, rewrite, container);
+    layout_append(layout, content.own);
+    FOR_EACH (part, content.parts)
         layout_append(layout, *part);
 }
 
@@ -83,4 +95,21 @@ void placement_redirect(const struct host *host, const struct container *contain
     if (stays && !layout->failed)
         layout->failed = !VECTOR_PUSH(layout->pool, layout->error, &layout->superseded,
                                       (struct span){container->address, container->bytes.size});
+}
+
+void placement_overwrite(const struct host *host, const struct overwrite *overwrite,
+                         struct layout *layout) {
+    uint64_t start = host_offset_of(host, overwrite->old);
+    uint64_t size = placement_size_of(&overwrite->entries);
+    uint8_t *header = POOL_NEW(layout->pool, uint8_t, CONTAINER_HEADER_SIZE, layout->error);
+    layout->failed |= !header;
+    if (header)
+        container_build_header(header, size - CONTAINER_HEADER_SIZE);
+    layout_overwrite(layout, start, bytes_of(header, CONTAINER_HEADER_SIZE));
+    uint64_t offset = start + CONTAINER_HEADER_SIZE;
+    FOR_EACH (entry, &overwrite->entries) {
+        layout_overwrite(layout, offset, *entry);
+        offset += entry->size;
+    }
+    layout_overwrite(layout, offset, bytes_of(NULL, overwrite->old.size - size));
 }

@@ -22,6 +22,10 @@ enum {
     FIRST_CONTAINER = 2
 };
 
+static bool is_zero(const struct section *section, uint64_t from, uint64_t to) {
+    return bytes_are_zero(bytes_of(section->bytes.data + (from - section->address), to - from));
+}
+
 static bool split_off(struct host *host, struct span *rest, uint64_t end, span_list *spans,
                       struct error *error) {
     struct span before = {rest->start, end - rest->start};
@@ -36,30 +40,53 @@ static bool divide(struct host *host, const struct section *section, span_list *
     struct span rest = reach_of(host, section);
     if (!split_off(host, &rest, section->address, spans, error))
         return false;
-    uint64_t checked = 0;
+    uint64_t checked = section->address;
     bool only_wrapped = true;
     FOR_EACH (container, &host->containers) {
         if (container->section != section)
             continue;
-        uint64_t offset = container->address - section->address;
-        only_wrapped &= container->linkage != FATBIN_BARE &&
-                        bytes_are_zero(bytes_of(section->bytes.data + checked, offset - checked));
-        checked = offset + container->bytes.size;
+        only_wrapped &=
+            container->linkage != FATBIN_BARE && is_zero(section, checked, container->address);
+        checked = container->address + container->bytes.size;
         if (!split_off(host, &rest, container->address, spans, error))
             return false;
     }
-    if (!only_wrapped || !checked || !bytes_are_zero(bytes_from(section->bytes, checked))) {
+    if (!only_wrapped || checked == section->address ||
+        !is_zero(section, checked, section->address + section->bytes.size)) {
         spans->count = 0;
         return true;
     }
     return VECTOR_PUSH(&host->pool, error, spans, rest);
 }
 
+/* Its bare containers may move too. What lies before the first container is an old copy that an
+ * earlier patch had to keep, or zeros. */
+static void vacate_own(struct host *host, const struct section *section) {
+    const struct container *first = NULL;
+    uint64_t checked = 0;
+    FOR_EACH (container, &host->containers) {
+        if (container->section != section)
+            continue;
+        if (container->obstacle.present ||
+            (first && !is_zero(section, checked, container->address)))
+            return;
+        first = first ? first : container;
+        checked = container->address + container->bytes.size;
+    }
+    if (!first || !is_zero(section, checked, section->address + section->bytes.size))
+        return;
+    host->vacated = section;
+    host->vacated_from =
+        is_zero(section, section->address, first->address) ? section->address : first->address;
+}
+
 bool vacancy_find(struct host *host, struct error *error) {
     const struct section *section = fatbin_section(host);
     span_list spans = {0};
     host->vacated = NULL;
-    if (section && !divide(host, section, &spans, error))
+    if (section && section->is_own)
+        vacate_own(host, section);
+    else if (section && !divide(host, section, &spans, error))
         return false;
     if (!spans.count)
         return true;

@@ -87,6 +87,7 @@ static bool decode_body(struct pool *pool, struct reader *body, struct record *r
                         struct error *error) {
     take_digest(body, &record->seal);
     record->original_size = reader_integer(body, 8);
+    record->pruned = record->original_size == 0;
     take_digest(body, &record->original_digest);
 
     for (uint64_t left = reader_integer(body, 8); left && !body->overrun; left--) {

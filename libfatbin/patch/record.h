@@ -26,6 +26,7 @@ struct addition {
 };
 
 struct record {
+    bool pruned;        /* It then holds only the loaders and the superseded copies. */
     struct digest seal; /* Of the patched file's bytes that restoring does not read. */
     uint64_t original_size;
     struct digest original_digest;
@@ -34,6 +35,11 @@ struct record {
     VECTOR(struct addition) additions;
     VECTOR(struct step) steps;
 };
+
+/* Such a file cannot be restored, and is never sealed. */
+static inline bool record_is_pruned(const struct record *record) {
+    return record->pruned;
+}
 
 /* Literals point into `bytes`. */
 bool record_decode(struct pool *pool, struct bytes bytes, struct record *record,

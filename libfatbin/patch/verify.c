@@ -1,6 +1,7 @@
 #include "patch/verify.h"
 
 #include "container/selection.h"
+#include "host/placement.h"
 #include "host/references.h"
 #include "patch/restore.h"
 
@@ -14,6 +15,14 @@ static bool take_expected(struct bytes *rest, struct bytes expected) {
     return same;
 }
 
+static bool holds_exactly(struct bytes container, struct bytes first, const bytes_list *parts) {
+    struct bytes rest = container_entries(container);
+    bool same = take_expected(&rest, first);
+    FOR_EACH (part, parts)
+        same = same && take_expected(&rest, *part);
+    return same && !rest.size;
+}
+
 static bool check_containers(const struct binary *output, const struct binary *base,
                              const struct rewrite *rewrite, struct error *error) {
     if (output->host.containers.count != base->host.containers.count)
@@ -21,13 +30,10 @@ static bool check_containers(const struct binary *output, const struct binary *b
                           base->host.containers.count);
     FOR_EACH (old, &base->host.containers) {
         const struct container *now = binary_container(output, old->id);
-        bool same =
-            now && now->linkage == old->linkage && now->references.count == old->references.count;
-        struct bytes rest = same ? container_entries(now->bytes) : bytes_of_text("");
-        same = same && take_expected(&rest, container_entries(old->bytes));
-        FOR_EACH (part, &rewrite->additions[old - base->host.containers.items])
-            same = same && take_expected(&rest, *part);
-        if (!same || rest.size)
+        struct content content = placement_content(&base->host, rewrite, old);
+        if (!now || now->linkage != old->linkage ||
+            now->references.count != old->references.count ||
+            !holds_exactly(now->bytes, content.own, content.parts))
             return FAIL_CHECK(error, "the fatbin from address %#" PRIx64 " is wrong", old->address);
     }
     return true;
@@ -50,23 +56,25 @@ static bool check_service(const struct binary *output, const struct plan *plan,
     return true;
 }
 
-static bool is_same_but_for(const span_list *fields, const struct section *old, struct bytes now) {
-    if (now.size < old->bytes.size)
+/* `start` is where the old bytes lie, in the terms of the fields. */
+static bool is_same_but_for(const span_list *fields, uint64_t start, struct bytes old,
+                            struct bytes now) {
+    if (now.size < old.size)
         return false;
     uint64_t compared = 0;
     FOR_EACH (field, fields) {
-        if (!range_holds(old->address, old->bytes.size, field->start))
+        if (!range_holds(start, old.size, field->start))
             continue;
-        uint64_t offset = field->start - old->address;
+        uint64_t offset = field->start - start;
         if (offset > compared &&
-            memcmp(old->bytes.data + compared, now.data + compared, offset - compared) != 0)
+            memcmp(old.data + compared, now.data + compared, offset - compared) != 0)
             return false;
         compared = offset + field->size;
     }
-    return bytes_start_with(bytes_from(now, compared), bytes_from(old->bytes, compared));
+    return bytes_start_with(bytes_from(now, compared), bytes_from(old, compared));
 }
 
-/* Data is covered by the restore check; here the code and wrappers must also keep their place. */
+/* The content of data is checked apart; here the code and wrappers must also keep their place. */
 static bool check_addresses(struct binary *output, const struct host *base, struct error *error) {
     span_list fields = {0};
     if (!references_list_fields(base, &output->pool, &fields, error))
@@ -75,8 +83,9 @@ static bool check_addresses(struct binary *output, const struct host *base, stru
         struct bytes now = host_bytes_at(&output->host, section->address);
         bool edited = section->role == SECTION_CODE || section->role == SECTION_WRAPPERS;
         /* A format may move a section that only its headers locate, such as .interp. */
-        if (edited ? !is_same_but_for(&fields, section, now)
-                   : section->writable && now.size != section->bytes.size)
+        if (edited
+                ? !is_same_but_for(&fields, section->address, section->bytes, now)
+                : section->writable && section != base->vacated && now.size != section->bytes.size)
             return FAIL_CHECK(error, "the section at address %#" PRIx64 " changed",
                               section->address);
     }
@@ -98,16 +107,109 @@ static bool check_restore(const struct binary *output, struct bytes original, st
     return (same && original.size == 0) || FAIL_CHECK(error, "it does not restore to the original");
 }
 
-bool verify_output(struct bytes bytes, const struct binary_options *options,
-                   const struct binary *base, const struct rewrite *rewrite,
-                   const struct plan *plan, struct error *error) {
+/* What a link's members give a GPU counts only where the link has no cubin for it. */
+static bool needs_members(const struct host *host, const struct container *member, unsigned gpu) {
+    FOR_EACH (link, &host->containers) {
+        struct entry pick;
+        FOR_EACH (known, &link->members) {
+            if (*known == member && !select_entry(link->bytes, gpu, &pick))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool check_picks(const struct binary *output, const struct host *before,
+                        const arch_list *gpus, struct error *error) {
+    FOR_EACH (old, &before->containers) {
+        const struct container *now = binary_container(output, old->id);
+        FOR_EACH (gpu, gpus) {
+            struct entry expected;
+            struct entry pick;
+            if (select_entry(old->bytes, gpu->number, &expected) &&
+                (old->is_module || needs_members(before, old, gpu->number)) &&
+                (!now || !select_entry(now->bytes, gpu->number, &pick) ||
+                 !bytes_equal(pick.whole, expected.whole)))
+                return FAIL_CHECK(error, "a module lost its code for %s", arch_name(*gpu).text);
+        }
+    }
+    return true;
+}
+
+static bool check_overwrites(const struct host *output, const struct rewrite *rewrite,
+                             struct error *error) {
+    FOR_EACH (overwrite, &rewrite->overwrites) {
+        struct bytes room;
+        struct bytes container;
+        if (!bytes_slice(host_bytes_at(output, overwrite->address), 0, overwrite->old.size,
+                         &room) ||
+            !container_parse(room, &container, error) ||
+            !holds_exactly(container, bytes_of_text(""), &overwrite->entries) ||
+            !bytes_are_zero(bytes_from(room, container.size)))
+            return FAIL_CHECK(error, "the fatbin at address %#" PRIx64 " is wrong",
+                              overwrite->address);
+    }
+    return true;
+}
+
+static bool has_section_of(const struct host *host, struct bytes content) {
+    FOR_EACH (section, &host->sections) {
+        if (bytes_equal(section->bytes, content))
+            return true;
+    }
+    return false;
+}
+
+/* With no original to compare with, data must be as it was but for the layout's edits. */
+static bool check_data(struct binary *output, const struct host *base, const struct layout *layout,
+                       struct error *error) {
+    span_list edits = {0};
+    FOR_EACH (edit, &layout->edits) {
+        if (!VECTOR_PUSH(&output->pool, error, &edits,
+                         (struct span){edit->offset, edit->bytes.size}))
+            return false;
+    }
+    FOR_EACH (section, &base->sections) {
+        struct bytes old = section->bytes;
+        if (section->role == SECTION_CODE || section->role == SECTION_RECORD)
+            continue;
+        if (section == base->vacated)
+            old.size -= host_vacated_bytes(base).size;
+        if (!is_same_but_for(&edits, host_offset_of(base, old), old,
+                             host_bytes_at(&output->host, section->address)) &&
+            (section->writable || !has_section_of(&output->host, old)))
+            return FAIL_CHECK(error, "the data at address %#" PRIx64 " changed", section->address);
+    }
+    return true;
+}
+
+static bool open_and_check(struct binary *output, struct bytes bytes, const struct rebuild *rebuild,
+                           struct error *error) {
+    return binary_open(output, bytes, &rebuild->options, error) &&
+           (!output->host.obstacle.present ||
+            FAIL_CHECK(error, "its headers are not understood")) &&
+           check_containers(output, rebuild->base, &rebuild->rewrite, error) &&
+           check_addresses(output, &rebuild->base->host, error);
+}
+
+bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const struct plan *plan,
+                    struct error *error) {
     struct binary output;
-    bool sound =
-        binary_open(&output, bytes, options, error) &&
-        (!output.host.obstacle.present || FAIL_CHECK(error, "its headers are not understood")) &&
-        check_containers(&output, base, rewrite, error) && check_service(&output, plan, error) &&
-        check_addresses(&output, &base->host, error) &&
-        check_restore(&output, base->host.file, error);
+    bool sound = open_and_check(&output, bytes, rebuild, error) &&
+                 check_service(&output, plan, error) &&
+                 check_restore(&output, rebuild->base->host.file, error);
+    binary_close(&output);
+    return sound || error_blame_output(error);
+}
+
+bool verify_pruned(const struct rebuild *rebuild, struct bytes bytes, const arch_list *gpus,
+                   struct error *error) {
+    const struct host *base = &rebuild->base->host;
+    struct binary output;
+    bool sound = open_and_check(&output, bytes, rebuild, error) &&
+                 check_picks(&output, &rebuild->binary->host, gpus, error) &&
+                 check_overwrites(&output.host, &rebuild->rewrite, error) &&
+                 (!base->instructions || check_data(&output, base, &rebuild->layout, error));
     binary_close(&output);
     return sound || error_blame_output(error);
 }

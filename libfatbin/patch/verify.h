@@ -1,12 +1,16 @@
+/* Reads a new file as a stranger would, and checks that its references lead to the intended
+ * containers, and that nothing else in memory changed. */
 #ifndef PATCH_VERIFY_H
 #define PATCH_VERIFY_H
 
 #include "patch/plan.h"
+#include "patch/rebuild.h"
 
-/* Reads a patched file as a stranger would, and checks that its references lead to the intended
- * containers, that nothing else in memory changed, and that it restores to `base`. */
-bool verify_output(struct bytes output, const struct binary_options *options,
-                   const struct binary *base, const struct rewrite *rewrite,
-                   const struct plan *plan, struct error *error);
+/* It must also serve what the plan says, and restore to the base. */
+bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const struct plan *plan,
+                    struct error *error);
+/* Each of the GPUs must also pick what it picked before. */
+bool verify_pruned(const struct rebuild *rebuild, struct bytes bytes, const arch_list *gpus,
+                   struct error *error);
 
 #endif

@@ -41,10 +41,15 @@ static bool has_appended_data(const struct host *host, struct elf_image *image) 
     }
     FOR_EACH (section, &image->sections) {
         struct bytes bytes = elf_section_bytes(host, section);
-        end = MAX(end, host_offset_of(host, bytes) + bytes.size);
+        if (section != &image->sections.items[header->e_shstrndx])
+            end = MAX(end, host_offset_of(host, bytes) + bytes.size);
     }
+    /* The section names are written anew, so they too go if nothing else comes between. */
+    uint64_t names = host_offset_of(host, image->section_names);
+    bool names_follow = bytes_are_zero(bytes_from(bytes_of(host->file.data, names), end));
+    image->growth.kept_size = names_follow ? end : names;
+    end = MAX(end, names + image->section_names.size);
     uint64_t table_end = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
-    image->growth.kept_size = end;
     struct bytes before_table = bytes_from(bytes_of(host->file.data, header->e_shoff), end);
     return !bytes_are_zero(before_table) ||
            !bytes_are_zero(bytes_from(host->file, MAX(end, table_end)));
@@ -198,6 +203,45 @@ static bool make_room(const struct host *host, size_t wanted, struct elf_growth 
     return false;
 }
 
+/* The segment of an earlier patch gives way to the new one, unless a tool has built on it since. */
+static bool plan_replacement(const struct host *host, struct elf_growth *growth) {
+    const struct elf_image *image = host->image;
+    if (!host->vacated->is_own || host->vacated_from != host->vacated->address)
+        return false;
+    const Elf64_Shdr *fatbins = &image->sections.items[host->vacated->index];
+    const Elf64_Shdr *record = elf_record_beside(image, fatbins);
+    const Elf64_Phdr *own = NULL;
+    FOR_EACH (segment, &image->segments) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (segment->p_vaddr == fatbins->sh_addr && segment->p_offset == fatbins->sh_offset)
+            own = segment;
+        else if (segment->p_vaddr > fatbins->sh_addr || segment->p_offset > fatbins->sh_offset)
+            return false;
+    }
+    if (!own || image->header.e_phoff > own->p_offset)
+        return false;
+    uint64_t end = own->p_offset + own->p_filesz;
+    uint64_t first_moved = end;
+    FOR_EACH (section, &image->sections) {
+        if (section == fatbins || section == record ||
+            !ranges_overlap(own->p_offset, own->p_filesz, section->sh_offset,
+                            elf_section_bytes(host, section).size))
+            continue;
+        if (section->sh_offset < record->sh_offset || !can_move(host, section))
+            return false;
+        first_moved = MIN(first_moved, section->sh_offset);
+    }
+    growth->cut = (struct span){own->p_offset, own->p_filesz};
+    growth->cut_section = host->vacated->index;
+    growth->cut_record = (size_t)(record - image->sections.items);
+    growth->cut_segment = (size_t)(own - image->segments.items);
+    growth->cut_shift =
+        align_down(own->p_filesz, end < growth->kept_size ? ELF_SECTION_ALIGNMENT : 1);
+    growth->moved = (struct span){first_moved, end - first_moved};
+    return true;
+}
+
 static bool plan_growth(const struct host *host, struct elf_growth *growth) {
     const struct elf_image *image = host->image;
     *growth = (struct elf_growth){
@@ -207,6 +251,8 @@ static bool plan_growth(const struct host *host, struct elf_growth *growth) {
     };
     size_t wanted = 1;
     if (host->vacated) {
+        if (plan_replacement(host, growth))
+            return true;
         if (!plan_cut(host, growth))
             return false;
         wanted = (size_t)growth->keeps_before + (growth->after_start != 0);
@@ -226,7 +272,9 @@ bool elf_prepare(struct host *host, struct error *error) {
     }
     uint64_t top = 0;
     FOR_EACH (segment, &image->segments) {
-        if (segment->p_type == PT_LOAD)
+        bool is_replaced = image->growth.cut_record &&
+                           segment == &image->segments.items[image->growth.cut_segment];
+        if (segment->p_type == PT_LOAD && !is_replaced)
             top = MAX(top, segment->p_vaddr + segment->p_memsz);
     }
     host->growth_address = align_up(top, image->growth.alignment);

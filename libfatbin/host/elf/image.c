@@ -76,25 +76,35 @@ static bool read_sections(struct host *host, struct elf_image *image, struct err
 }
 
 /* The loader goes by segments and we go by sections, so the two must agree. */
-static bool is_loaded_as_stated(const struct elf_image *image, const Elf64_Shdr *section) {
+static const Elf64_Phdr *segment_of(const struct elf_image *image, const Elf64_Shdr *section) {
     FOR_EACH (segment, &image->segments) {
         uint64_t distance = section->sh_addr - segment->p_vaddr;
         if (segment->p_type == PT_LOAD &&
             range_fits(segment->p_filesz, distance, section->sh_size) &&
             section->sh_offset - segment->p_offset == distance)
-            return true;
+            return segment;
     }
-    return false;
+    return NULL;
+}
+
+const Elf64_Shdr *elf_record_beside(const struct elf_image *image, const Elf64_Shdr *section) {
+    FOR_EACH (record, &image->sections) {
+        if (strcmp(elf_section_name(image, record), ELF_RECORD_SECTION) == 0 &&
+            segment_of(image, record) == segment_of(image, section))
+            return record;
+    }
+    return NULL;
 }
 
 static enum section_role role_of(const char *name, const Elf64_Shdr *section) {
-    return section->sh_flags & SHF_EXECINSTR       ? SECTION_CODE
-           : strcmp(name, ELF_FATBIN_SECTION) == 0 ? SECTION_FATBINS
-           : strcmp(name, "__nv_relfatbin") == 0   ? SECTION_MEMBERS
-           : strcmp(name, "__nv_module_id") == 0   ? SECTION_MODULE_IDS
-           : strcmp(name, ".nvFatBinSegment") == 0 ? SECTION_WRAPPERS
-           : strcmp(name, ELF_RECORD_SECTION) == 0 ? SECTION_RECORD
-                                                   : SECTION_DATA;
+    return section->sh_flags & SHF_EXECINSTR           ? SECTION_CODE
+           : strcmp(name, ELF_FATBIN_SECTION) == 0     ? SECTION_FATBINS
+           : strcmp(name, ELF_OLD_FATBIN_SECTION) == 0 ? SECTION_OLD_FATBINS
+           : strcmp(name, "__nv_relfatbin") == 0       ? SECTION_MEMBERS
+           : strcmp(name, "__nv_module_id") == 0       ? SECTION_MODULE_IDS
+           : strcmp(name, ".nvFatBinSegment") == 0     ? SECTION_WRAPPERS
+           : strcmp(name, ELF_RECORD_SECTION) == 0     ? SECTION_RECORD
+                                                       : SECTION_DATA;
 }
 
 static bool describe_sections(struct host *host, const struct elf_image *image,
@@ -103,22 +113,25 @@ static bool describe_sections(struct host *host, const struct elf_image *image,
         struct bytes bytes = elf_section_bytes(host, section);
         if (!(section->sh_flags & SHF_ALLOC) || !bytes.size)
             continue;
-        if (!is_loaded_as_stated(image, section))
+        if (!segment_of(image, section))
             return host_give_up(host, "its sections disagree with its segments");
         /* Large-model code counts from _GLOBAL_OFFSET_TABLE_, which starts one of these. */
         const char *name = elf_section_name(image, section);
         if (strcmp(name, ".got.plt") == 0 || (strcmp(name, ".got") == 0 && !host->wide_base))
             host->wide_base = section->sh_addr;
+        enum section_role role = role_of(name, section);
         if (section->sh_type == SHT_PROGBITS &&
-            !host_add_section(host,
-                              (struct section){
-                                  .role = role_of(name, section),
-                                  .writable = (section->sh_flags & SHF_WRITE) != 0,
-                                  .index = (size_t)(section - image->sections.items),
-                                  .address = section->sh_addr,
-                                  .bytes = bytes,
-                              },
-                              error))
+            !host_add_section(
+                host,
+                (struct section){
+                    .role = role,
+                    .writable = (section->sh_flags & SHF_WRITE) != 0,
+                    .is_own = role == SECTION_FATBINS && elf_record_beside(image, section),
+                    .index = (size_t)(section - image->sections.items),
+                    .address = section->sh_addr,
+                    .bytes = bytes,
+                },
+                error))
             return false;
     }
     return host->sections.count || host_give_up(host, "it has no mapped sections");

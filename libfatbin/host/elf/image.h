@@ -15,7 +15,13 @@
 #endif
 
 #define ELF_FATBIN_SECTION ".nv_fatbin"
+#define ELF_OLD_FATBIN_SECTION ".nv_fatbin.old"
 #define ELF_RECORD_SECTION ".fatpatch"
+
+/* A shift by a multiple of this keeps the alignment of any section that we move. */
+enum {
+    ELF_SECTION_ALIGNMENT = 64
+};
 
 /* What differs between processors. */
 struct elf_machine {
@@ -31,13 +37,14 @@ struct elf_machine {
 
 /* How the file makes room for one more segment. */
 struct elf_growth {
-    uint64_t alignment;   /* Of loadable segments in the output. */
-    uint64_t kept_size;   /* The old file, less a section table at its end. */
-    struct span cut;      /* File offsets; empty if nothing is cut. */
-    size_t cut_section;   /* It ends with the cut. */
-    size_t cut_segment;   /* The PT_LOAD that holds it. */
-    uint64_t cut_shift;   /* How much closer to the start later bytes come. */
-    bool keeps_before;    /* Whether that segment holds anything before the cut. */
+    uint64_t alignment; /* Of loadable segments in the output. */
+    uint64_t kept_size; /* The old file, less section names and headers at its end. */
+    struct span cut;    /* File offsets; empty if nothing is cut. */
+    size_t cut_section; /* It ends with the cut. */
+    size_t cut_record;  /* The old record's section, if the cut takes an earlier patch's segment. */
+    size_t cut_segment; /* The PT_LOAD that holds it. */
+    uint64_t cut_shift; /* How much closer to the start later bytes come. */
+    bool keeps_before;  /* Whether that segment holds anything before the cut. */
     uint64_t after_start; /* The offset, in the segment, of what it holds after; 0 if nothing. */
     size_t given_up[2];   /* Program headers whose slots are reused. */
     size_t given_up_count;
@@ -58,6 +65,9 @@ struct elf_image {
 const char *elf_section_name(const struct elf_image *image, const Elf64_Shdr *section);
 /* Empty for a section that takes no room in the file. */
 struct bytes elf_section_bytes(const struct host *host, const Elf64_Shdr *section);
+
+/* The record's section in the segment that a patch added with this section; NULL if none did. */
+const Elf64_Shdr *elf_record_beside(const struct elf_image *image, const Elf64_Shdr *section);
 
 bool elf_visit_addresses(const struct host *host, address_visitor visit, void *context,
                          struct error *error);

@@ -1,5 +1,5 @@
-/* Lays out a grown ELF file: the old one with its hole closed, the new segment, then new section
- * names and headers. The segment holds the fatbins, the sections that made way, and the record;
+/* Lays out a changed ELF file: the old one with its hole closed, the new segment, then new section
+ * names and headers. The segment holds the fatbins, the record, and the sections that made way:
  * llvm-strip breaks one that starts with .interp. */
 #include "container/container.h"
 #include "host/elf/image.h"
@@ -7,8 +7,6 @@
 
 enum {
     SEGMENT_FILE_ALIGNMENT = 4096,
-    /* Keeps the alignment of every section that moves. */
-    MOVED_ALIGNMENT = 64,
     LOCATOR_LIMIT = 8,
 };
 
@@ -82,14 +80,14 @@ static void append_segment(struct output *output, const struct rewrite *rewrite)
         append_containers(output, rewrite, turn);
     output->fatbins.size = layout->size - output->fatbins.start;
 
-    if (growth->moved.size) {
-        layout_append_zeros(layout, (growth->moved.start - layout->size) % MOVED_ALIGNMENT);
-        output->moved_offset = layout->size;
-        layout_append_old(layout, growth->moved.start, growth->moved.start + growth->moved.size);
-    }
     layout_align(layout, CONTAINER_ALIGNMENT);
     output->record = (struct span){layout->size, rewrite->record_size};
     layout_append_record(layout, rewrite->record_size);
+    if (growth->moved.size) {
+        layout_append_zeros(layout, (growth->moved.start - layout->size) % ELF_SECTION_ALIGNMENT);
+        output->moved_offset = layout->size;
+        layout_append_old(layout, growth->moved.start, growth->moved.start + growth->moved.size);
+    }
     output->segment.size = layout->size - output->segment.start;
 }
 
@@ -200,10 +198,11 @@ static void update_symbols(const struct output *output, const Elf64_Shdr *symbol
             continue;
         uint64_t old_start = output->image->sections.items[symbol.st_shndx].sh_addr;
         uint64_t value = new_sections[symbol.st_shndx].sh_addr;
-        if (value == old_start)
+        bool is_cut = symbol.st_shndx == output->growth->cut_section;
+        if (value == old_start && !(is_cut && output->growth->cut_record))
             continue;
         const struct container *container = host_container_at(host, symbol.st_value);
-        if (symbol.st_shndx != output->growth->cut_section)
+        if (!is_cut)
             value += symbol.st_value - old_start;
         else if (container && ELF64_ST_TYPE(symbol.st_info) != STT_SECTION)
             value = output->new_addresses[container - host->containers.items] +
@@ -216,12 +215,12 @@ static void update_symbols(const struct output *output, const Elf64_Shdr *symbol
 /* New sections go last, so that no index changes. A cut section's header serves its successor. */
 static void append_section_table(const struct output *output, Elf64_Ehdr *header) {
     static const char names[] =
-        "\0" ELF_FATBIN_SECTION "\0" ELF_FATBIN_SECTION ".old\0" ELF_RECORD_SECTION;
+        "\0" ELF_FATBIN_SECTION "\0" ELF_OLD_FATBIN_SECTION "\0" ELF_RECORD_SECTION;
     const struct elf_image *image = output->image;
     struct layout *layout = output->layout;
     size_t fatbin_name = image->section_names.size + 1;
     size_t old_name = fatbin_name + sizeof ELF_FATBIN_SECTION;
-    size_t record_name = old_name + sizeof ELF_FATBIN_SECTION ".old";
+    size_t record_name = old_name + sizeof ELF_OLD_FATBIN_SECTION;
     uint64_t names_offset = layout->size;
     layout_append(layout, image->section_names);
     layout_append(layout, bytes_of(names, sizeof names));
@@ -230,9 +229,11 @@ static void append_section_table(const struct output *output, Elf64_Ehdr *header
     size_t count = image->sections.count;
     const struct elf_growth *growth = output->growth;
     bool cut_whole =
-        growth->cut.size && growth->cut.size == image->sections.items[growth->cut_section].sh_size;
-    size_t fatbin_index = cut_whole ? growth->cut_section : count++;
-    size_t record_index = count++;
+        growth->cut.size && growth->cut.size >= image->sections.items[growth->cut_section].sh_size;
+    bool has_fatbins = output->fatbins.size > 0;
+    size_t fatbin_index = cut_whole ? growth->cut_section : count;
+    count += has_fatbins && !cut_whole;
+    size_t record_index = growth->cut_record ? growth->cut_record : count++;
     header->e_shoff = layout->size;
     header->e_shnum = (uint16_t)count;
     Elf64_Shdr *table = layout_append_room(layout, count * sizeof *table);
@@ -241,11 +242,12 @@ static void append_section_table(const struct output *output, Elf64_Ehdr *header
     for (size_t i = 0; i < image->sections.count; i++) {
         table[i] = relocate_section(output, image->sections.items[i]);
         /* cuobjdump reads only the first section of this name. */
-        if (strcmp(elf_section_name(image, &table[i]), ELF_FATBIN_SECTION) == 0)
+        if (has_fatbins && strcmp(elf_section_name(image, &table[i]), ELF_FATBIN_SECTION) == 0)
             table[i].sh_name = (uint32_t)old_name;
     }
     table[growth->cut_section].sh_size -= growth->cut.size;
-    table[fatbin_index] = new_section(output, fatbin_name, output->fatbins);
+    if (has_fatbins)
+        table[fatbin_index] = new_section(output, fatbin_name, output->fatbins);
     table[record_index] = new_section(output, record_name, output->record);
     table[header->e_shstrndx].sh_offset = names_offset;
     table[header->e_shstrndx].sh_size += sizeof names;

@@ -119,6 +119,7 @@ static enum section_role role_of(const struct pe_image *image, const struct pe_s
         name = bytes_from(image->strings, offset);
     return section->characteristics & PE_SECTION_EXECUTE ? SECTION_CODE
            : text_take(&name, PE_FATBIN_SECTION)         ? SECTION_FATBINS
+           : text_take(&name, PE_OLD_FATBIN_SECTION)     ? SECTION_OLD_FATBINS
            : text_take(&name, "__nv_rel")                ? SECTION_MEMBERS
            : text_take(&name, "__nv_mod")                ? SECTION_MODULE_IDS
            : text_take(&name, ".nvFatBi")                ? SECTION_WRAPPERS
@@ -128,12 +129,18 @@ static enum section_role role_of(const struct pe_image *image, const struct pe_s
 
 static bool describe_sections(struct host *host, const struct pe_image *image,
                               struct error *error) {
+    /* A patch renames a fatbin section that it does not refill. */
+    bool is_patched = false;
+    FOR_EACH (section, &image->sections)
+        is_patched |= role_of(image, section) == SECTION_RECORD;
     FOR_EACH (section, &image->sections) {
+        enum section_role role = role_of(image, section);
         if (section->raw_size && !(section->characteristics & PE_SECTION_DISCARDABLE) &&
             !host_add_section(host,
                               (struct section){
-                                  .role = role_of(image, section),
+                                  .role = role,
                                   .writable = (section->characteristics & PE_SECTION_WRITE) != 0,
+                                  .is_own = is_patched && role == SECTION_FATBINS,
                                   .index = (size_t)(section - image->sections.items),
                                   .address = image->base + section->rva,
                                   .bytes = pe_bytes_at(host, section->rva),

@@ -1,4 +1,4 @@
-/* Lays out a grown PE file. Images are limited to 2 GiB, so the old fatbin section is refilled
+/* Lays out a changed PE file. Images are limited to 2 GiB, so the old fatbin section is refilled
  * first. A section for the overflow and one for the record follow the last section. */
 #include "host/pe/image.h"
 #include "host/placement.h"
@@ -15,6 +15,8 @@ struct output {
     size_t section_count;
     uint64_t image_size;
     uint64_t data_growth;
+    const struct pe_section *refilled; /* NULL if none is. */
+    uint64_t refilled_size;            /* In the new file. */
     uint64_t overlay_shift;
 };
 
@@ -41,17 +43,40 @@ static void fill(struct output *output, uint64_t address, uint64_t capacity, boo
     }
 }
 
-static void append_old_sections(struct output *output) {
+/* Only its size in the file changes: the loader supplies zeros up to its size in memory. */
+static void refill(struct output *output) {
     const struct host *host = output->host;
+    const struct pe_section *section = output->refilled;
+    struct layout *layout = output->layout;
+    uint64_t kept = host->vacated_from - host->vacated->address;
+    uint64_t capacity = host->vacated->bytes.size;
+    if (host->vacated->is_own)
+        capacity = MAX(capacity, section->virtual_size);
+    uint64_t start = layout->size;
+    layout_append_old(layout, section->raw_offset, section->raw_offset + kept);
+    fill(output, host->vacated_from, capacity - kept, host->vacated->writable);
+
+    uint64_t used = layout->size - start;
+    uint32_t alignment = output->image->file_alignment;
+    /* A virtual size of 0 stands for the raw size, which then cannot change. */
+    bool may_shrink = output->rewrite->replacements && section->virtual_size;
+    output->refilled_size = section->raw_size;
+    if (used > section->raw_size)
+        output->refilled_size += align_up(used - section->raw_size, alignment);
+    else if (may_shrink)
+        output->refilled_size -= align_down(section->raw_size - MAX(used, 1), alignment);
+    layout_append_zeros(layout, output->refilled_size - used);
+    output->data_growth += output->refilled_size - section->raw_size;
+}
+
+static void append_old_sections(struct output *output) {
+    const struct pe_section *refilled = output->refilled;
     struct layout *layout = output->layout;
     uint64_t copied = output->image->headers_size;
-    if (host->vacated) {
-        struct bytes room = host_vacated_bytes(host);
-        layout_append_old(layout, copied, host_offset_of(host, room));
-        uint64_t end = layout->size + room.size;
-        fill(output, host->vacated_from, room.size, host->vacated->writable);
-        layout_append_zeros(layout, end - layout->size);
-        copied = host_offset_of(host, room) + room.size;
+    if (refilled) {
+        layout_append_old(layout, copied, refilled->raw_offset);
+        refill(output);
+        copied = (uint64_t)refilled->raw_offset + refilled->raw_size;
     }
     layout_append_old(layout, copied, output->image->sections_end);
     layout_align(layout, output->image->file_alignment);
@@ -85,8 +110,11 @@ static uint32_t new_offset(const struct output *output, uint32_t old) {
     const struct pe_image *image = output->image;
     if (old < image->headers_size)
         return old;
-    return (uint32_t)(old +
-                      (old < image->sections_end ? image->header_growth : output->overlay_shift));
+    if (old >= image->sections_end)
+        return (uint32_t)(old + output->overlay_shift);
+    if (output->refilled && old > output->refilled->raw_offset)
+        old += (uint32_t)output->refilled_size - output->refilled->raw_size;
+    return old + image->header_growth;
 }
 
 static void update_old_sections(const struct output *output) {
@@ -97,6 +125,8 @@ static void update_old_sections(const struct output *output) {
         section->relocations_offset = new_offset(output, section->relocations_offset);
         section->line_numbers_offset = new_offset(output, section->line_numbers_offset);
     }
+    if (output->refilled)
+        output->table[output->host->vacated->index].raw_size = (uint32_t)output->refilled_size;
     FOR_EACH (section, &output->host->sections) {
         if (section->role == SECTION_FATBINS && !output->host->vacated)
             name_section(&output->table[section->index], PE_OLD_FATBIN_SECTION);
@@ -146,6 +176,7 @@ bool pe_lay_out(const struct host *host, const struct rewrite *rewrite, struct l
             POOL_NEW(layout->pool, struct pe_section, image->sections.count + 2, layout->error),
         .section_count = image->sections.count,
         .image_size = host->image_size,
+        .refilled = host->vacated ? &image->sections.items[host->vacated->index] : NULL,
     };
     uint8_t *headers = layout_append_room(layout, image->headers_size + image->header_growth);
     if (!output.placed || !output.table || !headers)

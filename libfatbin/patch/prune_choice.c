@@ -1,0 +1,155 @@
+#include "patch/prune_choice.h"
+
+#include "container/payload.h"
+#include "container/ptx.h"
+#include "container/selection.h"
+
+#include <inttypes.h>
+
+/* What one kept GPU asks of a container. */
+struct demand {
+    bool is_asked;
+    bool has_pick;
+    struct entry pick;
+};
+
+struct demands {
+    struct demand *by_gpu;
+    bool all_ptx; /* Some GPU has nothing that runs, and add-arch may yet make it from PTX. */
+    bool whole;   /* The module serves no kept GPU, so there is nothing to judge by. */
+};
+
+static bool has_pick(struct bytes container, unsigned gpu) {
+    struct entry ignored;
+    return select_entry(container, gpu, &ignored);
+}
+
+static bool has_cubin(struct bytes container, unsigned gpu) {
+    struct entry pick;
+    return select_entry(container, gpu, &pick) && pick.kind == ENTRY_CUBIN;
+}
+
+static bool is_member(const struct container *container) {
+    return container->section->role == SECTION_MEMBERS;
+}
+
+static bool is_link(const struct container *container) {
+    return container->linkage == FATBIN_DEVICE_LINK && container->is_module &&
+           !is_member(container);
+}
+
+/* Where a link's members are uncertain, any may be one. */
+static bool may_belong(const struct container *member, const struct container *link) {
+    FOR_EACH (known, &link->members) {
+        if (*known == member)
+            return true;
+    }
+    return !link->members.count && is_member(member);
+}
+
+/* Without a linked cubin, the driver links the members again. */
+static bool link_serves_any(const struct prune_choice *choice, const struct host *host,
+                            const struct container *link) {
+    FOR_EACH (gpu, choice->gpus) {
+        size_t members = 0;
+        size_t fitting = 0;
+        FOR_EACH (member, &host->containers) {
+            if (is_member(member) && may_belong(member, link)) {
+                members++;
+                fitting += has_pick(member->bytes, gpu->number);
+            }
+        }
+        if (has_pick(link->bytes, gpu->number) || (members && fitting == members))
+            return true;
+    }
+    return false;
+}
+
+/* False for a member that no link claims. */
+static bool ask_through_links(const struct prune_choice *choice, const struct host *host,
+                              const struct container *member, struct demands *demands) {
+    bool is_claimed = false;
+    FOR_EACH (link, &host->containers) {
+        if (!is_link(link) || !may_belong(member, link))
+            continue;
+        is_claimed = true;
+        demands->whole |= !link_serves_any(choice, host, link);
+        for (size_t i = 0; i < choice->gpus->count; i++)
+            demands->by_gpu[i].is_asked |= !has_cubin(link->bytes, choice->gpus->items[i].number);
+    }
+    return is_claimed;
+}
+
+static void ask(const struct prune_choice *choice, const struct host *host, const struct copy *copy,
+                struct demands *demands) {
+    const struct container *container = copy->container;
+    if (container && is_member(container) && !container->is_module &&
+        ask_through_links(choice, host, container, demands))
+        return;
+    demands->whole = !(container && is_link(container) && link_serves_any(choice, host, container));
+    for (size_t i = 0; i < choice->gpus->count; i++) {
+        demands->by_gpu[i].is_asked = true;
+        demands->whole &= !has_pick(copy->bytes, choice->gpus->items[i].number);
+    }
+}
+
+/* The driver picks PTX by the entry's header, and may then fail on the text. */
+static bool pick_runs(const struct entry *pick, unsigned gpu, bool *runs, struct error *error) {
+    struct ptx_header header;
+    *runs = pick->kind == ENTRY_CUBIN;
+    if (*runs || !payload_is_readable(pick))
+        return true;
+    if (!ptx_read_header(pick, &header, runs, error))
+        return false;
+    *runs = *runs && arch_ptx_runs_on(header.target, gpu);
+    return true;
+}
+
+static bool find_picks(const struct prune_choice *choice, struct bytes container,
+                       struct demands *demands, struct error *error) {
+    for (size_t i = 0; i < choice->gpus->count; i++) {
+        struct demand *demand = &demands->by_gpu[i];
+        unsigned gpu = choice->gpus->items[i].number;
+        bool runs = false;
+        demand->has_pick = demand->is_asked && select_entry(container, gpu, &demand->pick);
+        if (demand->has_pick && !pick_runs(&demand->pick, gpu, &runs, error))
+            return false;
+        demands->all_ptx |= demand->is_asked && !runs;
+    }
+    return true;
+}
+
+static bool is_needed(const struct prune_choice *choice, const struct demands *demands,
+                      const struct entry *entry) {
+    if (demands->whole ||
+        (entry->kind == ENTRY_PTX ? demands->all_ptx : entry->kind != ENTRY_CUBIN))
+        return true;
+    /* How the driver breaks a tie is the least certain part of the model, so equals all stay. */
+    for (size_t i = 0; i < choice->gpus->count; i++) {
+        const struct demand *demand = &demands->by_gpu[i];
+        if (demand->has_pick && demand->pick.kind == entry->kind &&
+            demand->pick.arch.number == entry->arch.number)
+            return true;
+    }
+    return false;
+}
+
+bool prune_choose(struct pool *pool, const struct prune_choice *choice, const struct host *host,
+                  const struct copy *copy, bytes_list *kept, struct error *error) {
+    struct demands demands = {
+        .by_gpu = POOL_NEW(pool, struct demand, choice->gpus->count, error),
+        .all_ptx = !choice->drop_ptx,
+    };
+    if (!demands.by_gpu)
+        return false;
+    ask(choice, host, copy, &demands);
+    if (!find_picks(choice, copy->bytes, &demands, error))
+        return FAIL_IN(error, "the fatbin at offset %#" PRIx64, host_offset_of(host, copy->bytes));
+    struct bytes entries = container_entries(copy->bytes);
+    struct entry entry;
+    while (entry_take(&entries, &entry)) {
+        if (is_needed(choice, &demands, &entry) && !VECTOR_PUSH(pool, error, kept, entry.whole))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,17 @@
+/* Which entries of a container the kept GPUs need. docs/prune.md gives the rules. */
+#ifndef PATCH_PRUNE_CHOICE_H
+#define PATCH_PRUNE_CHOICE_H
+
+#include "arch/targets.h"
+#include "host/copies.h"
+
+struct prune_choice {
+    const arch_list *gpus;
+    bool drop_ptx;
+};
+
+/* Lists the entries that stay, as views of the copy. */
+bool prune_choose(struct pool *pool, const struct prune_choice *choice, const struct host *host,
+                  const struct copy *copy, bytes_list *kept, struct error *error);
+
+#endif
