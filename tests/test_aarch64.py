@@ -8,7 +8,7 @@ from devkit import corpus, downloads
 from support import aarch64, elf, record, wheels
 from support.aarch64 import CLANG, FIXED, GCC, LIBRARY, PIE, STRIP
 from support.builds import assert_gained
-from support.tools import listed_cubins, run
+from support.tools import TESTDATA, listed_cubins, run
 from test_references import MISLEADING
 
 LLD = "-fuse-ld=lld"
@@ -124,6 +124,42 @@ def test_a_loader_behind_a_veneer(fatpatch, build, cross, compiler, linker, dist
         report = fatpatch.json("sm_120", path, "--dry-run", *options, status=1)
         expected = reason or ("has-ptx" if distance < 1 << 32 else "out-of-reach")
         assert report.verdicts("reason", "bare")[0] == expected
+
+
+ANCHORED = """#include "{spy}"
+static const int numbers[] = {{1, 2, 3, 4}};
+static const _Alignas(8) struct {{ char before[{before}], bytes[{size}]; }} blob = {{
+    "", {{{bytes}}}
+}};
+static volatile int two = 2;
+void run(void) {{
+    static void *module;
+    {code};
+    cuModuleLoadData(&module, blob.bytes);
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("before", "code", "reason"),
+    [
+        (8, "", "has-ptx"),
+        (3, "", "has-ptx"),
+        (8, "spy_number(numbers[two])", "unproved-reference"),
+    ],
+    ids=["alone", "unaligned", "shared"],
+)
+def test_an_array_behind_gccs_section_anchor(fatpatch, build, cross, before, code, reason):
+    data = build.pack().read_bytes()
+    fields = {"before": before, "code": code, "size": len(data), "bytes": str(list(data))[1:-1]}
+    source = build.write("anchored.c", ANCHORED.format(spy=TESTDATA / "spy.h", **fields))
+    assert ".LANCHOR0" in run(*GCC, "-O2", "-fPIC", "-S", "-o", "-", source)
+    original = cross.link(*LIBRARY, source)
+    path = fatpatch.copy(original)
+    assert fatpatch.json("sm_120", path, status=1).verdicts("reason", "bare")[0] == reason
+    if reason == "has-ptx":
+        assert_gained(cross.observe(original), cross.observe(path), 120, kinds=["bare"])
+    else:
+        assert cross.observe(path) == cross.observe(original)
 
 
 FORMS = {

@@ -187,6 +187,21 @@ def test_a_windows_file_shrinks(fatpatch, prune, heavy_windows, wine, linker):
     prune_and_check(prune, observe, path, "sm_120", "sm120", "--drop-ptx", saves=1)
 
 
+def test_names_in_a_sections_padding_stay(prune, heavy, heavy_windows):
+    def padding(image):
+        (section,) = (s for s in image.sections if s.Name == b".nv_fatb")
+        return section.VirtualAddress + section.Misc_VirtualSize
+
+    def write_name(image):
+        image.set_bytes_at_rva(padding(image), b"a.dll")
+
+    path = rebuilt(heavy, heavy_windows.lld_link(), write_name)
+    prune.run("--keep=sm_70", "--yes", path)
+    image = pefile.PE(data=path.read_bytes())
+    assert image.get_data(padding(image), 5) == b"a.dll"
+    assert contents(path) == ["sm70 ptx52"] * 3
+
+
 def test_a_signature_is_dropped_only_when_asked(prune, heavy, heavy_windows):
     path = rebuilt(heavy, heavy_windows.lld_link(), sign)
     before = path.read_bytes()

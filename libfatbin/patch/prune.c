@@ -4,11 +4,6 @@
 #include "host/placement.h"
 #include "patch/verify.h"
 
-static bool is_cut_out(const struct host *host, const struct copy *copy) {
-    return host->vacated && host_section_at(host, copy->address) == host->vacated &&
-           copy->address >= host->vacated_from;
-}
-
 static bool gets_new_copy(const struct host *host, const struct copy *copy) {
     return copy->container && (copy->container->linkage == FATBIN_STANDALONE ||
                                copy->container->section == host->vacated);
@@ -62,7 +57,7 @@ static bool prune_old_copy(struct rebuild *rebuild, const struct prune_plan *pla
                            struct error *error) {
     const struct host *host = &rebuild->base->host;
     bytes_list kept = {0};
-    if (copy.is_reached || is_cut_out(host, &copy))
+    if (copy.is_reached)
         return true;
     copy.container = NULL;
     return prune_choose(&rebuild->pool, &plan->choice, host, &copy, &kept, error) &&
@@ -83,8 +78,7 @@ static bool place_container(struct rebuild *rebuild, const struct prune_plan *pl
     replacement->moves =
         gets_new_copy(host, copy) || (has_grown && (copy->is_reached || size > copy->bytes.size));
     if (replacement->moves)
-        return copy->container->linkage == FATBIN_STANDALONE ||
-               prune_old_copy(rebuild, plan, *copy, error);
+        return gets_new_copy(host, copy) || prune_old_copy(rebuild, plan, *copy, error);
     if (!copy->is_reached)
         return (!has_grown && size == copy->bytes.size) ||
                overwrite(rebuild, copy, replacement->entries, error);

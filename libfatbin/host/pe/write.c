@@ -50,6 +50,11 @@ static void refill(struct output *output) {
     struct layout *layout = output->layout;
     uint64_t kept = host->vacated_from - host->vacated->address;
     uint64_t capacity = host->vacated->bytes.size;
+    /* Some tools keep names in a section's padding, which must then stay where it is. */
+    struct bytes padding =
+        bytes_of(host->vacated->bytes.data + capacity, section->raw_size - capacity);
+    if (bytes_are_zero(padding))
+        padding.size = 0;
     if (host->vacated->is_own)
         capacity = MAX(capacity, section->virtual_size);
     uint64_t start = layout->size;
@@ -59,13 +64,14 @@ static void refill(struct output *output) {
     uint64_t used = layout->size - start;
     uint32_t alignment = output->image->file_alignment;
     /* A virtual size of 0 stands for the raw size, which then cannot change. */
-    bool may_shrink = output->rewrite->replacements && section->virtual_size;
+    bool may_shrink = output->rewrite->replacements && section->virtual_size && !padding.size;
     output->refilled_size = section->raw_size;
     if (used > section->raw_size)
         output->refilled_size += align_up(used - section->raw_size, alignment);
     else if (may_shrink)
         output->refilled_size -= align_down(section->raw_size - MAX(used, 1), alignment);
-    layout_append_zeros(layout, output->refilled_size - used);
+    layout_append_zeros(layout, output->refilled_size - padding.size - used);
+    layout_append(layout, padding);
     output->data_growth += output->refilled_size - section->raw_size;
 }
 
