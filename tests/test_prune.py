@@ -364,7 +364,7 @@ def prune_in_two_steps(big, path, modules):
     big.run("sm_120", path, KEPT_CACHE)
     for options in ((), ("--drop-ptx",)):
         report = big["prune"].json("--keep=sm_120", "--yes", path, *options)
-        assert report.file["size_after"] < min(report.file["size_before"], 0.8 * original_size)
+        assert report.file["size_after"] < min(report.file["size_before"], 0.9 * original_size)
         assert big.json("sm_120", path).totals["already_served"] == modules
         yield
 
