@@ -8,6 +8,7 @@ from devkit import corpus, downloads
 from support import aarch64, elf, record, wheels
 from support.aarch64 import CLANG, FIXED, GCC, LIBRARY, PIE, STRIP
 from support.builds import assert_gained
+from support.marks import quick_only
 from support.tools import TESTDATA, listed_cubins, run
 from test_references import MISLEADING
 
@@ -48,7 +49,9 @@ def patch_and_check(fatpatch, cross, original):
     return path
 
 
-@pytest.mark.parametrize("kind", FIXTURES)
+@pytest.mark.parametrize(
+    "kind", quick_only(FIXTURES, "bfd", "bfd-no-plt", "bfd-bti-pac", "fixed-lld")
+)
 def test_fixture(fatpatch, cross, kind):
     compiler, *options = FIXTURES[kind]
     path = patch_and_check(fatpatch, cross, cross.link(*options, "loads.c", compiler=compiler))
@@ -61,6 +64,7 @@ def test_fixture(fatpatch, cross, kind):
         assert cross.observe(copy) == expected, tool
 
 
+@pytest.mark.full
 def test_a_second_architecture_gives_what_one_run_would(fatpatch, cross):
     apart, together = (fatpatch.copy(cross.link(*LIBRARY, "loads.c"), n) for n in ("a.so", "b.so"))
     fatpatch.run("sm_120", apart)
@@ -162,6 +166,7 @@ def test_an_array_behind_gccs_section_anchor(fatpatch, build, cross, before, cod
         assert cross.observe(path) == cross.observe(original)
 
 
+ON_EVERY_FORM = ("section_anchor", "copies_wrapped_container")
 FORMS = {
     "library": (GCC, *LIBRARY),
     "fixed-address": (GCC, *FIXED),
@@ -173,10 +178,10 @@ FORMS = {
 @pytest.mark.parametrize(
     ("case", "form"),
     [
-        (case, form)
+        pytest.param(case, form, marks=() if case in ON_EVERY_FORM else pytest.mark.full)
         for case in MISLEADING
         for form in FORMS
-        if form == "library" or case in ("end_of_table", "copies_wrapped_container")
+        if form == "library" or case in ON_EVERY_FORM
     ],
 )
 def test_a_misleading_use_behaves_as_before(fatpatch, cross, case, form):

@@ -9,6 +9,7 @@ import pytest
 
 from devkit import corpus, fatbins
 from support import aarch64, builds, condas, elf, record, wheels, windows
+from support.marks import quick_only
 from support.tools import listed_cubins, run
 from test_corpus import COMPUTE, KEPT_CACHE, clone
 from test_directories import snapshot
@@ -104,7 +105,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", quick_only(FORMS, "no-notes"))
 def test_an_elf_file_shrinks(prune, heavy, form):
     path = prune.copy(FORMS[form](heavy))
     prune_and_check(prune, heavy.observe, path, "sm_61,sm_75", "sm60 sm70 ptx52")
@@ -120,7 +121,7 @@ def test_an_elf_file_shrinks(prune, heavy, form):
         assert heavy.observe(copy) == heavy.observe(path), name
 
 
-@pytest.mark.parametrize("form", ["bfd", "no-notes"])
+@pytest.mark.parametrize("form", quick_only(["bfd", "no-notes"], "bfd"))
 @pytest.mark.parametrize("tool", ["true", "strip", "patchelf"])
 def test_a_patched_elf_file_shrinks(fatpatch, prune, heavy, form, tool):
     path = prune.copy(FORMS[form](heavy))
@@ -145,6 +146,7 @@ def test_a_pruned_file_can_be_patched_and_pruned_again(fatpatch, prune, heavy):
     prune_and_check(prune, heavy.observe, path, "sm_120", "ptx52 sm120")
 
 
+@pytest.mark.full
 def test_a_bare_container_that_outgrew_its_place_moves(fatpatch, prune, build):
     path = prune.copy(build.library())
     fatpatch.run("sm_80,sm_90,sm_120", path)
@@ -163,7 +165,7 @@ def test_aarch64(fatpatch, prune, heavy):
     assert listed_cubins(path, "sm_120") == 3
 
 
-@pytest.mark.parametrize("linker", ["mingw", "lld-link"])
+@pytest.mark.parametrize("linker", quick_only(["mingw", "lld-link"], "lld-link"))
 def test_a_windows_file_shrinks(fatpatch, prune, heavy_windows, wine, linker):
     def observe(path):
         return wine.observe(heavy_windows, path, relocated=True)
