@@ -36,6 +36,7 @@ struct unit {
     enum fatbin_action action;
     bool was_extracted; /* Some entry of it was, or would be, written as a file. */
     const struct fatbin_module *const *listed; /* Its modules with their entries, or NULL. */
+    const struct fatbin_pruning *pruning;
 };
 
 /* Takes the mapping over, and finds what the driver would do with each module in it. */

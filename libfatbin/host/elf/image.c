@@ -1,9 +1,18 @@
 #include "host/elf/image.h"
 
+#include "host/instruction_set.h"
+
 #include <inttypes.h>
 
 #define FAIL_LIBELF(error, part)                                                                   \
     FAIL_DAMAGED(error, "its %s cannot be read: %s", part, elf_errmsg(-1))
+
+static const struct elf_machine machines[] = {
+    {EM_X86_64, &x86_instructions, 4 * KIB, R_X86_64_RELATIVE, R_X86_64_64, R_X86_64_GLOB_DAT,
+     R_X86_64_JUMP_SLOT},
+    {EM_AARCH64, &aarch64_instructions, 64 * KIB, R_AARCH64_RELATIVE, R_AARCH64_ABS64,
+     R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT},
+};
 
 const char *elf_section_name(const struct elf_image *image, const Elf64_Shdr *section) {
     const char *name = bytes_string_at(image->section_names, section->sh_name);
@@ -67,25 +76,35 @@ static bool read_sections(struct host *host, struct elf_image *image, struct err
 }
 
 /* The loader goes by segments and we go by sections, so the two must agree. */
-static bool is_loaded_as_stated(const struct elf_image *image, const Elf64_Shdr *section) {
+static const Elf64_Phdr *segment_of(const struct elf_image *image, const Elf64_Shdr *section) {
     FOR_EACH (segment, &image->segments) {
         uint64_t distance = section->sh_addr - segment->p_vaddr;
         if (segment->p_type == PT_LOAD &&
             range_fits(segment->p_filesz, distance, section->sh_size) &&
             section->sh_offset - segment->p_offset == distance)
-            return true;
+            return segment;
     }
-    return false;
+    return NULL;
+}
+
+const Elf64_Shdr *elf_record_beside(const struct elf_image *image, const Elf64_Shdr *section) {
+    FOR_EACH (record, &image->sections) {
+        if (strcmp(elf_section_name(image, record), ELF_RECORD_SECTION) == 0 &&
+            segment_of(image, record) == segment_of(image, section))
+            return record;
+    }
+    return NULL;
 }
 
 static enum section_role role_of(const char *name, const Elf64_Shdr *section) {
-    return section->sh_flags & SHF_EXECINSTR       ? SECTION_CODE
-           : strcmp(name, ELF_FATBIN_SECTION) == 0 ? SECTION_FATBINS
-           : strcmp(name, "__nv_relfatbin") == 0   ? SECTION_MEMBERS
-           : strcmp(name, "__nv_module_id") == 0   ? SECTION_MODULE_IDS
-           : strcmp(name, ".nvFatBinSegment") == 0 ? SECTION_WRAPPERS
-           : strcmp(name, ELF_RECORD_SECTION) == 0 ? SECTION_RECORD
-                                                   : SECTION_DATA;
+    return section->sh_flags & SHF_EXECINSTR           ? SECTION_CODE
+           : strcmp(name, ELF_FATBIN_SECTION) == 0     ? SECTION_FATBINS
+           : strcmp(name, ELF_OLD_FATBIN_SECTION) == 0 ? SECTION_OLD_FATBINS
+           : strcmp(name, "__nv_relfatbin") == 0       ? SECTION_MEMBERS
+           : strcmp(name, "__nv_module_id") == 0       ? SECTION_MODULE_IDS
+           : strcmp(name, ".nvFatBinSegment") == 0     ? SECTION_WRAPPERS
+           : strcmp(name, ELF_RECORD_SECTION) == 0     ? SECTION_RECORD
+                                                       : SECTION_DATA;
 }
 
 static bool describe_sections(struct host *host, const struct elf_image *image,
@@ -94,22 +113,25 @@ static bool describe_sections(struct host *host, const struct elf_image *image,
         struct bytes bytes = elf_section_bytes(host, section);
         if (!(section->sh_flags & SHF_ALLOC) || !bytes.size)
             continue;
-        if (!is_loaded_as_stated(image, section))
+        if (!segment_of(image, section))
             return host_give_up(host, "its sections disagree with its segments");
         /* Large-model code counts from _GLOBAL_OFFSET_TABLE_, which starts one of these. */
         const char *name = elf_section_name(image, section);
         if (strcmp(name, ".got.plt") == 0 || (strcmp(name, ".got") == 0 && !host->wide_base))
             host->wide_base = section->sh_addr;
+        enum section_role role = role_of(name, section);
         if (section->sh_type == SHT_PROGBITS &&
-            !host_add_section(host,
-                              (struct section){
-                                  .role = role_of(name, section),
-                                  .writable = (section->sh_flags & SHF_WRITE) != 0,
-                                  .index = (size_t)(section - image->sections.items),
-                                  .address = section->sh_addr,
-                                  .bytes = bytes,
-                              },
-                              error))
+            !host_add_section(
+                host,
+                (struct section){
+                    .role = role,
+                    .writable = (section->sh_flags & SHF_WRITE) != 0,
+                    .is_own = role == SECTION_FATBINS && elf_record_beside(image, section),
+                    .index = (size_t)(section - image->sections.items),
+                    .address = section->sh_addr,
+                    .bytes = bytes,
+                },
+                error))
             return false;
     }
     return host->sections.count || host_give_up(host, "it has no mapped sections");
@@ -131,8 +153,13 @@ static bool open_elf(struct host *host, struct error *error) {
         return FAIL_LIBELF(error, "ELF header");
     if (!check_tables(host, header, error))
         return false;
-    if (header->e_machine != EM_X86_64)
-        return host_give_up(host, "ELF files for processors other than x86-64 are not supported");
+    for (size_t i = 0; i < COUNT_OF(machines); i++) {
+        if (header->e_machine == machines[i].number)
+            image->machine = &machines[i];
+    }
+    if (!image->machine)
+        return host_give_up(
+            host, "ELF files for processors other than x86-64 and aarch64 are not supported");
     if (header->e_type != ET_DYN && header->e_type != ET_EXEC)
         return host_give_up(host, "it is not linked; patch the library that it is linked into");
     if (!read_segments(host, image, error))
@@ -142,6 +169,7 @@ static bool open_elf(struct host *host, struct error *error) {
     if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 2 || header->e_phnum >= PN_XNUM - 2)
         return host_give_up(host, "it has too many sections or segments");
 
+    host->instructions = image->machine->instructions;
     host->convention = CONVENTION_SYSTEM_V;
     host->fixed_address = header->e_type == ET_EXEC;
     return read_sections(host, image, error) && describe_sections(host, image, error);

@@ -1,6 +1,7 @@
 #include "host/pe/image.h"
 
 #include "base/text.h"
+#include "host/instruction_set.h"
 
 enum {
     DOS_HEADER_SIZE = 64,
@@ -118,6 +119,7 @@ static enum section_role role_of(const struct pe_image *image, const struct pe_s
         name = bytes_from(image->strings, offset);
     return section->characteristics & PE_SECTION_EXECUTE ? SECTION_CODE
            : text_take(&name, PE_FATBIN_SECTION)         ? SECTION_FATBINS
+           : text_take(&name, PE_OLD_FATBIN_SECTION)     ? SECTION_OLD_FATBINS
            : text_take(&name, "__nv_rel")                ? SECTION_MEMBERS
            : text_take(&name, "__nv_mod")                ? SECTION_MODULE_IDS
            : text_take(&name, ".nvFatBi")                ? SECTION_WRAPPERS
@@ -127,12 +129,18 @@ static enum section_role role_of(const struct pe_image *image, const struct pe_s
 
 static bool describe_sections(struct host *host, const struct pe_image *image,
                               struct error *error) {
+    /* A patch renames a fatbin section that it does not refill. */
+    bool is_patched = false;
+    FOR_EACH (section, &image->sections)
+        is_patched |= role_of(image, section) == SECTION_RECORD;
     FOR_EACH (section, &image->sections) {
+        enum section_role role = role_of(image, section);
         if (section->raw_size && !(section->characteristics & PE_SECTION_DISCARDABLE) &&
             !host_add_section(host,
                               (struct section){
-                                  .role = role_of(image, section),
+                                  .role = role,
                                   .writable = (section->characteristics & PE_SECTION_WRITE) != 0,
+                                  .is_own = is_patched && role == SECTION_FATBINS,
                                   .index = (size_t)(section - image->sections.items),
                                   .address = image->base + section->rva,
                                   .bytes = pe_bytes_at(host, section->rva),
@@ -181,6 +189,7 @@ static bool open_pe(struct host *host, struct error *error) {
         host_refuse(host, "it is marked to load only with a valid signature");
     else if (is_signed && !host->options->drop_signature)
         host->obstacle = (struct obstacle){true, FATBIN_REASON_SIGNED, NULL};
+    host->instructions = &x86_instructions;
     host->convention = CONVENTION_MICROSOFT;
     host->fixed_address = (load16(header.data + PE_CHARACTERISTICS) & RELOCATIONS_STRIPPED) ||
                           !image->directories[PE_RELOCATIONS].size;
