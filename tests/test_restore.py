@@ -92,3 +92,14 @@ def test_a_package_points_to_its_original(fatpatch, build):
     before = snapshot(fatpatch.directory / "out")
     assert fatpatch["restore"].run("out").stdout.count("never overwrote") == 2
     assert snapshot(fatpatch.directory / "out") == before
+
+
+def test_a_pruned_file_is_refused_and_is_an_original_to_a_later_patch(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    fatpatch["prune"].run("--keep=sm_70", "--yes", path)
+    pruned = path.read_bytes()
+    assert fatpatch["verify"].json(path).input["findings"] == []
+    assert "it was pruned" in fatpatch["restore"].run(path, status=2).stderr
+    fatpatch.run("sm_120", path)
+    fatpatch["restore"].run(path)
+    assert path.read_bytes() == pruned

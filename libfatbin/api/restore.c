@@ -37,7 +37,7 @@ static bool write_original(struct subject *subject, const struct run *run,
                            struct error *error) {
     (void)scratch_directory;
     bool whole;
-    return binary_write_original(&subject->binary, draft, &whole, run->monitor, error) &&
+    return original_write(&subject->binary, draft, &whole, run->monitor, error) &&
            (whole ||
             FAIL(error, FATBIN_ERROR_VERIFY,
                  "what was written lacks the original's hash; check the disk, and run again"));

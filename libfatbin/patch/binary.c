@@ -1,10 +1,6 @@
 #include "patch/binary.h"
 
-#include "base/stream.h"
 #include "patch/restore.h"
-
-/* An original is larger than its patched file only by padding and a signature. */
-#define SHRINKAGE_LIMIT (4 * GIB)
 
 static bool add_loader(struct binary *binary, const char *loader, struct error *error) {
     FOR_EACH (known, &binary->loaders) {
@@ -79,27 +75,5 @@ bool binary_is_sealed(const struct binary *binary, bool *sealed, struct error *e
     if (!restore_make_seal(&binary->record, host->file, place, host->checksum_offset, &seal, error))
         return false;
     *sealed = digest_is(seal, digest_bytes(&binary->record.seal));
-    return true;
-}
-
-bool binary_write_original(const struct binary *binary, struct draft *draft, bool *whole,
-                           const struct fatbin_callbacks *monitor, struct error *error) {
-    const struct record *record = &binary->record;
-    *whole = false;
-    if (record->original_size > binary->host.file.size + SHRINKAGE_LIMIT)
-        return true;
-    FOR_EACH (step, &record->steps) {
-        struct bytes bytes;
-        if (!restore_step_bytes(step, binary->host.file, &bytes) ||
-            !range_fits(record->original_size, draft_size(draft), bytes.size))
-            return true;
-        if (!stream_append(draft, bytes, monitor, error))
-            return false;
-    }
-    struct mapping original;
-    if (!draft_map(draft, &original, error))
-        return false;
-    *whole = digest_is(digest_of(original.bytes), digest_bytes(&record->original_digest));
-    file_unmap(&original);
     return true;
 }

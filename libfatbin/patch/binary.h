@@ -38,8 +38,4 @@ const struct container *binary_container(const struct binary *binary, uint64_t i
 /* Whether it has a record, and no other tool has changed what the patch added. */
 bool binary_is_sealed(const struct binary *binary, bool *sealed, struct error *error);
 
-/* Writes the original that the record describes. Sets *whole if its hash is the recorded one. */
-bool binary_write_original(const struct binary *binary, struct draft *draft, bool *whole,
-                           const struct fatbin_callbacks *monitor, struct error *error);
-
 #endif

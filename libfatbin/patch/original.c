@@ -1,39 +1,64 @@
 #include "patch/original.h"
 
+#include "base/stream.h"
 #include "patch/restore.h"
 
-static bool has_recorded_hash(const struct binary *binary) {
-    static const uint8_t zeros[64 * KIB];
+/* Whether the steps lie in the file, and add up to a size that an original could have had. It
+ * exceeds its patched file only by a signature, and by padding that was cut. */
+static bool steps_fit(const struct binary *binary) {
     const struct record *record = &binary->record;
-    struct hasher hasher = hasher_start();
     uint64_t size = 0;
-    /* An original is larger than its patched file only by padding and a signature. */
-    if (record->original_size > binary->host.file.size + 4 * GIB)
-        return false;
     FOR_EACH (step, &record->steps) {
         struct bytes bytes;
         if (!restore_step_bytes(step, binary->host.file, &bytes) ||
             !range_fits(record->original_size, size, bytes.size))
             return false;
         size += bytes.size;
+    }
+    return size == record->original_size && size <= binary->host.file.size + 4 * GIB;
+}
+
+static bool has_recorded_hash(const struct binary *binary) {
+    static const uint8_t zeros[4 * KIB];
+    struct hasher hasher = hasher_start();
+    FOR_EACH (step, &binary->record.steps) {
+        struct bytes bytes;
+        restore_step_bytes(step, binary->host.file, &bytes);
         if (bytes.data)
             hasher_add(&hasher, bytes);
         for (uint64_t left = bytes.data ? 0 : bytes.size; left; left -= MIN(left, sizeof zeros))
             hasher_add(&hasher, bytes_of(zeros, MIN(left, sizeof zeros)));
     }
-    return size == record->original_size &&
-           digest_is(hasher_finish(&hasher), digest_bytes(&record->original_digest));
+    return digest_is(hasher_finish(&hasher), digest_bytes(&binary->record.original_digest));
 }
 
 bool original_check(const struct binary *binary, enum original_state *state, struct error *error) {
     bool sealed;
-    *state = ORIGINAL_ITSELF;
-    if (!binary->host.record.size)
-        return true;
     if (!binary_is_sealed(binary, &sealed, error))
         return false;
-    *state = !has_recorded_hash(binary) ? ORIGINAL_CHANGED
-             : sealed                   ? ORIGINAL_RECOVERABLE
-                                        : ORIGINAL_PATCH_CHANGED;
+    *state = !binary->host.record.size                          ? ORIGINAL_ITSELF
+             : record_is_pruned(&binary->record)                ? ORIGINAL_PRUNED
+             : !steps_fit(binary) || !has_recorded_hash(binary) ? ORIGINAL_CHANGED
+             : sealed                                           ? ORIGINAL_RECOVERABLE
+                                                                : ORIGINAL_PATCH_CHANGED;
+    return true;
+}
+
+bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
+                    const struct fatbin_callbacks *monitor, struct error *error) {
+    *whole = false;
+    if (!steps_fit(binary))
+        return true;
+    FOR_EACH (step, &binary->record.steps) {
+        struct bytes bytes;
+        restore_step_bytes(step, binary->host.file, &bytes);
+        if (!stream_append(draft, bytes, monitor, error))
+            return false;
+    }
+    struct mapping original;
+    if (!draft_map(draft, &original, error))
+        return false;
+    *whole = digest_is(digest_of(original.bytes), digest_bytes(&binary->record.original_digest));
+    file_unmap(&original);
     return true;
 }

@@ -1,3 +1,4 @@
+/* The file that a patched one was made from. */
 #ifndef PATCH_ORIGINAL_H
 #define PATCH_ORIGINAL_H
 
@@ -13,5 +14,9 @@ enum original_state {
 
 /* Hashes the whole file, and writes nothing. */
 bool original_check(const struct binary *binary, enum original_state *state, struct error *error);
+
+/* Writes the original that the record describes. Sets *whole if its hash is the recorded one. */
+bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
+                    const struct fatbin_callbacks *monitor, struct error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/stream.h"
 #include "base/thread.h"
+#include "patch/original.h"
 #include "patch/restore.h"
 
 /* Starting from the original keeps segments from piling up. */
@@ -18,7 +19,7 @@ bool rebuild_start(struct rebuild *rebuild, const char *scratch_directory, struc
 
     bool whole = false;
     struct draft *draft = draft_create(scratch_directory, error);
-    bool written = draft && binary_write_original(binary, draft, &whole, rebuild->monitor, error) &&
+    bool written = draft && original_write(binary, draft, &whole, rebuild->monitor, error) &&
                    draft_map(draft, &rebuild->original_bytes, error);
     draft_close(draft);
     if (!written)

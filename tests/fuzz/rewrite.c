@@ -1,7 +1,9 @@
 #include "base/system.h"
 #include "fuzz.h"
+#include "host/needs.h"
 #include "patch/apply.h"
 #include "patch/original.h"
+#include "patch/prune.h"
 
 static const struct binary_options options = {.threads = 1, .drop_signature = true};
 static const struct fatbin_callbacks no_monitor;
@@ -17,10 +19,10 @@ static bool open_and_plan(struct bytes data, struct binary *binary, struct plan 
 }
 
 void fuzz_host(struct pool *pool, struct bytes data, struct error *error) {
-    (void)pool;
     struct binary binary;
     struct plan plan = {0};
-    open_and_plan(data, &binary, &plan, error);
+    if (open_and_plan(data, &binary, &plan, error))
+        host_read_needs(&binary.host, pool, &(struct needs){0}, error);
     pool_free(&plan.pool);
     binary_close(&binary);
 }
@@ -60,9 +62,21 @@ static void require_restorable(const struct binary *input, struct draft *draft,
     file_unmap(&written);
 }
 
+/* Its own verification is the check, and it must not crash. */
+static void prune(struct pool *pool, struct binary *binary, const arch_list *gpus,
+                  struct error *error) {
+    struct prune_plan plan = {{gpus, .drop_ptx = true}, .binary = binary};
+    if (!prune_make_plan(pool, &plan, error) || !plan.dropped_size)
+        return;
+    struct draft *draft = draft_create(system_temporary_directory(), error);
+    struct digest digest;
+    REQUIRE(draft, error);
+    prune_apply(&plan, system_temporary_directory(), &no_monitor, draft, &digest, error);
+    draft_close(draft);
+}
+
 /* An input is refused, or gives an output that verifies and restores to it. */
 void fuzz_rewrite(struct pool *pool, struct bytes data, struct error *error) {
-    (void)pool;
     struct binary binary;
     struct plan plan = {0};
     struct store store = {0};
@@ -77,6 +91,7 @@ void fuzz_rewrite(struct pool *pool, struct bytes data, struct error *error) {
         if (patch_apply(&request, draft, &digest, error))
             require_restorable(&binary, draft, error);
         draft_close(draft);
+        prune(pool, &binary, plan.targets, error);
     }
     store_close(&store);
     pool_free(&plan.pool);

@@ -6,7 +6,7 @@ import struct
 import zipfile
 
 from devkit import corpus
-from support import links, wheels
+from support import aarch64, links, wheels
 from support.tools import ROOT, run
 
 TARGETS = [
@@ -66,6 +66,8 @@ def make(build, build_windows):
     elf = with_patched(
         build.library("-s"), build.executable("-s", "-no-pie", "-fno-pic"), links.simple(build)
     )
+    arm = (*aarch64.LIBRARY, "loads.c", "-s", "-Wl,-z,max-page-size=4096")
+    elf.insert(0, aarch64.Builder(build).link(*arm).read_bytes())
     pe = with_patched(build_windows.lld_link(), build_windows.mingw("-s"))
     standalone = with_patched(
         build.fatbin(),
