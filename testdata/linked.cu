@@ -23,3 +23,19 @@ extern "C" __global__ void nested(float *values) {
     KERNEL<<<1, 1>>>(values, 2, 1);
 }
 #endif
+
+#ifdef RIVAL
+// With RIVAL 1, a definition that the linker prefers to the one that RIVAL 0 has and calls.
+template <int> __device__ __noinline__ int rival(int value) {
+    return value + 1;
+}
+#if RIVAL
+template <> __device__ __noinline__ int rival<0>(int value) {
+    return value + 2;
+}
+#else
+extern "C" __global__ void calls_rival(int *values) {
+    values[0] = rival<0>(values[0]);
+}
+#endif
+#endif

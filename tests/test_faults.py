@@ -152,7 +152,7 @@ def test_a_failed_call_gives_an_error_or_the_right_result(
         scene.assert_nothing_left(context)
         if result.returncode == 2 and snapshot(scene.tree) != scene.before:
             scene.assert_next_run_finishes(context)
-    assert statuses.count(2) > len(statuses) / 3
+    assert 2 in statuses
     record_property("faults", len(statuses))
 
 

@@ -83,6 +83,45 @@ def test_empty_links_are_served_only_where_their_members_are_certain(fatpatch, b
     assert link_verdicts(report, "after") == ["jit"] * 2
 
 
+def own_link(build, *members):
+    return links.nvcc(build, "link.o", "-dlink", links.OLD, *members)
+
+
+def test_a_link_of_unused_functions_keeps_its_members(fatpatch, build):
+    helper = links.member(build, "helper", links.OLD, "-DCALLEE")
+    a, b, first = links.objects(build, "first")
+    c, d, second = links.objects(build, "second")
+    plain, hollow = build.wrapped_objects("nvcc")[0], own_link(build, helper)
+    parts = (helper, a, b, c, d, hollow, plain, first, second, "-Wl,--allow-multiple-definition")
+    report = fatpatch.json("sm_120", fatpatch.copy(links.library(build, *parts)), status=1)
+    assert link_verdicts(report, "reason") == ["device-link"] * 2
+
+    path = fatpatch.copy(links.library(build, helper, a, b, hollow, plain, first, parts[-1]))
+    fatpatch.run("sm_120", path)
+    assert linked_kernels(fatpatch, path) == [[], ["first"]]
+
+
+def test_a_name_that_two_members_define_tells_nothing(fatpatch, build):
+    a, b, _ = links.objects(build, "first")
+    weak, strong = (
+        links.member(build, f"rival{n}", links.OLD, "-DCALLEE", f"-DRIVAL={n}") for n in (0, 1)
+    )
+    parts = (a, b, strong, weak, own_link(build, a, b, strong), own_link(build, weak))
+    report = fatpatch.json("sm_120", fatpatch.copy(links.library(build, *parts)), status=1)
+    assert link_verdicts(report, "reason") == ["device-link"] * 2
+
+
+def test_a_reused_cubin_passes_its_suffix_on(fatpatch, build):
+    kernel = links.member(build, "first", links.OLD)
+    callee = links.member(
+        build, "first", links.OLD, "-DCALLEE", "-gencode=arch=compute_100a,code=sm_100a"
+    )
+    path = fatpatch.copy(links.library(build, kernel, callee, own_link(build, kernel, callee)))
+    fatpatch.run("sm_100", path)
+    assert listed_cubins(path, "sm_100a") == 1
+    assert link_verdicts(fatpatch["check"].json("sm_103", path, status=1), "before") == ["jit"]
+
+
 def test_a_link_across_files_is_not_guessed(fatpatch, build):
     kernel, callee, link = links.objects(build, "first")
     for parts, count in (((kernel, callee), 2), ((kernel, link), 1)):
@@ -166,19 +205,26 @@ def test_a_broken_linker_is_an_error(fatpatch, build):
 
 
 @pytest.mark.parametrize("linker", ["nvlink", "libnvJitLink"])
-def test_a_link_that_fails_is_reported(fatpatch, build, linker):
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"first_one", b"other_one", "Undefined reference"),
+        (b"third_one", b"first_one", "Multiple definition"),
+    ],
+)
+def test_a_link_that_fails_is_reported(fatpatch, build, linker, old, new, message):
     if linker == "libnvJitLink":
         use_wheels(fatpatch)
     options = (links.ONLY_PTX, "--no-compress")
     kernel, callee = (links.member(build, "first", *options, *more) for more in ((), ("-DCALLEE",)))
-    link = links.nvcc(build, "link.o", "-dlink", "--cudadevrt=none", links.ONLY_PTX, kernel, callee)
-    path = fatpatch.copy(links.library(build, kernel, callee, link))
-    data = path.read_bytes()
-    start = data.rindex(b".visible .func")
-    path.write_bytes(data[:start] + data[start:].replace(b"first_one", b"other_one", 7))
+    members = (kernel, callee, links.member(build, "third", *options, "-DCALLEE"))
+    link = links.nvcc(build, "link.o", "-dlink", "--cudadevrt=none", links.ONLY_PTX, *members)
+    path = fatpatch.copy(links.library(build, *members, link))
+    definition = re.compile(rb"\.visible \.func[^{]*" + old + rb"[^}]*\}")
+    path.write_bytes(definition.sub(lambda found: found[0].replace(old, new), path.read_bytes()))
     report = fatpatch.json("sm_120", path, status=1)
     assert link_verdicts(report, "reason") == ["link-refused"]
-    assert "Undefined reference" in link_verdicts(report, "detail")[0]
+    assert message in link_verdicts(report, "detail")[0]
 
 
 def test_without_a_linker_the_rest_is_served(fatpatch, build):

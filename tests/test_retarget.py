@@ -134,3 +134,21 @@ def test_family_ptx_is_compiled_within_its_family(fatpatch, build):
     path = fatpatch.copy(build.fatbin("-gencode=arch=compute_100f,code=compute_100f"))
     assert fatpatch.json("sm_103", path).verdicts("reason") == ["has-ptx"]
     assert (added(path).arch, added(path).flags & 0x300000) == (103, 0x200000)
+
+
+def test_lowering_is_not_offered_where_no_ptxas_could(fatpatch, build):
+    result = fatpatch["check"].run("k40", build.fatbin(), status=1)
+    assert "older CUDA" in result.stdout and "--allow-lowering" not in result.stdout
+
+
+@pytest.mark.parametrize("built", [("86",), ("75", "86")])
+def test_a_cubin_from_other_ptx_does_not_stand_in_for_a_later_gpus_own(fatpatch, build, built):
+    original = build.fatbin(
+        *(f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in built)
+    )
+    together, in_turn = fatpatch.copy(original, "together"), fatpatch.copy(original, "in turn")
+    fatpatch.run("sm_80,sm_86", together, "--allow-lowering")
+    fatpatch.run("sm_80", in_turn, "--allow-lowering")
+    fatpatch.run("sm_86", in_turn)
+    assert in_turn.read_bytes() == together.read_bytes() and listed_cubins(together, "sm_86") == 1
+    assert fatpatch.json("sm_89", in_turn).verdicts("outcome") == ["already-served"]

@@ -1,5 +1,6 @@
 #include "api/setup.h"
 
+#include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "compile/cache.h"
@@ -94,6 +95,8 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
         !check_names(&run->options, error) || !read_source_date(run, error) ||
         !fill_in_defaults(run, error))
         return false;
+    if (!run_has_flag(run, FATBIN_DRY_RUN))
+        scratch_remove_leftovers(system_temporary_directory());
     for (; paths && *paths; paths++) {
         run->named_input_count++;
         if (!input_add(run, *paths, run_writes(run) ? run->options.output : NULL, error))

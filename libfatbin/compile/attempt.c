@@ -100,7 +100,9 @@ bool attempt_run(struct pool *pool, const struct job *job, const char *const *fi
     if (!process_run(pool, &request, &result, error))
         return false;
     *attempt = (struct attempt){.end = ATTEMPT_SUCCEEDED};
-    if (process_succeeded(&result))
+    /* libnvJitLink prints "Multiple definition" as an error, and then reports success. */
+    if (process_succeeded(&result) &&
+        !(job->mode == JOB_LINK && text_contains(result.output, "error   :")))
         return collect_output(pool, job, output_path, attempt, error);
     judge_failure(pool, &result, attempt, error);
     return attempt->message != NULL;

@@ -1,6 +1,5 @@
 #include "compile/store.h"
 
-#include "base/scratch.h"
 #include "base/system.h"
 #include "base/thread.h"
 #include "compile/cache.h"
@@ -10,7 +9,7 @@
 
 bool store_open(struct store *store, const char *cache_dir, struct error *error) {
     *store = (struct store){.cache_dir = cache_dir, .lock = lock_create(error)};
-    scratch_remove_leftovers(system_temporary_directory());
+
     store->scratch = store->lock ? draft_create(system_temporary_directory(), error) : NULL;
     return store->scratch != NULL;
 }

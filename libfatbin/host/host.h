@@ -51,6 +51,7 @@ struct container {
     enum fatbin_linkage linkage;
     bool is_module; /* Not so an empty container, or a member of a device link. */
     bool is_spare;  /* It has entries, but is neither a module nor a link's known member. */
+    bool is_hollow; /* It is a device link whose cubins define nothing. */
     uint64_t id;    /* Stays the same when the container is moved. */
     VECTOR(struct reference) references;
     /* Of a device link, in the order of the file. None if they are uncertain. */

@@ -46,19 +46,21 @@ static int compare_wrappers(const void *a, const void *b) {
                    wrapper_of(*(struct container *const *)b));
 }
 
-/* nvcc puts a link of no members into most libraries, and never registers it. */
-static bool is_hollow(const struct container *link) {
+/* nvcc puts a link of no members into most libraries, and never registers it. One whose members
+ * have only unused functions looks the same. */
+static bool find_if_hollow(struct container *link, struct error *error) {
     struct bytes entries = container_entries(link->bytes);
     struct entry entry;
     struct pool pool = {0};
-    struct error ignored;
+    bool is_read = true;
     symbol_list symbols = {0};
     bool hollow = entries.size > 0;
     while (hollow && entry_take(&entries, &entry))
         hollow = entry.kind == ENTRY_CUBIN && entry.plain_size <= HOLLOW_SIZE_LIMIT &&
-                 symbols_of_entry(&pool, &entry, &symbols, &ignored) && !symbols.count;
+                 (is_read = symbols_of_entry(&pool, &entry, &symbols, error)) && !symbols.count;
     pool_free(&pool);
-    return hollow;
+    link->is_hollow = hollow;
+    return is_read || error->status == FATBIN_ERROR_DAMAGED;
 }
 
 static bool read_names(struct resolver *resolver, struct bytes text, struct error *error) {
@@ -102,26 +104,38 @@ static bool first_symbols(struct pool *pool, const struct container *container,
     return !entry_take(&entries, &entry) || symbols_of_entry(pool, &entry, symbols, error);
 }
 
-/* The link whose cubin alone has names that the member defines; else UNKNOWN. */
-static size_t owner_by_symbols(const symbol_list *own, const symbol_list *linked,
-                               size_t link_count) {
-    size_t owner = UNKNOWN;
-    FOR_EACH (symbol, own) {
-        size_t holder = UNKNOWN;
-        size_t holders = 0;
-        for (size_t i = 0; i < link_count; i++) {
-            if (symbols_have(&linked[i], symbol->name) && !holders++)
-                holder = i;
-        }
-        if (holders == 1 && owner != UNKNOWN && owner != holder)
+/* The index of the only list that has the name; else UNKNOWN. */
+static size_t only_holder(const symbol_list *lists, size_t count, const char *name) {
+    size_t holder = UNKNOWN;
+    for (size_t i = 0; i < count; i++) {
+        if (!symbols_have(&lists[i], name))
+            continue;
+        if (holder != UNKNOWN)
             return UNKNOWN;
-        if (holders == 1)
-            owner = holder;
+        holder = i;
+    }
+    return holder;
+}
+
+/* A linker drops what is unused, so a missing name proves nothing; and a name that several members
+ * define may have come from any of them. */
+static size_t owner_by_symbols(const struct group *group, const symbol_list *defined, size_t member,
+                               const symbol_list *linked) {
+    size_t owner = UNKNOWN;
+    FOR_EACH (symbol, &defined[member]) {
+        size_t holder = only_holder(linked, group->links.count, symbol->name);
+        if (holder == UNKNOWN || holder == owner ||
+            only_holder(defined, group->count, symbol->name) != member)
+            continue;
+        if (owner != UNKNOWN)
+            return UNKNOWN;
+        owner = holder;
     }
     return owner;
 }
 
-/* A link's members stand together, so those with no telling name follow from their neighbours. */
+/* A link's members stand together, so those with no telling name follow from their neighbours.
+ * Only a hollow link may end up with none. */
 static bool fill_in_owners(struct group *group) {
     size_t before = 0;
     size_t unowned = 0;
@@ -131,11 +145,18 @@ static bool fill_in_owners(struct group *group) {
             unowned++;
             continue;
         }
-        if (owner != before && (unowned || owner != before + 1))
+        if (owner < before || (owner != before && unowned))
             return false;
         for (; unowned; unowned--)
             group->definitions[i - unowned].owner = owner;
         before = owner;
+    }
+    for (size_t link = 0, next = 0; link < group->links.count; link++) {
+        size_t first = next;
+        while (next < group->count && group->definitions[next].owner == link)
+            next++;
+        if (next == first && !group->links.items[link]->is_hollow)
+            return false;
     }
     return true;
 }
@@ -143,21 +164,20 @@ static bool fill_in_owners(struct group *group) {
 static bool divide_by_symbols(struct pool *pool, struct group *group, bool *certain,
                               struct error *error) {
     symbol_list *linked = POOL_NEW(pool, symbol_list, group->links.count, error);
-    if (!linked)
+    symbol_list *defined = linked ? POOL_NEW(pool, symbol_list, group->count, error) : NULL;
+    if (!defined)
         return false;
     for (size_t i = 0; i < group->links.count; i++) {
         if (!first_symbols(pool, group->links.items[i], &linked[i], error))
             return false;
-        /* A link with no cubin could own any of them. */
-        *certain &= linked[i].count > 0;
     }
-    for (size_t i = 0; *certain && i < group->count; i++) {
-        symbol_list own = {0};
-        if (!first_symbols(pool, group->definitions[i].member, &own, error))
+    for (size_t i = 0; i < group->count; i++) {
+        if (!first_symbols(pool, group->definitions[i].member, &defined[i], error))
             return false;
-        group->definitions[i].owner = owner_by_symbols(&own, linked, group->links.count);
     }
-    *certain = *certain && fill_in_owners(group);
+    for (size_t i = 0; i < group->count; i++)
+        group->definitions[i].owner = owner_by_symbols(group, defined, i, linked);
+    *certain = fill_in_owners(group);
     return true;
 }
 
@@ -180,7 +200,7 @@ static bool divide(struct resolver *resolver, struct group *group, bool *certain
 static void drop_hollow_links(container_list *links) {
     size_t kept = 0;
     FOR_EACH (link, links) {
-        if (!is_hollow(*link))
+        if (!(*link)->is_hollow)
             links->items[kept++] = *link;
     }
     links->count = kept ? kept : links->count;
@@ -199,7 +219,6 @@ static int compare_addresses(const void *a, const void *b) {
 
 static bool resolve_group(struct resolver *resolver, struct group *group, struct error *error) {
     bool certain;
-    drop_hollow_links(&group->links);
     if (!divide(resolver, group, &certain, error))
         return false;
     for (size_t i = 0; i < group->count; i++) {
@@ -211,8 +230,10 @@ static bool resolve_group(struct resolver *resolver, struct group *group, struct
                               definition->member, error))
             return false;
     }
+    if (!certain)
+        drop_hollow_links(&group->links);
     FOR_EACH (link, &group->links) {
-        (*link)->is_module = true;
+        (*link)->is_module = !certain || (*link)->members.count;
         VECTOR_SORT(&(*link)->members, compare_addresses);
     }
     return true;
@@ -243,9 +264,10 @@ static bool resolve_by_names(struct resolver *resolver, struct error *error) {
 
 /* Without names that fit the members, only a lone link is certain. */
 static bool resolve_without_names(struct resolver *resolver, struct error *error) {
-    drop_hollow_links(&resolver->links);
     size_t named = resolver->definitions.count;
-    bool certain = resolver->links.count == 1 && (!named || named == resolver->members.count);
+    bool is_alone = resolver->links.count == 1;
+    drop_hollow_links(&resolver->links);
+    bool certain = is_alone && (!named || named == resolver->members.count);
     FOR_EACH (link, &resolver->links)
         (*link)->is_module = true;
     FOR_EACH (member, &resolver->members) {
@@ -264,7 +286,9 @@ static bool resolve(struct resolver *resolver, struct error *error) {
         /* A member stays a module only if no link stands for it. */
         container->linkage = FATBIN_DEVICE_LINK;
         container->is_spare = container->is_module;
-        container->is_module &= is_member || !is_hollow(container);
+        if (!is_member && !find_if_hollow(container, error))
+            return false;
+        container->is_module &= !container->is_hollow;
         if (!VECTOR_PUSH(&resolver->pool, error, is_member ? &resolver->members : &resolver->links,
                          container))
             return false;

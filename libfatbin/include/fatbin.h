@@ -148,6 +148,7 @@ enum fatbin_reason {
     FATBIN_REASON_NO_LINKER = 21,
     FATBIN_REASON_LINK_REFUSED = 22,
     FATBIN_REASON_PERHAPS_VARIANT = 23,
+    FATBIN_REASON_GPU_DROPPED = 24,
 };
 
 struct fatbin_reason_info {

@@ -52,18 +52,13 @@ static struct fatbin_entry *describe_entry(const struct inventory *inventory,
 /* A patch adds a cubin only for an architecture that the module lacks. */
 static bool name_ptxas(const struct inventory *inventory, const struct stock_item *item,
                        struct error *error) {
-    const struct record *record = &inventory->binary->record;
-    size_t count = VECTOR_COUNT_UP_TO(&record->additions, module_id, item->module->id);
-    while (item->entry.kind == ENTRY_CUBIN && !item->member && count--) {
-        const struct addition *added = &record->additions.items[count];
-        if (added->module_id != item->module->id)
-            break;
-        if (arch_compare(added->arch, item->entry.arch) == 0)
-            return (item->told->added_with =
-                        pool_format(inventory->pool, error, "%u.%u.%u", added->ptxas.major,
-                                    added->ptxas.minor, added->ptxas.patch)) != NULL;
-    }
-    return true;
+    const struct addition *added =
+        record_addition(&inventory->binary->record, item->module->id, item->entry.arch);
+    if (!added || item->entry.kind != ENTRY_CUBIN || item->member)
+        return true;
+    item->told->added_with = pool_format(inventory->pool, error, "%u.%u.%u", added->ptxas.major,
+                                         added->ptxas.minor, added->ptxas.patch);
+    return item->told->added_with != NULL;
 }
 
 static struct fatbin_module *describe_container(const struct inventory *inventory,

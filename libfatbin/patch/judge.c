@@ -42,6 +42,14 @@ static bool judge_cubin(const struct question *question, struct verdict *verdict
     return needed <= question->driver || give_up_for_driver(question, needed, verdict);
 }
 
+/* That of the last ptxas to know the GPU: CUDA 10.2's, 11.8's or 12.9's. */
+static unsigned newest_ptx_for(unsigned gpu) {
+    return gpu < 35   ? PTX_VERSION(6, 5)
+           : gpu < 50 ? PTX_VERSION(7, 8)
+           : gpu < 75 ? PTX_VERSION(8, 8)
+                      : UINT32_MAX;
+}
+
 /* For PTX that cannot run as it is: sets the target that its text gets, or gives up. */
 static bool judge_foreign_target(const struct question *question, struct arch stated,
                                  struct verdict *verdict) {
@@ -52,7 +60,9 @@ static bool judge_foreign_target(const struct question *question, struct arch st
     verdict->told.detail =
         pool_format(question->pool, question->error, ".target %s", arch_name(stated).text);
     verdict->job->ptx_target.number = MIN(stated.number, question->target.number);
-    if (lowered && !request->allow_lowering)
+    if (lowered && verdict->ptx_version > newest_ptx_for(question->target.number))
+        verdict_give_up(verdict, FATBIN_REASON_GPU_DROPPED, verdict->told.detail);
+    else if (lowered && !request->allow_lowering)
         verdict_give_up(verdict, FATBIN_REASON_PTX_FOR_NEWER_GPU, verdict->told.detail);
     /* A plain header over a suffixed text means that the builder took the code to be portable. */
     else if (verdict->picked.arch.suffix && !request->allow_retarget)
@@ -154,12 +164,11 @@ static bool add_member(const struct question *question, struct verdict *link,
         link->told.reason = member->told.reason;
         link->told.detail = member->told.detail;
     }
-    if (member->job) {
+    if (member->job)
         member->job->mode = JOB_MEMBER;
-        /* The result runs only where all its members do. */
-        if (member->job->target.suffix && job->target.suffix != 'a')
-            job->target.suffix = member->job->target.suffix;
-    }
+    /* The result runs only where all its members do. */
+    struct arch built = member->job ? member->job->target : member->picked.arch;
+    job->target = target_for_ptx(job->target, built);
     return VECTOR_PUSH(question->pool, question->error, &job->inputs,
                        (struct link_input){member->job, member->picked});
 }
@@ -206,9 +215,30 @@ static bool judge_uncertain_link(const struct question *question, const struct h
                            is_member ? "a member whose link is not in this file" : NULL);
 }
 
-bool judge_module(struct pool *pool, const struct plan_request *request, const struct host *host,
-                  const struct container *container, struct arch target, struct verdict *verdict,
-                  struct error *error) {
+/* A cubin that we made for an earlier GPU of the generation runs on this one too. But if it came
+ * from other PTX, or by lowering, one run for both GPUs would have given this one its own. */
+static bool look_past_own_cubin(const struct question *question, const struct record *record,
+                                const struct container *container, struct verdict *verdict) {
+    struct arch built = verdict->picked.arch;
+    struct verdict better = {0};
+    struct entry source;
+    if (verdict->told.outcome != FATBIN_ALREADY_SERVED || built.number >= question->target.number ||
+        !record_addition(record, container->id, built) ||
+        !select_ptx(container->bytes, built.number, &source) ||
+        !select_ptx(container->bytes, question->target.number, &better.picked) ||
+        !arch_ptx_runs_on(better.picked.arch, question->target.number) ||
+        (source.whole.data == better.picked.whole.data && source.arch.number <= built.number))
+        return true;
+    if (!judge_ptx(question, true, &better))
+        return false;
+    better.told.before = FATBIN_RUNS_NATIVELY;
+    *verdict = better.job ? better : *verdict;
+    return true;
+}
+
+bool judge_module(struct pool *pool, const struct plan_request *request,
+                  const struct binary *binary, const struct container *container,
+                  struct arch target, struct verdict *verdict, struct error *error) {
     struct question question = {pool, request, target, .error = error};
     /* Where this GPU is, the driver is at least the first that knew it. */
     if (request->driver)
@@ -216,8 +246,10 @@ bool judge_module(struct pool *pool, const struct plan_request *request, const s
     struct entry linked;
     if (container->linkage != FATBIN_DEVICE_LINK ||
         (select_entry(container->bytes, target.number, &linked) && linked.kind == ENTRY_CUBIN))
-        return judge_container(&question, container->bytes, verdict);
+        return judge_container(&question, container->bytes, verdict) &&
+               look_past_own_cubin(&question, &binary->record, container, verdict);
     verdict->told.before = FATBIN_NEEDS_JIT;
-    return container->members.count ? judge_link(&question, container, verdict)
-                                    : judge_uncertain_link(&question, host, container, verdict);
+    return container->members.count
+               ? judge_link(&question, container, verdict)
+               : judge_uncertain_link(&question, &binary->host, container, verdict);
 }

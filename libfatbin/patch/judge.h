@@ -5,9 +5,9 @@
 #include "patch/plan.h"
 
 /* Fills in a zeroed verdict. Its job and its detail lie in the pool. */
-bool judge_module(struct pool *pool, const struct plan_request *request, const struct host *host,
-                  const struct container *container, struct arch target, struct verdict *verdict,
-                  struct error *error);
+bool judge_module(struct pool *pool, const struct plan_request *request,
+                  const struct binary *binary, const struct container *container,
+                  struct arch target, struct verdict *verdict, struct error *error);
 
 /* Leaves the module as it is. Returns true, to end a chain of checks. */
 bool verdict_give_up(struct verdict *verdict, enum fatbin_reason reason, const char *detail);

@@ -34,7 +34,7 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
         if (!module.verdicts || !VECTOR_PUSH(&plan->pool, error, &plan->modules, module))
             return false;
         for (size_t i = 0; i < targets->count; i++) {
-            if (!judge_module(&plan->pool, request, host, container, targets->items[i],
+            if (!judge_module(&plan->pool, request, binary, container, targets->items[i],
                               &module.verdicts[i], error))
                 return FAIL_IN_MODULE(error, host, container);
         }

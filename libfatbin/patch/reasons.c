@@ -13,8 +13,8 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_PTX_FOR_NEWER_GPU] =
         {"ptx-for-newer-gpu", "PTX only for newer GPUs",
          "--allow-lowering compiles it for this GPU, at a risk: the code may assume the newer "
-         "GPU's resources, so compare results with a CPU run. Or install a build that supports "
-         "this GPU."},
+         "GPU's resources, and CUB or Thrust in it may refuse to launch, so compare results with a "
+         "CPU run. Or install a build that supports this GPU."},
     [FATBIN_REASON_PTX_FOR_ONE_GPU] =
         {"ptx-for-one-gpu", "PTX tied to another GPU",
          "--allow-retarget compiles it for this GPU, at a risk: the source may have branched on "
@@ -69,6 +69,9 @@ static const struct fatbin_reason_info reasons[] = {
         {"perhaps-variant", "built for one other GPU, in a file that has such modules for several",
          "That is how NVIDIA's statically linked code looks, which chooses its modules by GPU; but "
          "a part built with the wrong flags looks the same. Only a run can tell."},
+    [FATBIN_REASON_GPU_DROPPED] =
+        {"gpu-dropped", "PTX from a CUDA that no longer knows this GPU",
+         "No ptxas takes both. Install a build that was made with an older CUDA."},
     [FATBIN_REASON_DRIVER_TOO_OLD] = {"driver-too-old", "code that needs a newer driver",
                                       "Upgrade the driver, or install a build for an older CUDA."},
     [FATBIN_REASON_NO_LINKER] = {"no-linker",

@@ -132,3 +132,13 @@ bool record_decode(struct pool *pool, struct bytes bytes, struct record *record,
         return false;
     return !body.overrun || FAIL_DAMAGED(error, "its patch record fails its checksum");
 }
+
+const struct addition *record_addition(const struct record *record, uint64_t module_id,
+                                       struct arch arch) {
+    size_t count = VECTOR_COUNT_UP_TO(&record->additions, module_id, module_id);
+    while (count-- && record->additions.items[count].module_id == module_id) {
+        if (arch_compare(record->additions.items[count].arch, arch) == 0)
+            return &record->additions.items[count];
+    }
+    return NULL;
+}

@@ -41,6 +41,10 @@ static inline bool record_is_pruned(const struct record *record) {
     return record->pruned;
 }
 
+/* The cubin for this architecture that a patch added to the module; or NULL. */
+const struct addition *record_addition(const struct record *record, uint64_t module_id,
+                                       struct arch arch);
+
 /* Literals point into `bytes`. */
 bool record_decode(struct pool *pool, struct bytes bytes, struct record *record,
                    struct error *error);

@@ -17,8 +17,8 @@ static unsigned only_generation(const struct container *container) {
 
 static bool lacks_code(const struct verdict *verdict) {
     enum fatbin_reason reason = verdict->told.reason;
-    return reason == FATBIN_REASON_NO_PTX || reason == FATBIN_REASON_PTX_FOR_NEWER_GPU ||
-           reason == FATBIN_REASON_PTX_FOR_ONE_GPU;
+    return reason == FATBIN_REASON_NO_PTX || reason == FATBIN_REASON_GPU_DROPPED ||
+           reason == FATBIN_REASON_PTX_FOR_NEWER_GPU || reason == FATBIN_REASON_PTX_FOR_ONE_GPU;
 }
 
 struct evidence {

@@ -62,7 +62,7 @@ static void every_obstacle_has_a_remedy(void **state) {
         assert_true(info->name && info->explanation &&
                     (info->remedy != NULL) ==
                         (reason != FATBIN_REASON_RETARGETED && reason != FATBIN_REASON_LOWERED));
-    assert_true(reason > FATBIN_REASON_PERHAPS_VARIANT);
+    assert_true(reason > FATBIN_REASON_GPU_DROPPED);
 }
 
 int main(void) {

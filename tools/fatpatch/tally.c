@@ -17,7 +17,8 @@ struct tally tally_of(const struct fatbin_file *file, size_t target) {
         tally.cannot_run +=
             behaviour == FATBIN_CANNOT_RUN && verdict->reason != FATBIN_REASON_VARIANT;
         tally.needs_jit += behaviour == FATBIN_NEEDS_JIT;
-        tally.fixable += verdict->outcome == FATBIN_WILL_COMPILE && file->action != FATBIN_EXCLUDED;
+        tally.fixable += verdict->outcome == FATBIN_WILL_COMPILE &&
+                         behaviour != FATBIN_RUNS_NATIVELY && file->action != FATBIN_EXCLUDED;
         tally.jit_seconds += behaviour == FATBIN_NEEDS_JIT ? verdict->compile_seconds : 0;
         tally.jit_bytes += behaviour == FATBIN_NEEDS_JIT ? verdict->ptx_size : 0;
     }

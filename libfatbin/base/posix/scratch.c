@@ -52,7 +52,7 @@ bool scratch_create(struct pool *pool, struct scratch *scratch, struct error *er
     char *path = parent ? pool_alloc(pool, PATH_MAX, 1, error) : NULL;
     if (!path)
         return false;
-    scratch_remove_leftovers(parent);
+
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         posix_temporary_name(parent, path, PATH_MAX);
         if (mkdir(path, 0700) != 0)
