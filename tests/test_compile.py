@@ -265,7 +265,8 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(fatpatch, build, number):
 
 def test_ptxas_dies_with_fatpatch_and_only_then_is_its_scratch_removed(fatpatch, build):
     state = fatpatch.use_script_as_ptxas(
-        'mkdir "$state/hung" && echo $$ > "$state/p" && mv "$state/p" "$state/pid" && exec sleep 100'
+        'mkdir "$state/hung" && echo $$ > "$state/p" && mv "$state/p" "$state/pid" &&\n'
+        "exec sleep 100"
     )
     others = [fatpatch.scratch / name for name in (".fatpatch-notes", "fatpatch-backup")]
     with fatpatch.start("sm_120", build.pack()) as process:

@@ -4,14 +4,14 @@
 
 /* The options that shape a plan, and the reason by which a module asks for each. */
 static const struct offer {
-    enum fatbin_flag flag;
     const char *option;
+    enum fatbin_flag flag;
     enum fatbin_reason reason;
 } offers[] = {
-    {FATBIN_ALLOW_RETARGET, "--allow-retarget", FATBIN_REASON_PTX_FOR_ONE_GPU},
-    {FATBIN_ALLOW_LOWERING, "--allow-lowering", FATBIN_REASON_PTX_FOR_NEWER_GPU},
-    {FATBIN_DROP_SIGNATURE, "--drop-signature", FATBIN_REASON_SIGNED},
-    {FATBIN_INCLUDE_NVIDIA, "--include-nvidia", FATBIN_REASON_HAS_SASS},
+    {"--allow-retarget", FATBIN_ALLOW_RETARGET, FATBIN_REASON_PTX_FOR_ONE_GPU},
+    {"--allow-lowering", FATBIN_ALLOW_LOWERING, FATBIN_REASON_PTX_FOR_NEWER_GPU},
+    {"--drop-signature", FATBIN_DROP_SIGNATURE, FATBIN_REASON_SIGNED},
+    {"--include-nvidia", FATBIN_INCLUDE_NVIDIA, FATBIN_REASON_HAS_SASS},
 };
 
 struct command_line {

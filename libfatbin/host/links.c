@@ -223,9 +223,10 @@ static bool resolve_group(struct resolver *resolver, struct group *group, struct
         return false;
     for (size_t i = 0; i < group->count; i++) {
         const struct definition *definition = &group->definitions[i];
+        if (!definition->member || !group->links.count)
+            continue;
         /* Certain or not, one of these links stands for it. */
-        if (definition->member && group->links.count)
-            definition->member->is_module = false;
+        definition->member->is_module = false;
         if (certain && !adopt(resolver->host, group->links.items[definition->owner],
                               definition->member, error))
             return false;

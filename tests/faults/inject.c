@@ -38,7 +38,8 @@ static bool fails(const char *name, int number) {
     return true;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-reserved-identifier): the linker names these. */
+/* The linker chooses these names. */
+/* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-reserved-identifier, cert-dcl*) */
 #define WRAP(type, name, parameters, arguments, failure, number)                                   \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters;                                                                 \
@@ -90,7 +91,7 @@ __attribute__((constructor)) static void start(void) {
     no_unnamed_files = number_in("NO_UNNAMED_FILES") != 0;
     own_id = getpid();
 }
-/* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier, cert-dcl*) */
 
 __attribute__((destructor)) static void finish(void) {
     fprintf(stderr, "calls: %ld\n", (long)calls);
