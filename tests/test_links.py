@@ -124,9 +124,12 @@ def test_a_reused_cubin_passes_its_suffix_on(fatpatch, build):
 
 def test_a_link_across_files_is_not_guessed(fatpatch, build):
     kernel, callee, link = links.objects(build, "first")
-    for parts, count in (((kernel, callee), 2), ((kernel, link), 1)):
+    for parts, linkage, count in (
+        ((kernel, callee), "link-member", 2),
+        ((kernel, link), "device-link", 1),
+    ):
         report = fatpatch.json("sm_120", fatpatch.copy(links.library(build, *parts)), status=1)
-        assert link_verdicts(report, "reason") == ["device-link"] * count
+        assert report.verdicts("reason", linkage) == ["device-link"] * count
 
 
 def test_a_library_that_nvcc_links_in_one_step(fatpatch, build):

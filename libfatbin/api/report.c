@@ -55,7 +55,7 @@ static const struct fatbin_module *tell_module(struct report *report, const stru
     struct fatbin_module told = {
         .offset = host_offset_of(&unit->subject->binary.host, module->container->bytes),
         .size = module->container->bytes.size,
-        .linkage = module->container->linkage,
+        .linkage = container_told_linkage(module->container),
         .verdicts = verdicts,
     };
     if (unit->listed) {

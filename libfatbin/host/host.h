@@ -59,6 +59,11 @@ struct container {
     struct obstacle obstacle;
 };
 
+/* Within the library a member counts as a device link. */
+static inline enum fatbin_linkage container_told_linkage(const struct container *container) {
+    return container->section->role == SECTION_MEMBERS ? FATBIN_LINK_MEMBER : container->linkage;
+}
+
 struct host_options {
     loader_list loaders;
     unsigned threads;

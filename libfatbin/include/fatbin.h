@@ -172,6 +172,7 @@ enum fatbin_linkage {
     FATBIN_WRAPPED = 1,    /* Registered with the CUDA runtime through a wrapper record. */
     FATBIN_BARE = 2,       /* Handed to the driver by the file's own code. */
     FATBIN_DEVICE_LINK = 3,
+    FATBIN_LINK_MEMBER = 4, /* Listed on its own only where its link is not known. */
 };
 
 enum fatbin_entry_kind {

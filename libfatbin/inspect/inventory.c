@@ -80,7 +80,7 @@ static struct fatbin_module *describe_container(const struct inventory *inventor
         *module = (struct fatbin_module){
             .offset = host_offset_of(&inventory->binary->host, container->bytes),
             .size = container->bytes.size,
-            .linkage = container->linkage,
+            .linkage = container_told_linkage(container),
             .entry_count = entries.count,
             .entries = entries.items,
         };

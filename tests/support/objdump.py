@@ -8,7 +8,12 @@ from collections import Counter
 from elftools.elf.elffile import ELFFile
 
 from devkit import corpus
-from support.tools import cuda, sha256
+from support.tools import sha256
+
+
+def objdump(*arguments, **options):
+    command = (corpus.cuda12() / "cuobjdump", *arguments)
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options).stdout
 
 
 def entries_of(file, is_seen=lambda _: True):
@@ -34,19 +39,14 @@ def assert_agreement(fatpatch, path):
         return [e for e in entries_of(file, visibility(path)) if e["kind"] in ("ptx", "cubin")]
 
     entries = visible(fatpatch["list"].json(path).file)
-    if not entries:
-        listing = subprocess.run(
-            [corpus.cuda12() / "cuobjdump", "-all", "-lelf", "-lptx", path],
-            capture_output=True,
-            check=False,
-        )
-        assert not listing.stdout.strip()
-        return 0
-    listing = cuda("cuobjdump", "-all", "-lelf", "-lptx", path)
+    listing = objdump("-all", "-lelf", "-lptx", path)
     listed = re.findall(r"(sm_\d+)[af]?\.(cubin|ptx)$", listing, re.MULTILINE)
     assert Counter((entry["arch"].rstrip("af"), entry["kind"]) for entry in entries) == Counter(
         listed
     )
+
+    if not entries:
+        return 0
 
     directory = fatpatch.directory / "extracted"
     entries = visible(fatpatch["extract"].json(path, "-o", directory).file)
@@ -54,7 +54,11 @@ def assert_agreement(fatpatch, path):
     shutil.rmtree(directory)
     directory.mkdir()
     for option in ("-xelf", "-xptx"):
-        cuda("cuobjdump", "-all", option, "all", path, cwd=directory)
-    assert Counter(map(sha256, directory.iterdir())) == ours
+        objdump("-all", option, "all", path, cwd=directory)
+    theirs = Counter(map(sha256, directory.iterdir()))
+    # Its names come from the sources: it overwrites some files, and stops at too long a name.
+    names = re.findall(r"file +\d+: (.*)", listing)
+    is_complete = len(set(names)) == len(names) and max(map(len, names)) < 256
+    assert theirs == ours if is_complete else theirs and theirs <= ours
     shutil.rmtree(directory)
     return len(entries)

@@ -14,7 +14,8 @@ enum {
 };
 
 static const char *const kinds[] = {"other", "PTX", "SASS", "LTO IR"};
-static const char *const linkages[] = {"standalone", "wrapped", "bare", "device link"};
+static const char *const linkages[] = {"standalone", "wrapped", "bare", "device link",
+                                       "unassigned link member"};
 
 /* The entries of one kind and architecture. */
 struct row {
@@ -141,11 +142,11 @@ void contents_print(const struct fatbin_file *file, int verbosity) {
         if (!counts[i])
             continue;
         printf("%s%s %s%s", separator, figure_count(counts[i]).text, linkages[i],
-               i == FATBIN_DEVICE_LINK ? plural(counts[i]) : "");
+               i >= FATBIN_DEVICE_LINK ? plural(counts[i]) : "");
         separator = ", ";
     }
     if (members)
-        printf(" with %s member%s", figure_count(members).text, plural(members));
+        printf("; the links have %s member%s", figure_count(members).text, plural(members));
     putchar('\n');
     print_table(&table);
     for (size_t i = 0; verbosity > 0 && i < file->module_count; i++)
