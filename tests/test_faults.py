@@ -90,6 +90,8 @@ class Scene:
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def calls(self, every, **variables):
+        # Loops make most of the calls. ONCE_PER_STACK=0 in the environment counts those too.
+        self.program.variables = {"ONCE_PER_STACK": "1"} | self.program.variables
         self.reset()
         count = int(re.search(r"calls: (\d+)", self.run(**variables).stderr)[1])
         numbers = range(1, count + 1) if every else range(count, 0, -(count // SAMPLES))

@@ -19,6 +19,9 @@ const char *path_beneath(const char *directory, const char *path);
 
 /* Absolute, with no link in it. The file must exist. */
 char *path_resolve(struct pool *pool, const char *path, struct error *error);
+/* The same, but sets NULL for a file that does not exist. */
+bool path_resolve_if_there(struct pool *pool, const char *path, const char **resolved,
+                           struct error *error);
 /* Absolute, with its links kept: some programs act on the name they were called by. */
 char *path_absolute(struct pool *pool, const char *path, struct error *error);
 

@@ -19,10 +19,10 @@ static bool try_linker(struct toolchains *toolchains, struct ptxas *ptxas, struc
     const char *const question[] = {linker.program, "--version",
                                     linker.library ? "--library" : NULL, linker.library, NULL};
     struct bytes answer;
-    if (ptxas->linker.program || !linker.program)
+    if (ptxas->linker.program || !linker.program || !file_info(linker.program).executable)
         return true;
     if (!toolchains_ask(toolchains, question, &answer, error))
-        return error->status == FATBIN_ERROR_TOOLCHAIN;
+        return false;
     struct bytes text = answer;
     unsigned major;
     unsigned minor;

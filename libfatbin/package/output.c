@@ -15,8 +15,9 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
                         "directories",
                         output->destination);
     }
-    struct error missing;
-    const char *existing = path_resolve(&run->pool, output->destination, &missing);
+    const char *existing;
+    if (!path_resolve_if_there(&run->pool, output->destination, &existing, error))
+        return false;
     for (size_t i = 0; existing && i < run->named_input_count; i++) {
         const char *other = run->inputs.items[i]->real_path;
         /* The source's own tree may hold the -o directory, which is then not walked. */

@@ -10,8 +10,9 @@ static const char *destination_of(struct input *input, const struct run *run, st
     if (run->named_input_count > 1 || path_ends_in_separator(output) ||
         file_info(output).kind == FILE_DIRECTORY)
         output = path_join(&input->pool, output, path_name(input->path), error);
-    struct error missing;
-    const char *existing = output ? path_resolve(&input->pool, output, &missing) : NULL;
+    const char *existing;
+    if (!output || !path_resolve_if_there(&input->pool, output, &existing, error))
+        return NULL;
     if (existing && strcmp(existing, input->real_path) == 0) {
         (void)FAIL_OWN_OUTPUT(error);
         return NULL;

@@ -1,14 +1,16 @@
 /* Makes one of fatpatch's own calls go wrong. With FAULT_AT=N the Nth call fails; with KILL_AT=N
- * the process is killed just before it. NO_UNNAMED_FILES imitates NFS. At its exit it prints the
- * number of calls. */
+ * the process is killed just before it. ONCE_PER_STACK counts only the first call from each place,
+ * and NO_UNNAMED_FILES imitates NFS. At its exit it prints the number of calls. */
 #include <dirent.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,6 +20,7 @@ static atomic_long calls;
 static long fault_at;
 static long kill_at;
 static bool no_unnamed_files;
+static bool once_per_stack;
 static pid_t own_id;
 
 static long number_in(const char *variable) {
@@ -25,7 +28,22 @@ static long number_in(const char *variable) {
     return text ? strtol(text, NULL, 10) : 0;
 }
 
+static bool is_new_stack(void) {
+    static _Atomic uint64_t seen[1 << 16];
+    void *frames[64];
+    uint64_t hash = 1;
+    for (int count = backtrace(frames, 64); count--;)
+        hash = (hash ^ (uintptr_t)frames[count]) * 0x100000001B3;
+    for (uint16_t slot = (uint16_t)(hash >> 32);; slot++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&seen[slot], &found, hash) || found == hash)
+            return found == 0;
+    }
+}
+
 static bool fails(const char *name, int number) {
+    if (once_per_stack && !is_new_stack())
+        return false;
     long call = ++calls;
     if (call == kill_at)
         kill(own_id, SIGKILL);
@@ -89,6 +107,7 @@ __attribute__((constructor)) static void start(void) {
     fault_at = number_in("FAULT_AT");
     kill_at = number_in("KILL_AT");
     no_unnamed_files = number_in("NO_UNNAMED_FILES") != 0;
+    once_per_stack = number_in("ONCE_PER_STACK") != 0;
     own_id = getpid();
 }
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier, cert-dcl*) */

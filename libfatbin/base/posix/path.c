@@ -104,3 +104,9 @@ bool path_expand(struct pool *pool, const char *directory, const char *glob_text
     globfree(&matches);
     return complete;
 }
+
+bool path_resolve_if_there(struct pool *pool, const char *path, const char **resolved,
+                           struct error *error) {
+    *resolved = NULL;
+    return access(path, F_OK) != 0 || (*resolved = path_resolve(pool, path, error)) != NULL;
+}

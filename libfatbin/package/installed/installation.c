@@ -26,8 +26,9 @@ static bool add_python_records(struct installation *installation, struct pool *p
                      error))
         return false;
     FOR_EACH (path, &found) {
-        struct error dangling;
-        const char *real = path_resolve(pool, *path, &dangling);
+        const char *real;
+        if (!path_resolve_if_there(pool, *path, &real, error))
+            return false;
         if (real && path_beneath(installation->root, real) &&
             !VECTOR_PUSH(pool, error, &installation->python_records, real))
             return false;

@@ -90,22 +90,25 @@ static bool update_python_record(struct update *update, struct pool *pool, const
 }
 
 /* A link's entry describes its target. */
-static const char *described_path(const struct update *update, struct pool *pool,
-                                  const json_t *entry) {
-    const char *path = json_text_of(entry, "_path");
+static bool find_described(const struct update *update, struct pool *pool, const json_t *entry,
+                           const char **path, struct error *error) {
     const char *type = json_text_of(entry, "path_type");
-    if (!path || !type || strcmp(type, "softlink") != 0)
-        return path;
-    struct error ignored;
-    const char *link = path_join(pool, update->root, path, &ignored);
-    const char *target = link ? path_resolve(pool, link, &ignored) : NULL;
-    return target ? relative_path(update, target) : NULL;
+    *path = json_text_of(entry, "_path");
+    if (!*path || !type || strcmp(type, "softlink") != 0)
+        return true;
+    const char *link = path_join(pool, update->root, *path, error);
+    if (!link || !path_resolve_if_there(pool, link, path, error))
+        return false;
+    *path = *path ? relative_path(update, *path) : NULL;
+    return true;
 }
 
 /* `sha256` stays, since it describes the file in the package cache. */
 static bool update_entry(struct update *update, struct pool *pool, json_t *entry, bool *changed,
                          struct error *error) {
-    const char *path = described_path(update, pool, entry);
+    const char *path;
+    if (!find_described(update, pool, entry, &path, error))
+        return false;
     const char *hash = json_text_of(entry, "sha256_in_prefix");
     uint64_t size = (uint64_t)json_integer_value(json_object_get(entry, "size_in_bytes"));
     const struct changed_file *file = path ? changed_file_at(&update->files, path) : NULL;
