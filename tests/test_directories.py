@@ -231,3 +231,11 @@ def test_another_users_environment_needs_no_root(fatpatch, venv):
         fatpatch.run(*arguments, "-o", shared / "layer", **nobody)
         (library,) = (shared / "layer").rglob("*.so")
         assert (library.stat().st_uid, record.read(library).original) == (65534, venv.library())
+
+
+def test_a_killed_runs_draft_is_no_input_and_is_removed(fatpatch, build):
+    path = fatpatch.copy(build.library(), "tree/lib.so")
+    draft = path.with_name(".fatpatch-0123456789abcdef")
+    draft.write_bytes(path.read_bytes()[:-100])
+    assert fatpatch.json("sm_120", "tree").file["path"] == "lib.so"
+    assert not draft.exists()

@@ -15,6 +15,8 @@ bool scratch_create(struct pool *pool, struct scratch *scratch, struct error *er
 /* Removes it, with all that it holds. */
 void scratch_remove(struct scratch *scratch);
 
+/* Whether a file of this name is a draft or a scratch directory, of any run. */
+bool scratch_is_temporary_name(const char *name);
 /* Removes, as far as it can, this user's drafts and scratch directories that no run holds. */
 void scratch_remove_leftovers(const char *directory);
 

@@ -71,7 +71,7 @@ void scratch_remove(struct scratch *scratch) {
         close(scratch->lock);
 }
 
-static bool is_temporary_name(const char *name) {
+bool scratch_is_temporary_name(const char *name) {
     struct bytes rest = bytes_of_text(name);
     return text_take(&rest, PREFIX) && rest.size == DIGITS &&
            strspn((const char *)rest.data, "0123456789abcdef") == DIGITS;
@@ -101,7 +101,7 @@ void scratch_remove_leftovers(const char *directory) {
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (is_temporary_name(entry->d_name))
+        if (scratch_is_temporary_name(entry->d_name))
             remove_if_left(directory, entry->d_name);
     }
     closedir(listing);

@@ -1,5 +1,6 @@
 #include "base/monitor.h"
 #include "base/path.h"
+#include "base/scratch.h"
 #include "package/installed/directory.h"
 #include "package/kinds.h"
 #include "package/output.h"
@@ -147,6 +148,8 @@ static bool visit_entries(struct walk *walk, struct pool *pool, const char *dire
         return directory != walk->input->real_path && !file_may_be_read(directory) &&
                note_gap(walk, "could not be read, so it was not examined", directory, error);
     FOR_EACH (path, &paths) {
+        if (scratch_is_temporary_name(path_name(*path)))
+            continue;
         struct file_info info = file_link_info(*path);
         bool visited = info.kind == FILE_REGULAR     ? visit_file(walk, *path, error)
                        : info.kind == FILE_DIRECTORY ? visit_directory(walk, *path, info, error)
