@@ -46,18 +46,23 @@ static inline bool ranges_overlap(uint64_t a, uint64_t a_size, uint64_t b, uint6
     return a_size && b_size && (range_holds(a, a_size, b) || range_holds(b, b_size, a));
 }
 
+/* An empty view may have no data, and C lets nothing be added to NULL, not even 0. */
+static inline const uint8_t *bytes_at(struct bytes whole, uint64_t offset) {
+    return offset ? whole.data + offset : whole.data;
+}
+
 static inline bool bytes_slice(struct bytes whole, uint64_t offset, uint64_t size,
                                struct bytes *slice) {
     if (!range_fits(whole.size, offset, size))
         return false;
-    *slice = bytes_of(whole.data + offset, size);
+    *slice = bytes_of(bytes_at(whole, offset), size);
     return true;
 }
 
 /* What follows `offset`; empty when that is past the end. */
 static inline struct bytes bytes_from(struct bytes whole, uint64_t offset) {
     offset = MIN(offset, whole.size);
-    return bytes_of(whole.data + offset, whole.size - offset);
+    return bytes_of(bytes_at(whole, offset), whole.size - offset);
 }
 
 static inline bool bytes_equal(struct bytes a, struct bytes b) {
