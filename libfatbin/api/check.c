@@ -81,7 +81,7 @@ static bool check_driver(struct input *input, const struct run *run, struct erro
             finding_add_evidence(&finding, "%s needs driver %u, not %u", arch_name(*target).text,
                                  first, driver);
     }
-    return (!finding.failed && !finding.evidence.count) || finding_finish(&finding, input);
+    return finding_finish_if_evident(&finding, input);
 }
 
 static bool advise(struct input *input, struct run *run, struct error *error) {

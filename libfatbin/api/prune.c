@@ -56,8 +56,7 @@ static bool drop_code(struct subject *subject, const struct run *run, const char
 }
 
 static bool check_output(struct input *input, struct run *run, struct error *error) {
-    bool is_package = input->kind == &wheel_kind || input->kind == &conda_kind;
-    if (!input->output_dir && !is_package && input->units.count &&
+    if (!input->output_dir && !kind_is_package(input->kind) && input->units.count &&
         !run_has_flag(run, FATBIN_DRY_RUN) && !run_has_flag(run, FATBIN_CONFIRMED))
         return FAIL(error, FATBIN_ERROR_USAGE,
                     "pruning in place cannot be undone; give --yes, or write a copy with -o");

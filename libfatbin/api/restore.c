@@ -2,16 +2,12 @@
 #include "api/passes.h"
 #include "patch/original.h"
 
-static bool is_package(const struct input *input) {
-    return input->kind->name_original != NULL;
-}
-
 /* Refusing here, before anything is written, lets the other files of a tree go on. */
 static bool examine(struct unit *unit, struct input *input, struct run *run, struct error *error) {
     (void)run;
     struct subject *subject = unit->subject;
     enum original_state state = ORIGINAL_ITSELF;
-    if (is_package(input))
+    if (kind_is_package(input->kind))
         unit->action = FATBIN_EXCLUDED;
     if (unit->action != FATBIN_EXCLUDED && !original_check(&subject->binary, &state, error))
         return false;
@@ -58,7 +54,7 @@ static bool point_to_original(struct input *input, struct error *error) {
 }
 
 static bool restore_input(struct input *input, struct run *run, struct error *error) {
-    if (is_package(input))
+    if (kind_is_package(input->kind))
         return point_to_original(input, error);
     return (!input_changes(input) || input->kind->check_output(input, run, error)) &&
            write_input(input, run, error);

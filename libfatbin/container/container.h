@@ -5,6 +5,8 @@
 #include "arch/arch.h"
 #include "base/pool.h"
 
+#define CONTAINER_MAGIC "\x50\xED\x55\xBA"
+
 enum {
     CONTAINER_HEADER_SIZE = 16,
     CONTAINER_ALIGNMENT = 8,

@@ -82,7 +82,7 @@ static bool lay_out_standalone(const struct host *host, const struct rewrite *re
 
 const struct host_format standalone_format = {
     .name = "fatbin",
-    .magic = "\x50\xED\x55\xBA",
+    .magic = CONTAINER_MAGIC,
     .open = open_standalone,
     .lay_out = lay_out_standalone,
 };

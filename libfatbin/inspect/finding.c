@@ -74,3 +74,7 @@ bool finding_finish(struct finding *finding, struct input *input) {
     told->steps = finding->steps.items;
     return VECTOR_PUSH(&input->pool, finding->error, &input->findings, told);
 }
+
+bool finding_finish_if_evident(struct finding *finding, struct input *input) {
+    return (!finding->failed && !finding->evidence.count) || finding_finish(finding, input);
+}

@@ -25,5 +25,7 @@ void finding_add_cmd_step(struct finding *finding, const char *purpose,
                           const char *const *arguments);
 /* Adds it to the input. */
 bool finding_finish(struct finding *finding, struct input *input);
+/* The same, but one that has gathered no evidence is dropped. */
+bool finding_finish_if_evident(struct finding *finding, struct input *input);
 
 #endif

@@ -194,7 +194,7 @@ static bool report_flaw(const struct work *work, enum flaw flaw, const struct un
                                  host_offset_of(&unit->subject->binary.host, item->entry.whole),
                                  work->outcomes[i].detail);
     }
-    return (!finding.failed && !finding.evidence.count) || finding_finish(&finding, input);
+    return finding_finish_if_evident(&finding, input);
 }
 
 static bool check_patch(const struct unit *unit, struct input *input, const struct run *run,

@@ -2,9 +2,8 @@
 
 #include "base/stream.h"
 #include "base/system.h"
+#include "container/container.h"
 #include "package/output.h"
-
-#define CONTAINER_MAGIC "\x50\xED\x55\xBA"
 
 struct writing {
     struct packing *packing;

@@ -58,6 +58,10 @@ extern const struct input_kind conda_kind;
 extern const struct input_kind directory_kind;
 extern const struct input_kind environment_kind;
 
+static inline bool kind_is_package(const struct input_kind *kind) {
+    return kind == &wheel_kind || kind == &conda_kind;
+}
+
 /* Adds an input to the end of the run. Both strings must last as long as the run. */
 struct input *input_add(struct run *run, const char *path, const char *output_dir,
                         struct error *error);
