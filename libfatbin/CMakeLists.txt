@@ -1,5 +1,5 @@
 pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
-                  jansson libarchive libelf liblz4 libzstd nettle zlib)
+                  jansson libarchive libdeflate libelf liblz4 libzstd nettle zlib)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 set(dependencies PkgConfig::DEPENDENCIES ${ZYDIS_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -4,10 +4,11 @@
 
 downloads=${FATPATCH_DOWNLOADS:-${XDG_CACHE_HOME:-$HOME/.cache}/fatpatch-dev}
 build_packages=(gcc libc6-dev binutils cmake ninja-build pkg-config libelf-dev liblz4-dev
-    libzstd-dev libzydis-dev libjansson-dev nettle-dev libarchive-dev zlib1g-dev python3
-    python3-venv ca-certificates)
+    libzstd-dev libzydis-dev libjansson-dev nettle-dev libarchive-dev zlib1g-dev libdeflate-dev
+    python3 python3-venv ca-certificates)
 test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev gcc-mingw-w64-x86-64
-    gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+    gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    musl-tools gdb procps)
 lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev llvm-dev)
 nvidia_packages=(nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86)
 
