@@ -7,8 +7,20 @@
 
 struct draft;
 
+enum draft_use {
+    DRAFT_SCRATCH,     /* Private, and never published. */
+    DRAFT_REPLACEMENT, /* Private until draft_imitate. It goes to the disk while it grows. */
+    DRAFT_NEW,         /* It has the permissions that any new file would have. */
+    DRAFT_SHARED,      /* It is open to all who may use its directory. */
+};
+
 /* `directory` must be on the file system where it will be published. */
-struct draft *draft_create(const char *directory, struct error *error);
+struct draft *draft_create_for(enum draft_use use, const char *directory, struct error *error);
+
+static inline struct draft *draft_create(const char *directory, struct error *error) {
+    return draft_create_for(DRAFT_SCRATCH, directory, error);
+}
+
 /* Accepts NULL. Mappings stay valid. */
 void draft_close(struct draft *draft);
 

@@ -61,6 +61,8 @@ void file_touch(const char *path);
 bool directory_list(struct pool *pool, const char *path, string_list *entries, struct error *error);
 /* Creates the directory and its parents, where they are missing. */
 bool directory_create(const char *path, struct error *error);
+/* Creates it, if it is missing, open to all who may use its parent. */
+bool directory_create_shared(const char *path, struct error *error);
 /* Fails if the directory's file system is known to have less room than this. */
 bool directory_check_space(const char *path, uint64_t size, struct error *error);
 

@@ -74,8 +74,9 @@ bool cache_store(const char *directory, const struct digest *key, struct cache_v
     struct digest checksum = checksum_of(key, value);
     const char *path = entry_path(&pool, directory, key, error);
     const char *parent = path ? path_parent(&pool, path, error) : NULL;
-    struct draft *draft =
-        parent && directory_create(parent, error) ? draft_create(parent, error) : NULL;
+    struct draft *draft = parent && directory_create(parent, error)
+                              ? draft_create_for(DRAFT_SHARED, parent, error)
+                              : NULL;
     bool stored =
         draft && draft_append(draft, bytes_of_text(ENTRY_MAGIC), error) &&
         draft_append(draft, digest_bytes(&checksum), error) &&

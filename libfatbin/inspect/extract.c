@@ -111,7 +111,7 @@ static bool write_entry(struct pool *pool, const struct work *work, const struct
                        : payload_read(pool, &item->entry, UINT64_MAX, &plain, error);
     if (!is_read)
         return FAIL_IN_MODULE(error, work->host, item->module);
-    struct draft *draft = draft_create(work->directory, error);
+    struct draft *draft = draft_create_for(DRAFT_NEW, work->directory, error);
     bool written = draft && draft_append(draft, plain, error) &&
                    draft_publish(draft, item->told->extracted_to, error);
     draft_close(draft);

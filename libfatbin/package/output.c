@@ -30,14 +30,14 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
     return VECTOR_PUSH(&run->pool, error, &run->outputs, output->destination);
 }
 
-static struct draft *begin(struct pool *pool, const char *destination, const char **directory,
-                           const struct run *run, struct error *error) {
+static struct draft *begin(struct pool *pool, enum draft_use use, const char *destination,
+                           const char **directory, const struct run *run, struct error *error) {
     *directory = path_parent(pool, destination, error);
     if (!*directory || !directory_create(*directory, error))
         return NULL;
     if (!run_has_flag(run, FATBIN_DRY_RUN))
         scratch_remove_leftovers(*directory);
-    return draft_create(*directory, error);
+    return draft_create_for(use, *directory, error);
 }
 
 bool output_check(const char *destination, uint64_t size, const struct run *run,
@@ -52,7 +52,7 @@ bool output_check(const char *destination, uint64_t size, const struct run *run,
            (directory = path_parent(&pool, destination, error)) &&
            file_info(directory).kind == FILE_MISSING && strcmp(directory, destination) != 0)
         destination = directory;
-    struct draft *draft = begin(&pool, destination, &directory, run, error);
+    struct draft *draft = begin(&pool, DRAFT_SCRATCH, destination, &directory, run, error);
     bool possible = draft && directory_check_space(directory, size, error);
     draft_close(draft);
     pool_free(&pool);
@@ -91,7 +91,8 @@ bool output_write(const struct output *output, output_filler fill, void *context
                   const struct run *run, struct error *error) {
     struct pool pool = {0};
     const char *directory;
-    struct draft *draft = begin(&pool, output->destination, &directory, run, error);
+    struct draft *draft = begin(&pool, output->source ? DRAFT_REPLACEMENT : DRAFT_NEW,
+                                output->destination, &directory, run, error);
     bool written =
         draft && fill(context, draft, directory, error) && finish(output, draft, run, error);
     draft_close(draft);

@@ -11,9 +11,13 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#define WRITE_BACK_SIZE (16 * MIB)
+
 struct draft {
+    enum draft_use use;
     int descriptor;
     uint64_t size;
+    uint64_t written_back;
     bool synced;
     char directory[PATH_MAX];
     char name[PATH_MAX + 32]; /* Empty while the file has none. */
@@ -24,24 +28,33 @@ static void choose_name(struct draft *draft) {
 }
 
 /* An unnamed file vanishes even if the process is killed. Naming it later needs /proc. */
-static int open_unnamed(const char *directory) {
+static int open_unnamed(const char *directory, mode_t mode) {
     if (access("/proc/self/fd", X_OK) != 0)
         return -1;
-    return open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    return open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 }
 
-struct draft *draft_create(const char *directory, struct error *error) {
+/* A sticky directory keeps its users from changing each other's files. */
+static void share(const struct draft *draft) {
+    struct stat directory;
+    if (stat(draft->directory, &directory) == 0)
+        fchmod(draft->descriptor, directory.st_mode & (directory.st_mode & S_ISVTX ? 0644 : 0666));
+}
+
+struct draft *draft_create_for(enum draft_use use, const char *directory, struct error *error) {
     struct draft *draft = calloc(1, sizeof *draft);
     if (!draft) {
         (void)FAIL_NO_MEMORY(error);
         return NULL;
     }
     snprintf(draft->directory, sizeof draft->directory, "%s", directory);
-    draft->descriptor = open_unnamed(directory);
+    draft->use = use;
+    mode_t mode = use == DRAFT_SCRATCH || use == DRAFT_REPLACEMENT ? 0600 : 0666;
+    draft->descriptor = open_unnamed(directory, mode);
     for (int attempt = 0; attempt < 8; attempt++) {
         if (draft->descriptor < 0) {
             choose_name(draft);
-            draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+            draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
         }
         if (draft->descriptor < 0 || posix_hold(draft->descriptor, draft->name))
             break;
@@ -53,6 +66,8 @@ struct draft *draft_create(const char *directory, struct error *error) {
         free(draft);
         return NULL;
     }
+    if (use == DRAFT_SHARED)
+        share(draft);
     return draft;
 }
 
@@ -83,6 +98,11 @@ bool draft_append(struct draft *draft, struct bytes bytes, struct error *error) 
         return FAIL_ERRNO(error, "write in", draft->directory);
     }
     draft->size += bytes.size;
+    /* Only a start, so that draft_sync has little left to wait for. That reports any fault. */
+    if (draft->use == DRAFT_REPLACEMENT && draft->size - draft->written_back >= WRITE_BACK_SIZE) {
+        sync_file_range(draft->descriptor, (off_t)draft->written_back, 0, SYNC_FILE_RANGE_WRITE);
+        draft->written_back = draft->size;
+    }
     return true;
 }
 

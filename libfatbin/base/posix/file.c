@@ -25,6 +25,8 @@ static const char *remedy_for(int number) {
     case EPERM:
     case EROFS:
         return "; check the permissions, or write elsewhere with -o";
+    case EFAULT:
+        return "; an input was truncated during the run, so run again";
     case ENOENT:
         return "; check the path";
     default:
@@ -216,6 +218,21 @@ bool directory_create(const char *path, struct error *error) {
     }
     pool_free(&pool);
     return created;
+}
+
+bool directory_create_shared(const char *path, struct error *error) {
+    if (mkdir(path, 0777) != 0) {
+        posix_error(error, "create the directory", path);
+        return file_info(path).kind == FILE_DIRECTORY;
+    }
+    /* By descriptor, since another user may put a link in its place. */
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat parent;
+    if (descriptor >= 0 && fstatat(descriptor, "..", &parent, 0) == 0)
+        fchmod(descriptor, parent.st_mode & 07777);
+    if (descriptor >= 0)
+        close(descriptor);
+    return true;
 }
 
 bool directory_check_space(const char *path, uint64_t size, struct error *error) {

@@ -15,6 +15,8 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PREFIX ".fatpatch-"
@@ -22,6 +24,7 @@
 enum {
     DIGITS = 16,
     ATTEMPTS = 8,
+    ABANDONED_SECONDS = 24 * 60 * 60,
 };
 
 void posix_temporary_name(const char *directory, char *name, size_t capacity) {
@@ -77,6 +80,22 @@ bool scratch_is_temporary_name(const char *name) {
            strspn((const char *)rest.data, "0123456789abcdef") == DIGITS;
 }
 
+/* Where other machines share the file system, a lock may be known to one machine only. */
+static bool may_be_in_use_elsewhere(int descriptor, const struct stat *status) {
+    /* NFS, SMB twice, Lustre, GPFS, BeeGFS, Ceph, PanFS, Weka, 9p, and anything behind FUSE. */
+    static const uint32_t shared[] = {0x6969,     0xFF534D42, 0xFE534D42, 0x0BD00BD0,
+                                      0x47504653, 0x19830326, 0x00C36400, 0xAAD7AAEA,
+                                      0x18031977, 0x01021997, 0x65735546};
+    struct statfs system;
+    if (time(NULL) - status->st_mtime > ABANDONED_SECONDS || fstatfs(descriptor, &system) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        if ((uint32_t)system.f_type == shared[i])
+            return true;
+    }
+    return false;
+}
+
 static void remove_if_left(const char *directory, const char *name) {
     char path[PATH_MAX + NAME_MAX + 2];
     snprintf(path, sizeof path, "%s/%s", directory, name);
@@ -87,6 +106,7 @@ static void remove_if_left(const char *directory, const char *name) {
     /* root's draft takes its original's owner. Another user's tree could change under our feet. */
     if (fstat(descriptor, &status) == 0 &&
         (status.st_uid == geteuid() || (geteuid() == 0 && S_ISREG(status.st_mode))) &&
+        !may_be_in_use_elsewhere(descriptor, &status) &&
         flock(descriptor, LOCK_SH | LOCK_NB) == 0) {
         if (S_ISDIR(status.st_mode))
             remove_tree(path);
