@@ -98,6 +98,20 @@ bool arch_of_product(const char *product, unsigned *gpu) {
     return false;
 }
 
+void arch_offer_names(struct spelling *spelling) {
+    char name[SPELLING_LIMIT];
+    for (size_t i = 0; i < COUNT_OF(gpus); i++) {
+        struct bytes products = bytes_of_text(gpus[i].products ? gpus[i].products : "");
+        struct bytes known;
+        while (text_take_word(&products, " ", &known)) {
+            snprintf(name, sizeof name, "%.*s", TEXT_ARGUMENT(known));
+            spelling_offer(spelling, "", name);
+        }
+        snprintf(name, sizeof name, "sm%u", gpus[i].number);
+        spelling_offer(spelling, "", name);
+    }
+}
+
 unsigned driver_for_cuda(unsigned cuda_major) {
     /* A later CUDA needs at least the newest driver known here. */
     return cuda_major >= 13   ? 580

@@ -78,7 +78,8 @@ static bool parse_number(struct bytes text, struct arch *arch) {
     return text.size == 0 && arch->number >= 20 && arch->number < 1000;
 }
 
-static bool parse_product(char *name, struct arch *arch) {
+/* Without the words that do not tell the architecture. */
+static const char *trim_product(char *name) {
     static const char *const brands[] = {"nvidia", "geforce", "tesla", "jetson", "agx"};
     static const char *const variants[] = {"gpu", "laptop", "super", "ti"};
     for (size_t i = 0; i < COUNT_OF(brands); i++) {
@@ -91,14 +92,30 @@ static bool parse_product(char *name, struct arch *arch) {
         if (length > ending && strcmp(name + length - ending, variants[i]) == 0)
             name[length - ending] = 0;
     }
+    return name;
+}
+
+static bool parse_product(char *name, struct arch *arch) {
     arch->suffix = 0;
-    return arch_of_product(name, &arch->number);
+    return arch_of_product(trim_product(name), &arch->number);
 }
 
 static bool parse_name(struct bytes text, struct arch *arch) {
     char name[NAME_LIMIT];
     normalise(text, name);
     return parse_number(bytes_of_text(name), arch) || parse_product(name, arch);
+}
+
+static bool fail_unknown(struct bytes item, struct error *error) {
+    char name[NAME_LIMIT];
+    normalise(item, name);
+    struct spelling spelling = {.typed = trim_product(name)};
+    spelling_offer(&spelling, "", "native");
+    arch_offer_names(&spelling);
+    return FAIL(error, FATBIN_ERROR_USAGE,
+                "'%.*s' is not a GPU architecture%s; write it as sm_120, 12.0, rtx5090 or native "
+                "(nvidia-smi --query-gpu=compute_cap --format=csv shows yours)",
+                TEXT_ARGUMENT(item), spelling.question);
 }
 
 /* Spaces may part the words of one name, "RTX 5090", or several names, "8.6 12.0". */
@@ -118,10 +135,7 @@ static bool add_item(struct pool *pool, struct bytes item, arch_list *targets,
             if (!add_native(pool, targets, error))
                 return false;
         } else if (!parse_name(word, &arch)) {
-            return FAIL(error, FATBIN_ERROR_USAGE,
-                        "'%.*s' is not a GPU architecture; write it as sm_120, 12.0, rtx5090 or "
-                        "native (nvidia-smi --query-gpu=compute_cap --format=csv shows yours)",
-                        TEXT_ARGUMENT(item));
+            return fail_unknown(item, error);
         } else if (!add_target(pool, targets, arch, error)) {
             return false;
         }

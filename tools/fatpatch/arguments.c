@@ -269,6 +269,19 @@ static bool is_accepted(const struct option_spec *spec, const char *names) {
     return is_among(spec, names) || is_among(spec, COMMON_OPTIONS " " SHARED_OPTIONS);
 }
 
+static struct spelling nearest_option(const char *word, const char *names) {
+    char name[SPELLING_LIMIT + 1];
+    word += strspn(word, "-");
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    struct spelling spelling = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        if (is_accepted(&specs[i], names))
+            spelling_offer(&spelling, "--", specs[i].name);
+    }
+    spelling.typed = NULL;
+    return spelling;
+}
+
 static void read_options(int argc, char **argv, const char *names, struct arguments *arguments) {
     struct option long_options[COUNT_OF(specs) + 1] = {{0}};
     for (size_t i = 0, count = 0; i < COUNT_OF(specs); i++) {
@@ -290,8 +303,9 @@ static void read_options(int argc, char **argv, const char *names, struct argume
             snprintf(mistake, sizeof arguments->mistake, "--%s takes %s, not '%s'", spec->name,
                      expected, optarg);
         else if (!spec && !mistake[0])
-            snprintf(mistake, sizeof arguments->mistake, "'%s' %s; see 'fatpatch %s --help'",
-                     argv[word], found == ':' ? "needs a value" : "is not an option", argv[0]);
+            snprintf(mistake, sizeof arguments->mistake, "'%s' %s%s; see 'fatpatch %s --help'",
+                     argv[word], found == ':' ? "needs a value" : "is not an option",
+                     found == ':' ? "" : nearest_option(argv[word], names).question, argv[0]);
     }
     while (optind < argc)
         add_word(&arguments->operands, argv[optind++]);

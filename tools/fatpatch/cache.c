@@ -41,8 +41,11 @@ static struct fatbin_report *call(struct arguments *arguments) {
     const struct action *action = find_action(arguments);
     const char *mistake = find_mistake(action, arguments);
     if (mistake) {
-        snprintf(arguments->mistake, sizeof arguments->mistake, "'cache %s' %s",
-                 arguments->operands.items[0], mistake);
+        struct spelling spelling = {.typed = arguments->operands.items[0]};
+        for (size_t i = 0; !action && i < COUNT_OF(actions); i++)
+            spelling_offer(&spelling, "cache ", actions[i].name);
+        snprintf(arguments->mistake, sizeof arguments->mistake, "'cache %s' %s%s", spelling.typed,
+                 mistake, spelling.question);
         return NULL;
     }
     return action->call ? action->call(&arguments->options)

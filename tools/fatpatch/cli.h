@@ -2,6 +2,7 @@
 #ifndef FATPATCH_CLI_H
 #define FATPATCH_CLI_H
 
+#include "../../libfatbin/base/spelling.h"
 #include "arguments.h"
 
 enum exit_status {

@@ -37,11 +37,15 @@ static enum exit_status dispatch(int argc, char **argv) {
         printf("fatpatch %s\n", fatbin_version());
         return EXIT_DONE;
     }
+    struct spelling spelling = {.typed = name};
+    spelling_offer(&spelling, "", "--help");
+    spelling_offer(&spelling, "", "--version");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(name, commands[i]->name) == 0)
             return command_run(commands[i], argc - 1, argv + 1);
+        spelling_offer(&spelling, "", commands[i]->name);
     }
-    console_error("'%s' is not a command; see 'fatpatch --help'", name);
+    console_error("'%s' is not a command%s; see 'fatpatch --help'", name, spelling.question);
     return EXIT_ERROR;
 }
 
