@@ -20,6 +20,11 @@ void error_add_context(struct error *error, const char *format, ...) PRINTF_LIKE
 /* For a fault found in what we wrote, which is ours and not the input's. Returns false. */
 bool error_blame_output(struct error *error);
 
+/* Whether the input is at fault, and not the machine or the user. */
+static inline bool error_is_the_inputs(const struct error *error) {
+    return error->status == FATBIN_ERROR_DAMAGED || error->status == FATBIN_ERROR_UNSUPPORTED;
+}
+
 /* Macros, so that static analysis sees the false. */
 #define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)
 #define FAIL_IN(error, ...) (error_add_context(error, __VA_ARGS__), false)

@@ -47,6 +47,12 @@ struct job {
 
 typedef VECTOR(struct job *) job_list;
 
+/* An input that is overwritten during the run must not put its code under another's key. */
+static inline bool job_check_key(const struct job *job, struct digest now, struct error *error) {
+    return digest_is(now, digest_bytes(&job->key)) ||
+           FAIL(error, FATBIN_ERROR_SYSTEM, "something else changed it meanwhile; run again");
+}
+
 /* Code that needs its suffix keeps it; and ptxas takes `a` only for `a`. */
 static inline struct arch target_for_ptx(struct arch wanted, struct arch ptx) {
     bool keeps_own = ptx.suffix == 'a' || !wanted.suffix;

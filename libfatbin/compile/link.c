@@ -7,14 +7,18 @@ static bool is_debug(const struct job *job) {
     return (job->ptx.flags & ENTRY_DEBUG) != 0;
 }
 
-void link_make_key(struct job *job) {
+static struct digest key_of(const struct job *job) {
     struct hasher hasher = hasher_start();
     hasher_add_field(&hasher, bytes_of_text(is_debug(job) ? "debug link" : "link"));
     hasher_add_field(&hasher, digest_bytes(&job->ptxas->linker.identity));
     hasher_add_field(&hasher, bytes_of_text(arch_name(job->target).text));
     FOR_EACH (input, &job->inputs)
         hasher_add_field(&hasher, input->job ? digest_bytes(&input->job->key) : input->entry.whole);
-    job->key = hasher_finish(&hasher);
+    return hasher_finish(&hasher);
+}
+
+void link_make_key(struct job *job) {
+    job->key = key_of(job);
 }
 
 void link_inherit_fault(struct job *job) {
@@ -78,6 +82,7 @@ bool link_run(struct pool *pool, const struct job *job, const struct store *stor
     string_list more = {0};
     unsigned lowest;
     if (!write_members(pool, job, store, request.directory, &more, &lowest, error) ||
+        !job_check_key(job, key_of(job), error) ||
         (is_debug(job) && !VECTOR_PUSH(pool, error, &more, "-g")) ||
         !attempt_run(pool, job, fixed, &more, request, attempt, error))
         return false;

@@ -13,20 +13,23 @@ static bool read_input(struct pool *pool, const struct job *job, struct bytes *t
            (!job->ptx_target.number || ptx_retarget(pool, text, job->ptx_target, error));
 }
 
+static struct digest key_of(const struct job *job, struct bytes text) {
+    struct hasher hasher = hasher_start();
+    hasher_add_field(&hasher, bytes_of_text(job->mode == JOB_MEMBER ? "member" : "whole"));
+    hasher_add_field(&hasher, digest_bytes(&job->ptxas->identity));
+    hasher_add_field(&hasher, bytes_of_text(arch_name(job->target).text));
+    hasher_add_field(&hasher, text);
+    FOR_EACH (option, &job->options)
+        hasher_add_field(&hasher, bytes_of_text(*option));
+    return hasher_finish(&hasher);
+}
+
 bool ptxas_make_key(struct job *job, struct error *error) {
     struct pool pool = {0};
     struct bytes text;
     bool readable = read_input(&pool, job, &text, error);
-    if (readable) {
-        struct hasher hasher = hasher_start();
-        hasher_add_field(&hasher, bytes_of_text(job->mode == JOB_MEMBER ? "member" : "whole"));
-        hasher_add_field(&hasher, digest_bytes(&job->ptxas->identity));
-        hasher_add_field(&hasher, bytes_of_text(arch_name(job->target).text));
-        hasher_add_field(&hasher, text);
-        FOR_EACH (option, &job->options)
-            hasher_add_field(&hasher, bytes_of_text(*option));
-        job->key = hasher_finish(&hasher);
-    }
+    if (readable)
+        job->key = key_of(job, text);
     pool_free(&pool);
     return readable;
 }
@@ -35,7 +38,8 @@ bool ptxas_prepare(const struct job *job, const char *directory, struct error *e
     struct pool pool = {0};
     struct bytes text;
     const char *path = path_join(&pool, directory, INPUT_NAME, error);
-    bool written = path && read_input(&pool, job, &text, error) && file_write(path, text, error);
+    bool written = path && read_input(&pool, job, &text, error) && file_write(path, text, error) &&
+                   job_check_key(job, key_of(job, text), error);
     pool_free(&pool);
     return written;
 }

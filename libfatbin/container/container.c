@@ -1,6 +1,6 @@
 #include "container/container.h"
 
-#include <inttypes.h>
+#include "base/limits.h"
 
 /* The magic, version 1, and a header of 16 bytes. */
 static const uint8_t signature[] = {0x50, 0xED, 0x55, 0xBA, 0x01, 0x00, 0x10, 0x00};
@@ -111,6 +111,8 @@ bool container_parse(struct bytes bytes, struct bytes *container, struct error *
         const char *fault = parse_entry(entries, &entry);
         if (fault)
             return FAIL_DAMAGED(error, "entry %zu: %s", number, fault);
+        if (!within_limit(number, LIMIT_ENTRIES, "entries", error))
+            return false;
         entries = bytes_from(entries, entry.whole.size);
     }
     *container = bytes_of(bytes.data, CONTAINER_HEADER_SIZE + size);

@@ -1,6 +1,7 @@
 #include "container/payload.h"
 
-#include <inttypes.h>
+#include "base/limits.h"
+
 #include <lz4hc.h>
 #include <zstd.h>
 
@@ -42,10 +43,12 @@ bool payload_read(struct pool *pool, const struct entry *entry, uint64_t limit, 
         return true;
     }
     bool lz4 = (entry->flags & ENTRY_LZ4) != 0;
-    if (entry->plain_size > LZ4_MAX_INPUT_SIZE || entry->payload.size > LZ4_MAX_INPUT_SIZE ||
+    if (entry->payload.size > LZ4_MAX_INPUT_SIZE ||
         (lz4 && entry->plain_size / LZ4_BEST_RATIO > entry->payload.size))
         return FAIL_DAMAGED(error, "an entry of %zu bytes claims to hold %" PRIu64,
                             entry->payload.size, entry->plain_size);
+    if (!within_limit(entry->plain_size, LIMIT_ENTRY_SIZE, "bytes in one entry", error))
+        return false;
     uint8_t *room = pool_alloc(pool, size, 1, error);
     if (!room)
         return false;
@@ -57,9 +60,8 @@ bool payload_read(struct pool *pool, const struct entry *entry, uint64_t limit, 
 
 bool payload_compress(struct pool *pool, struct bytes plain, struct bytes *compressed,
                       struct error *error) {
-    if (plain.size > LZ4_MAX_INPUT_SIZE)
-        return FAIL(error, FATBIN_ERROR_UNSUPPORTED, "%zu bytes are too many for one entry",
-                    plain.size);
+    if (!within_limit(plain.size, LIMIT_ENTRY_SIZE, "bytes in one cubin", error))
+        return false;
     int capacity = LZ4_compressBound((int)plain.size);
     char *room = pool_alloc(pool, (size_t)capacity, 1, error);
     if (!room)

@@ -1,10 +1,9 @@
 /* Finds a host's containers, and tells which of them are modules. */
+#include "base/limits.h"
 #include "container/container.h"
 #include "host/format.h"
 #include "host/links.h"
 #include "host/references.h"
-
-#include <inttypes.h>
 
 static bool scan_section(struct host *host, const struct section *section,
                          const span_list *superseded, struct error *error) {
@@ -20,7 +19,7 @@ static bool scan_section(struct host *host, const struct section *section,
             .id = host->containers.count,
         };
         if (!container_parse(rest, &container.bytes, error)) {
-            if (expected)
+            if (expected || error->status != FATBIN_ERROR_DAMAGED)
                 return FAIL_IN(error, "the fatbin at offset %#" PRIx64, host_offset_of(host, rest));
             offset++;
             continue;
@@ -28,9 +27,23 @@ static bool scan_section(struct host *host, const struct section *section,
         if (!span_at(superseded, container.address) &&
             !VECTOR_PUSH(&host->pool, error, &host->containers, container))
             return false;
+        if (!within_limit(host->containers.count, LIMIT_MODULES, "modules", error))
+            return false;
         offset += container.bytes.size;
     }
     return true;
+}
+
+static bool check_unpacked_size(const struct host *host, struct error *error) {
+    uint64_t size = 0;
+    FOR_EACH (container, &host->containers) {
+        struct bytes entries = container_entries(container->bytes);
+        struct entry entry;
+        /* One that states too much is refused alone, when it is read. */
+        while (entry_take(&entries, &entry))
+            size += MIN(entry.plain_size, LIMIT_ENTRY_SIZE);
+    }
+    return within_limit(size, LIMIT_UNPACKED_SIZE, "bytes of GPU code once decompressed", error);
 }
 
 static void mark_modules(struct host *host) {
@@ -55,7 +68,8 @@ bool host_find_containers(struct host *host, const span_list *superseded, struct
             !scan_section(host, section, superseded, error))
             return false;
     }
-    if (structure_known && host->format->visit_addresses && !references_find(host, error))
+    if (!check_unpacked_size(host, error) ||
+        (structure_known && host->format->visit_addresses && !references_find(host, error)))
         return false;
     mark_modules(host);
     return links_resolve(host, error);

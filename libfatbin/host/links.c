@@ -3,6 +3,7 @@
  * those in the order of their wrappers. */
 #include "host/links.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "container/symbol.h"
 
@@ -294,6 +295,9 @@ static bool resolve(struct resolver *resolver, struct error *error) {
                          container))
             return false;
     }
+    if (!within_limit(resolver->links.count + resolver->members.count, LIMIT_LINK_PARTS,
+                      "device links and members of them", error))
+        return false;
     VECTOR_SORT(&resolver->links, compare_wrappers);
     FOR_EACH (section, &resolver->host->sections) {
         if (section->role == SECTION_MODULE_IDS && !read_names(resolver, section->bytes, error))

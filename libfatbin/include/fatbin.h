@@ -320,7 +320,7 @@ struct fatbin_report {
 /* Each of these returns NULL only when memory runs out at the start. `paths` ends with NULL. A file
  * is replaced whole or not at all, and one failed input does not stop the others. The caller should
  * ignore SIGXFSZ, so that a file-size limit is an error in the report, and must not ignore SIGCHLD.
- */
+ * Inputs are mapped, so one that another program truncates during the call raises SIGBUS. */
 
 /* Compiles the PTX in `paths` for the targets and writes the SASS back. */
 FATBIN_API struct fatbin_report *fatbin_add_arch(const char *const *paths,

@@ -115,8 +115,8 @@ static bool read_item(struct pool *pool, const struct stock_item *item, struct r
                                                                        outcome, error);
     pool_free(&scratch);
     symbols_sort(&reading->symbols);
-    return is_sound || (error->status == FATBIN_ERROR_DAMAGED &&
-                        note(outcome, FLAW_DAMAGED_ENTRY, error->message, ""));
+    return is_sound ||
+           (error_is_the_inputs(error) && note(outcome, FLAW_DAMAGED_ENTRY, error->message, ""));
 }
 
 /* Other targets of the same source may have other kernels, and nvcc drops the kernels that no host

@@ -1,8 +1,21 @@
 #include "package/json.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 
+/* A few too many, since strings are not told apart. */
+static uint64_t count_values(struct bytes text) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+    return count;
+}
+
 json_t *json_parse_object(struct bytes text, const char *name, struct error *error) {
+    if (!within_limit(count_values(text), LIMIT_JSON_VALUES, "values", error)) {
+        error_add_context(error, "%s", name);
+        return NULL;
+    }
     json_error_t fault;
     json_t *value = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, &fault);
     if (json_is_object(value))

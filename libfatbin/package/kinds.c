@@ -47,8 +47,7 @@ static bool kind_of_zip(const struct input *input, const struct input_kind **kin
     if (readable)
         return true;
     *kind = NULL;
-    return input->was_found && error->status == FATBIN_ERROR_DAMAGED &&
-           !kind_has_package_name(input->path);
+    return input->was_found && error_is_the_inputs(error) && !kind_has_package_name(input->path);
 }
 
 bool kind_of(struct input *input, const struct input_kind **kind, struct error *error) {

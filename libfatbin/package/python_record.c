@@ -1,8 +1,8 @@
 #include "package/python_record.h"
 
+#include "base/limits.h"
 #include "base/path.h"
 
-#include <inttypes.h>
 #include <nettle/base64.h>
 
 #define HASH_PREFIX "sha256="
@@ -38,16 +38,21 @@ bool python_record_parse(struct pool *pool, struct bytes text, record_row_list *
         size_t count = 0;
         (void)(rows->count == 0 && text_take(&text, "\xEF\xBB\xBF"));
         do {
-            const char *field = take_field(pool, &text, error);
-            if (!field)
+            struct pool dropped = {0};
+            bool is_kept = count < COUNT_OF(fields);
+            const char *field = take_field(is_kept ? pool : &dropped, &text, error);
+            bool is_read = field != NULL;
+            pool_free(&dropped);
+            if (!is_read)
                 return false;
-            if (count < COUNT_OF(fields))
+            if (is_kept)
                 fields[count++] = field;
         } while (text_take(&text, ","));
         text_take(&text, "\r");
         text_take(&text, "\n");
         start.size -= text.size;
-        if (!VECTOR_PUSH(pool, error, rows,
+        if (!within_limit(rows->count + 1, LIMIT_MEMBERS, "rows in a RECORD", error) ||
+            !VECTOR_PUSH(pool, error, rows,
                          (struct record_row){start, fields[0], fields[1], fields[2]}))
             return false;
     }

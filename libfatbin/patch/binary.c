@@ -1,5 +1,6 @@
 #include "patch/binary.h"
 
+#include "base/limits.h"
 #include "patch/restore.h"
 
 static bool add_loader(struct binary *binary, const char *loader, struct error *error) {
@@ -7,7 +8,8 @@ static bool add_loader(struct binary *binary, const char *loader, struct error *
         if (strcmp(*known, loader) == 0)
             return true;
     }
-    return VECTOR_PUSH(&binary->pool, error, &binary->loaders, loader);
+    return within_limit(binary->loaders.count + 1, LIMIT_LOADERS, "loaders", error) &&
+           VECTOR_PUSH(&binary->pool, error, &binary->loaders, loader);
 }
 
 /* The loaders that proved an earlier patch's references must prove them again. */

@@ -1,10 +1,12 @@
 /* Makes one of fatpatch's own calls go wrong. With FAULT_AT=N the Nth call fails; with KILL_AT=N
  * the process is killed just before it. ONCE_PER_STACK counts only the first call from each place,
- * and NO_UNNAMED_FILES imitates NFS. At its exit it prints the number of calls. */
+ * NO_UNNAMED_FILES takes O_TMPFILE away, and ON_NFS reports that file system. At its exit it prints
+ * the number of calls. */
 #include <dirent.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -14,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static atomic_long calls;
@@ -101,6 +104,15 @@ int __wrap_open(const char *path, int flags, ...) {
         return -1;
     }
     return fails("open", EMFILE) ? -1 : __real_open(path, flags, mode);
+}
+
+int __real_fstatfs(int file, struct statfs *facts);
+int __wrap_fstatfs(int file, struct statfs *facts);
+int __wrap_fstatfs(int file, struct statfs *facts) {
+    int result = __real_fstatfs(file, facts);
+    if (number_in("ON_NFS"))
+        facts->f_type = NFS_SUPER_MAGIC;
+    return result;
 }
 
 __attribute__((constructor)) static void start(void) {

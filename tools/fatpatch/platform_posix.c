@@ -3,7 +3,9 @@
 #include "cli.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -17,12 +19,48 @@ static void note_interruption(int number) {
     interrupted = 1;
 }
 
+static void say(const char *text) {
+    (void)!write(STDERR_FILENO, text, strlen(text));
+}
+
+/* The file that is mapped at the address, or NULL. Only what a signal handler may call is used. */
+static char *file_mapped_at(uintptr_t address) {
+    static char line[PATH_MAX + 128];
+    int maps = open("/proc/self/maps", O_RDONLY);
+    size_t length = 0;
+    for (char next; read(maps, &next, 1) == 1;) {
+        if (next != '\n') {
+            /* The name is an input's, and goes to a terminal. */
+            line[length] = (char)(next >= ' ' && next <= '~' ? next : '?');
+            length += length < sizeof line - 1;
+            continue;
+        }
+        line[length] = 0;
+        length = 0;
+        uintptr_t range[2] = {0};
+        const char *digit = line;
+        for (size_t i = 0; i < COUNT_OF(range); i++, digit++) {
+            for (; *digit >= '0'; digit++)
+                range[i] =
+                    range[i] * 16 + (uintptr_t)(*digit <= '9' ? *digit - '0' : *digit - 'a' + 10);
+        }
+        if (address >= range[0] && address < range[1])
+            return strchr(line, '/');
+    }
+    return NULL;
+}
+
 /* Raised when a mapped file shrinks or its disk fails. Nothing is published by then. */
-static void report_lost_input(int number) {
-    static const char message[] = "fatpatch: error: an input was truncated or became unreadable "
-                                  "during the run; nothing more was written. Run again\n";
-    (void)number;
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+static void report_lost_input(int number, siginfo_t *fault, void *context) {
+    static atomic_flag is_reported = ATOMIC_FLAG_INIT;
+    (void)number, (void)context;
+    while (atomic_flag_test_and_set(&is_reported))
+        pause();
+    const char *name = file_mapped_at((uintptr_t)fault->si_addr);
+    say("fatpatch: error: ");
+    say(name ? name : "an input");
+    say(": it was truncated or became unreadable during the run; nothing more was written. Run "
+        "again\n");
     _exit(EXIT_ERROR);
 }
 
@@ -42,7 +80,8 @@ void platform_start(void) {
         handle(SIGHUP, note_interruption);
     handle(SIGINT, note_interruption);
     handle(SIGTERM, note_interruption);
-    handle(SIGBUS, report_lost_input);
+    sigaction(SIGBUS,
+              &(struct sigaction){.sa_sigaction = report_lost_input, .sa_flags = SA_SIGINFO}, NULL);
     handle(SIGPIPE, SIG_IGN);
     handle(SIGXFSZ, SIG_IGN);
     handle(SIGCHLD, SIG_DFL);

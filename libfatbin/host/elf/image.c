@@ -1,8 +1,7 @@
 #include "host/elf/image.h"
 
+#include "base/limits.h"
 #include "host/instruction_set.h"
-
-#include <inttypes.h>
 
 #define FAIL_LIBELF(error, part)                                                                   \
     FAIL_DAMAGED(error, "its %s cannot be read: %s", part, elf_errmsg(-1))
@@ -58,6 +57,7 @@ static bool read_segments(struct host *host, struct elf_image *image, struct err
 }
 
 static bool read_sections(struct host *host, struct elf_image *image, struct error *error) {
+    uint64_t total = 0;
     for (size_t i = 0; i < image->header.e_shnum; i++) {
         Elf64_Shdr section;
         if (!gelf_getshdr(elf_getscn(image->elf, i), &section))
@@ -65,6 +65,9 @@ static bool read_sections(struct host *host, struct elf_image *image, struct err
         if (section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL &&
             !range_fits(host->file.size, section.sh_offset, section.sh_size))
             return FAIL_DAMAGED(error, "it is truncated: section %zu runs past its end", i);
+        /* Sections that share bytes would be read once each. */
+        if ((total += elf_section_bytes(host, &section).size) > host->file.size)
+            return FAIL_DAMAGED(error, "its sections overlap in the file");
         if (!VECTOR_PUSH(&host->pool, error, &image->sections, section))
             return false;
     }
@@ -166,7 +169,7 @@ static bool open_elf(struct host *host, struct error *error) {
         return false;
     if (!header->e_shoff)
         return host_give_up(host, "it has no section headers; use a copy from before sstrip");
-    if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 2 || header->e_phnum >= PN_XNUM - 2)
+    if (!header->e_shnum || header->e_shnum > LIMIT_SECTIONS || header->e_phnum > LIMIT_SEGMENTS)
         return host_give_up(host, "it has too many sections or segments");
 
     host->instructions = image->machine->instructions;

@@ -1,5 +1,6 @@
 #include "host/pe/image.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "host/instruction_set.h"
 
@@ -80,12 +81,13 @@ static bool read_sections(struct host *host, struct pe_image *image, size_t coun
         return FAIL_DAMAGED(error, "its section table lies outside its headers, or is cut short");
     image->sections_end = image->headers_size;
     uint64_t memory_end = image->headers_size;
+    uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         struct pe_section section;
         memcpy(&section, host->file.data + image->table + i * sizeof section, sizeof section);
         if (section.raw_size && !range_fits(host->file.size, section.raw_offset, section.raw_size))
             return FAIL_DAMAGED(error, "it is truncated: section %zu runs past its end", i + 1);
-        if (section.rva < memory_end)
+        if (section.rva < memory_end || (total += content_size(&section)) > host->file.size)
             return FAIL_DAMAGED(error, "section %zu overlaps the one before it", i + 1);
         memory_end = section.rva + MAX(section.virtual_size, content_size(&section));
         if (section.raw_size)
@@ -173,6 +175,8 @@ static bool open_pe(struct host *host, struct error *error) {
         return host_give_up(host, "32-bit Windows files are not supported");
     if (magic != OPTIONAL_PE32_PLUS)
         return FAIL_DAMAGED(error, "its optional header is invalid");
+    if (load16(header.data + PE_SECTION_COUNT) > LIMIT_SECTIONS)
+        return host_give_up(host, "it has too many sections");
     if (!read_optional_header(host, image, header, error) ||
         !read_sections(host, image, load16(header.data + PE_SECTION_COUNT), error))
         return false;

@@ -1,10 +1,19 @@
 #include "package/archive/member.h"
 
+#include "base/limits.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "package/input.h"
 
-#include <inttypes.h>
+bool member_count_add(struct member_count *count, size_t name_size, uint64_t size,
+                      struct error *error) {
+    count->members++;
+    count->size += MIN(size, LIMIT_UNPACKED_SIZE + 1);
+    count->name_size += name_size;
+    return within_limit(count->members, LIMIT_MEMBERS, "members", error) &&
+           within_limit(count->size, LIMIT_UNPACKED_SIZE, "bytes once unpacked", error) &&
+           within_limit(count->name_size, LIMIT_METADATA_SIZE, "bytes of names", error);
+}
 
 bool member_check_name(const char *name, struct error *error) {
     /* A package may be installed on Windows, so its rules count too. */
@@ -33,9 +42,9 @@ bool member_check_distinct(string_list *names, struct error *error) {
 
 static bool begin(struct member_sink *sink, struct bytes first_block, struct error *error) {
     sink->hasher = hasher_start();
-    if (sink->text && sink->stated_size > METADATA_LIMIT)
-        return FAIL(error, FATBIN_ERROR_UNSUPPORTED,
-                    "it has %" PRIu64 " bytes, too many for metadata", sink->stated_size);
+    if (sink->text &&
+        !within_limit(sink->stated_size, LIMIT_METADATA_SIZE, "bytes of metadata", error))
+        return false;
     if (!sink->spools || !host_may_recognise(first_block))
         return true;
     const char *scratch = system_temporary_directory();

@@ -5,8 +5,16 @@
 #include "base/digest.h"
 #include "base/draft.h"
 
-/* The most that is read into memory of a package's RECORD, paths.json and the like. */
-#define METADATA_LIMIT (128 * MIB)
+/* What an archive has shown of itself so far. */
+struct member_count {
+    uint64_t members;
+    uint64_t size;
+    uint64_t name_size;
+};
+
+/* Adds a member by what its header states, and fails past a limit. */
+bool member_count_add(struct member_count *count, size_t name_size, uint64_t size,
+                      struct error *error);
 
 /* Refuses a name that an installer would put outside its target. */
 bool member_check_name(const char *name, struct error *error);

@@ -1,5 +1,6 @@
 #include "package/archive/package.h"
 
+#include "base/limits.h"
 #include "base/path.h"
 #include "base/system.h"
 
@@ -57,7 +58,8 @@ bool package_add_unit(struct input *input, const char *member, const struct dige
     struct unit unit = {.digest = *digest,
                         .excluded = run_excludes(run, member) || input->excluded};
     unit.name = unit.location = pool_copy(&input->pool, bytes_of_text(member), error);
-    if (!unit.name)
+    if (!unit.name ||
+        !within_limit(input->units.count + 1, LIMIT_GPU_MEMBERS, "members with GPU code", error))
         return false;
     struct mapping taken = *content;
     *content = (struct mapping){0};

@@ -23,7 +23,7 @@ static bool fail_reading(struct archive *archive, struct error *error) {
 }
 
 static bool visit_entry(struct pool *pool, struct tar_member *member, string_list *names,
-                        struct error *error) {
+                        struct member_count *count, struct error *error) {
     const char *stated = archive_entry_pathname(member->entry);
     const char *target = archive_entry_hardlink(member->entry);
     if (!stated)
@@ -43,7 +43,9 @@ static bool visit_entry(struct pool *pool, struct tar_member *member, string_lis
     member->target = linked ? path_simplify(linked) : NULL;
     member->is_file = !target && archive_entry_filetype(member->entry) == AE_IFREG;
     member->size = (uint64_t)MAX(archive_entry_size(member->entry), 0);
-    return !(member->is_file || member->target) || VECTOR_PUSH(pool, error, names, member->name);
+    size_t name_size = strlen(stated) + strlen(target ? target : symbolic ? symbolic : "");
+    return member_count_add(count, name_size, member->size, error) &&
+           (!(member->is_file || member->target) || VECTOR_PUSH(pool, error, names, member->name));
 }
 
 bool tar_visit(struct bytes stored, tar_visitor visit, void *context,
@@ -59,14 +61,20 @@ bool tar_visit(struct bytes stored, tar_visitor visit, void *context,
     sound = sound &&
             (archive_read_open_memory(member.archive, stored.data, stored.size) == ARCHIVE_OK ||
              fail_reading(member.archive, error));
+    /* libarchive would undo any number of layers. Its last filter is the reader itself. */
+    sound = sound && (archive_filter_count(member.archive) <= 2 ||
+                      FAIL(error, FATBIN_ERROR_UNSUPPORTED,
+                           "it is compressed twice over, which no installer reads; repack it"));
     struct pool pool = {0};
+    struct member_count count = {0};
     string_list names = {0};
     /* A warning here is a name that the locale cannot show, which is passed on as it is. */
     for (int status; sound && (status = archive_read_next_header(member.archive, &member.entry)) !=
                                   ARCHIVE_EOF;)
         sound = (status == ARCHIVE_OK || status == ARCHIVE_WARN ||
                  fail_reading(member.archive, error)) &&
-                monitor_continue(monitor, error) && visit_entry(&pool, &member, &names, error) &&
+                monitor_continue(monitor, error) &&
+                visit_entry(&pool, &member, &names, &count, error) &&
                 visit(context, &member, error);
     sound = sound && member_check_distinct(&names, error);
     pool_free(&pool);

@@ -94,6 +94,7 @@ bool zip_open(struct pool *pool, struct bytes file, struct zip *zip, struct erro
     *zip = (struct zip){.file = file};
     struct directory directory;
     struct reader entries = {0};
+    struct member_count count = {0};
     if (!find_directory(file, &directory) ||
         !bytes_slice(file, directory.offset, directory.size, &entries.rest))
         return FAIL_DAMAGED(error, "it is truncated: the zip directory at its end is missing");
@@ -103,6 +104,8 @@ bool zip_open(struct pool *pool, struct bytes file, struct zip *zip, struct erro
         if (!take_member(&entries, &member, &name))
             return FAIL_DAMAGED(error, "entry %zu of its zip directory is invalid",
                                 zip->members.count + 1);
+        if (!member_count_add(&count, name.size, member.size, error))
+            return false;
         member.name = pool_copy(pool, name, error);
         if (!member.name || !VECTOR_PUSH(pool, error, &zip->members, member))
             return false;

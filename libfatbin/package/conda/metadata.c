@@ -1,4 +1,5 @@
 /* The files under info/ that a patch makes untrue. */
+#include "base/limits.h"
 #include "package/archive/package.h"
 #include "package/conda/conda.h"
 #include "package/python_record.h"
@@ -124,7 +125,9 @@ static bool list_changed_links(struct changes *changes, struct error *error) {
                 changed_file_at(&changes->files, link->name))
                 continue;
             file.path = link->name;
-            if (!VECTOR_PUSH(changes->pool, error, &changes->files, file))
+            if (!within_limit(changes->files.count + 1, LIMIT_GPU_MEMBERS,
+                              "names for members with GPU code", error) ||
+                !VECTOR_PUSH(changes->pool, error, &changes->files, file))
                 return false;
         }
     }

@@ -1,10 +1,11 @@
+#include "base/limits.h"
 #include "base/path.h"
 #include "package/archive/package.h"
 #include "package/conda/conda.h"
 #include "package/kinds.h"
 #include "package/python_record.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 /* Where a package goes whose name would be the original's. */
 #define SUBFOLDER "patched"
@@ -14,6 +15,7 @@ struct scan {
     struct conda *conda;
     struct run *run;
     json_t *listed_sizes; /* From paths.json, by path. */
+    uint64_t records_size;
 };
 
 static bool read_text(struct pool *pool, const struct tar_member *member, struct bytes *content,
@@ -26,10 +28,18 @@ static bool read_text(struct pool *pool, const struct tar_member *member, struct
     return true;
 }
 
+/* Conda's specifications have a reader stop at a version that it does not know. */
+static bool check_version(const json_t *document, const char *key, json_int_t known,
+                          struct error *error) {
+    return json_integer_value(json_object_get(document, key)) <= known ||
+           FAIL(error, FATBIN_ERROR_UNSUPPORTED, "its %s is newer than this fatpatch; upgrade that",
+                key);
+}
+
 static bool list_sizes(struct scan *scan, struct error *error) {
     json_t *document = json_parse_object(scan->conda->paths, CONDA_PATHS, error);
     json_t *entries = json_object_get(document, "paths");
-    bool listed = document != NULL;
+    bool listed = document && check_version(document, "paths_version", 1, error);
     for (size_t i = 0; listed && i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
         json_t *size = json_object_get(entry, "size_in_bytes");
@@ -84,7 +94,10 @@ static bool scan_member(void *context, const struct tar_member *member, struct e
     }
     if (member->is_file && python_record_has_name(member->name)) {
         struct tar_change record = {.name = pool_copy(pool, bytes_of_text(member->name), error)};
-        return record.name && read_text(pool, member, &record.content, error) &&
+        scan->records_size += member->size;
+        return record.name &&
+               within_limit(scan->records_size, LIMIT_METADATA_SIZE, "bytes of metadata", error) &&
+               read_text(pool, member, &record.content, error) &&
                note_file(scan, member, digest_of(record.content), error) &&
                VECTOR_PUSH(pool, error, &scan->conda->python_records, record);
     }
@@ -112,9 +125,22 @@ static bool scan_zip_member(struct scan *scan, const struct zip_member *member,
            (scan_tar(scan, member->stored, error) || FAIL_IN(error, "%s", member->name));
 }
 
+static bool check_format(struct pool *pool, const struct zip *zip, struct error *error) {
+    const struct zip_member *member = zip_find(zip, "metadata.json");
+    struct bytes text;
+    if (!member)
+        return true;
+    json_t *document =
+        zip_read(pool, member, &text, error) ? json_parse_object(text, member->name, error) : NULL;
+    bool known = document && check_version(document, "conda_pkg_format_version", 2, error);
+    json_decref(document);
+    return known;
+}
+
 static bool open_zip(struct input *input, struct conda *conda, struct error *error) {
     if (!zip_open(&input->pool, input->content.bytes, &conda->zip, error) ||
-        !zip_check(&input->pool, &conda->zip, error))
+        !zip_check(&input->pool, &conda->zip, error) ||
+        !check_format(&input->pool, &conda->zip, error))
         return false;
     FOR_EACH (member, &conda->zip.members) {
         struct bytes name = bytes_of_text(member->name);
@@ -165,8 +191,8 @@ static bool scan_package(struct scan *scan, struct error *error) {
         if (!open_zip(input, conda, error) || !scan_zip_member(scan, conda->info_member, error))
             return false;
     } else if (!scan_tar(scan, input->content.bytes, error)) {
-        bool is_something_else = error->status == FATBIN_ERROR_DAMAGED && !conda->index.size &&
-                                 !kind_has_package_name(input->path);
+        bool is_something_else =
+            error_is_the_inputs(error) && !conda->index.size && !kind_has_package_name(input->path);
         return is_something_else && input_reject(input, error);
     }
     if (!conda->index.size)
@@ -184,7 +210,8 @@ static bool scan_package(struct scan *scan, struct error *error) {
 }
 
 static bool open_conda(struct input *input, struct run *run, struct error *error) {
-    struct scan scan = {input, POOL_NEW(&input->pool, struct conda, 1, error), run, json_object()};
+    struct scan scan = {input, POOL_NEW(&input->pool, struct conda, 1, error), run,
+                        .listed_sizes = json_object()};
     input->state = scan.conda;
     bool opened =
         scan.conda && (scan.listed_sizes || FAIL_NO_MEMORY(error)) && scan_package(&scan, error);
@@ -214,16 +241,16 @@ static bool is_own_conda(struct bytes package) {
     return own;
 }
 
+/* The links are sorted by name, which is their first field. */
 static bool is_link(const struct conda *conda, const char *path) {
-    FOR_EACH (link, &conda->links) {
-        if (path && strcmp(link->name, path) == 0)
-            return true;
-    }
-    return false;
+    return path && conda->links.count &&
+           bsearch(&path, conda->links.items, conda->links.count, sizeof *conda->links.items,
+                   compare_strings);
 }
 
 static bool audit_conda(struct input *input, string_list *faults, struct error *error) {
-    const struct conda *conda = input->state;
+    struct conda *conda = input->state;
+    VECTOR_SORT(&conda->links, compare_strings);
     if (!conda->paths.size)
         return input_add_note(input, "it has no " CONDA_PATHS ", and so no hashes to check", error);
     struct audit audit = {&input->pool, error, faults, conda->files, false};

@@ -131,11 +131,21 @@ static bool add_local_version(struct pool *pool, struct wheel *wheel, const char
            wheel_set_field(pool, &wheel->metadata_text, "Version", version, error);
 }
 
+/* The specification has a tool stop at a major version that it does not know. */
+static bool check_version(struct bytes wheel_text, struct error *error) {
+    struct bytes version;
+    unsigned major;
+    return !take_field(&wheel_text, "Wheel-Version", &version) ||
+           !text_take_number(&version, &major) || major <= 1 ||
+           FAIL(error, FATBIN_ERROR_UNSUPPORTED,
+                "its Wheel-Version is newer than this fatpatch; upgrade that");
+}
+
 bool wheel_choose_name(struct input *input, const struct run *run, struct error *error) {
     struct pool *pool = &input->pool;
     struct wheel *wheel = input->state;
     char *file_name = pool_copy(pool, bytes_of_text(path_name(input->path)), error);
-    if (!file_name ||
+    if (!file_name || !check_version(wheel->wheel_text, error) ||
         (!split_file_name(file_name, &wheel->name) && !name_from_content(pool, wheel, error)))
         return false;
     wheel->new_name = wheel->name;

@@ -32,6 +32,10 @@ def new_patchelf() -> Path:
     return conda("patchelf", "patchelf=0.17.2") / "bin/patchelf"
 
 
+def newest_patchelf() -> Path:
+    return conda("patchelf-newest", "patchelf=0.19.2") / "bin/patchelf"
+
+
 def conda_tools() -> Path:
     """The directory of conda, cph, and a Python with conda-index."""
     return conda("conda", "conda", "conda-index", "conda-package-handling") / "bin"

@@ -8,6 +8,7 @@ if __name__ == "__main__":
     corpus.cuda13()
     corpus.nvjitlink()
     corpus.new_patchelf()
+    corpus.newest_patchelf()
     corpus.conda_tools()
     corpus.torchvision_from_wheel()
     corpus.torchvision_from_conda()
