@@ -69,6 +69,7 @@ struct fatbin_report *fatbin_add_arch(const char *const *paths,
                                       const struct fatbin_options *options) {
     static const struct operation adding = {
         .needs_targets = true,
+        .skims = true,
         .changes = gains_code,
         .rewrite = add_code,
         .description = "GPU machine code was compiled from the file's own PTX and added.",

@@ -109,6 +109,6 @@ static bool check(struct run *run, struct error *error) {
 }
 
 struct fatbin_report *fatbin_check(const char *const *paths, const struct fatbin_options *options) {
-    static const struct operation checking = {.needs_targets = true};
+    static const struct operation checking = {.needs_targets = true, .skims = true};
     return run_command(paths, options, &checking, check);
 }

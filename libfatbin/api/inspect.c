@@ -12,8 +12,8 @@ static bool read_without_targets(struct run *run, struct error *error) {
 }
 
 struct fatbin_report *fatbin_list(const char *const *paths, const struct fatbin_options *options) {
-    static const struct operation listing = {.reads_all_containers = true,
-                                             .examine = inventory_take};
+    static const struct operation listing = {
+        .reads_all_containers = true, .skims = true, .examine = inventory_take};
     return run_command(paths, options, &listing, read_without_targets);
 }
 

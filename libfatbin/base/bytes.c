@@ -1,20 +1,14 @@
 #include "base/bytes.h"
 
+#include "base/scan.h"
+
 size_t bytes_find(struct bytes haystack, size_t from, struct bytes needle) {
-    /* memchr is vectorised everywhere. The last byte tends to be rarer than a magic's first. */
-    size_t last = needle.size - 1;
-    while (range_fits(haystack.size, from, needle.size)) {
-        const uint8_t *hit =
-            memchr(haystack.data + from + last, needle.data[last], haystack.size - from - last);
-        if (!hit)
-            break;
-        from = (size_t)(hit - haystack.data) - last;
-        if (haystack.data[from] == needle.data[0] &&
-            memcmp(haystack.data + from, needle.data, needle.size) == 0)
-            return from;
+    size_t last = MIN(needle.size - 1, UINT8_MAX);
+    struct byte_pair ends = {UINT8_MAX, needle.data[0], (uint8_t)last, needle.data[last], 0};
+    while ((from = scan_find(haystack, from, ends)) < haystack.size &&
+           !bytes_start_with(bytes_from(haystack, from), needle))
         from++;
-    }
-    return haystack.size;
+    return from;
 }
 
 struct bytes reader_take(struct reader *reader, uint64_t size) {

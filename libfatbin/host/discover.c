@@ -51,16 +51,12 @@ static void mark_modules(struct host *host) {
         struct bytes record;
         container->is_module = container_entries(container->bytes).size > 0 &&
                                !standalone_holds_record(container->bytes, &record);
-        if (container->references.count)
-            container->id = container->references.items[0].site;
-        else if (container->linkage != FATBIN_STANDALONE)
-            container->id = container->address;
     }
 }
 
 bool host_find_containers(struct host *host, const span_list *superseded, struct error *error) {
-    bool structure_known = host->sections.count > 0;
-    if (!structure_known &&
+    host->has_references = host->sections.count && host->format->visit_addresses;
+    if (!host->sections.count &&
         !host_add_section(host, (struct section){.role = SECTION_DATA, .bytes = host->file}, error))
         return false;
     FOR_EACH (section, &host->sections) {
@@ -69,8 +65,20 @@ bool host_find_containers(struct host *host, const span_list *superseded, struct
             return false;
     }
     if (!check_unpacked_size(host, error) ||
-        (structure_known && host->format->visit_addresses && !references_find(host, error)))
+        (host->has_references && !references_find_stored(host, error)))
         return false;
     mark_modules(host);
     return links_resolve(host, error);
+}
+
+bool host_prove_references(struct host *host, struct error *error) {
+    if (host->has_references && !references_prove(host, error))
+        return false;
+    FOR_EACH (container, &host->containers) {
+        if (container->references.count)
+            container->id = container->references.items[0].site;
+        else if (container->linkage != FATBIN_STANDALONE)
+            container->id = container->address;
+    }
+    return true;
 }

@@ -96,6 +96,7 @@ struct host {
 
     const struct instruction_set *instructions; /* NULL for a format without code. */
     enum calling_convention convention;
+    bool has_references; /* Not so a .fatbin, or a file whose structure is not read. */
     bool fixed_address;  /* Code and data may hold addresses with no relocation. */
     uint64_t wide_base;  /* If not 0, code may hold 64-bit distances from here: the GOT. */
     uint64_t index_base; /* If not 0, code may index data by its distance from here. */
@@ -144,8 +145,12 @@ bool host_open(struct host *host, struct bytes file, const struct host_options *
 void host_close(struct host *host);
 const char *host_format_name(const struct host *host);
 
-/* Finds the containers and their references. Copies that start in `superseded` are passed over. */
+/* Finds the containers and their wrappers. Copies that start in `superseded` are passed over. */
 bool host_find_containers(struct host *host, const span_list *superseded, struct error *error);
+
+/* Reads the code, which is most of the work on a large file. Only then do containers have their
+ * ids, and bare ones their references or obstacles. */
+bool host_prove_references(struct host *host, struct error *error);
 
 /* Works out how the file can grow, which may show more obstacles. Call it before laying out. */
 bool host_prepare(struct host *host, struct error *error);

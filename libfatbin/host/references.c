@@ -171,7 +171,7 @@ static bool prove_bare_containers(struct host *host, struct error *error) {
     return true;
 }
 
-bool references_find(struct host *host, struct error *error) {
+bool references_find_stored(struct host *host, struct error *error) {
     bool has_wrappers = false;
     FOR_EACH (section, &host->sections)
         has_wrappers |= section->role == SECTION_WRAPPERS;
@@ -182,16 +182,22 @@ bool references_find(struct host *host, struct error *error) {
         extent.start = host->containers.items[0].address;
         extent.size = container->address + 1 - extent.start;
     }
-    if (!visit_stored(host, extent, note_address, host, error) ||
-        !prove_bare_containers(host, error))
+    if (!visit_stored(host, extent, note_address, host, error))
         return false;
-
     FOR_EACH (container, &host->containers) {
         drop_repeated_references(container);
         /* CUDA gets a wrapped container through its wrapper, whatever else points at it. */
-        if (container->linkage != FATBIN_BARE)
-            container->obstacle.present = false;
-        else if (!container->references.count && !container->obstacle.present)
+        container->obstacle.present &= container->linkage == FATBIN_BARE;
+    }
+    return true;
+}
+
+bool references_prove(struct host *host, struct error *error) {
+    if (!prove_bare_containers(host, error))
+        return false;
+    FOR_EACH (container, &host->containers) {
+        drop_repeated_references(container);
+        if (!container->references.count && !container->obstacle.present)
             container->obstacle = (struct obstacle){true, FATBIN_REASON_NO_REFERENCE, NULL};
     }
     return true;

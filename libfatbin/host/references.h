@@ -16,8 +16,10 @@ struct strays {
     bool guess;   /* Code names the page, and could not be followed further. */
 };
 
-/* Gives each container its linkage, its proved references, or an obstacle. */
-bool references_find(struct host *host, struct error *error);
+/* Follows the addresses that the file stores, which gives each container its linkage. */
+bool references_find_stored(struct host *host, struct error *error);
+/* Reads the code, which gives each bare container its proved references, or an obstacle. */
+bool references_prove(struct host *host, struct error *error);
 
 /* Where the containers' references lie, in order. */
 bool references_list_fields(const struct host *host, struct pool *pool, span_list *fields,

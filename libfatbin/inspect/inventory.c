@@ -140,7 +140,10 @@ bool inventory_take(struct unit *unit, struct input *input, struct run *run, str
     (void)input;
     struct pool pool = {0};
     stock_list stock = {0};
-    bool taken = inventory_list(&pool, unit, run, &stock, error);
+    /* The record names a module by its id. */
+    struct binary *binary = &unit->subject->binary;
+    bool taken = (!binary->record.additions.count || binary_prove(binary, error)) &&
+                 inventory_list(&pool, unit, run, &stock, error);
     FOR_EACH (item, &stock) {
         if (taken && run_has_flag(run, FATBIN_LIST_KERNELS))
             taken = monitor_continue(run->monitor, error) &&

@@ -39,7 +39,8 @@ static struct subject *new_subject(struct mapping content, bool nvidias, struct 
     subject->nvidias = nvidias;
     subject->content = content;
     subject->size = content.bytes.size;
-    if (binary_open(&subject->binary, content.bytes, &run->binary_options, error) &&
+    if (binary_skim(&subject->binary, content.bytes, &run->binary_options, error) &&
+        (run->operation->skims || binary_prove(&subject->binary, error)) &&
         plan_for_driver(&subject->plan, &subject->binary, &request, error) &&
         VECTOR_PUSH(&run->pool, error, &run->subjects, subject))
         return subject;

@@ -34,17 +34,24 @@ static int compare_ids(const void *a, const void *b) {
                    ((const struct container_by_id *)b)->id);
 }
 
-bool binary_open(struct binary *binary, struct bytes bytes, const struct binary_options *options,
+bool binary_skim(struct binary *binary, struct bytes bytes, const struct binary_options *options,
                  struct error *error) {
     *binary = (struct binary){
         .host_options = {.threads = options->threads, .drop_signature = options->drop_signature},
     };
     struct host *host = &binary->host;
-    if (!host_open(host, bytes, &binary->host_options, error) ||
-        (host->record.size &&
-         !record_decode(&binary->pool, host->record, &binary->record, error)) ||
-        !gather_loaders(binary, options->loaders, error) ||
-        !host_find_containers(host, &binary->record.superseded, error))
+    return host_open(host, bytes, &binary->host_options, error) &&
+           (!host->record.size ||
+            record_decode(&binary->pool, host->record, &binary->record, error)) &&
+           gather_loaders(binary, options->loaders, error) &&
+           host_find_containers(host, &binary->record.superseded, error);
+}
+
+bool binary_prove(struct binary *binary, struct error *error) {
+    struct host *host = &binary->host;
+    if (binary->by_id.count)
+        return true;
+    if (!host_prove_references(host, error))
         return false;
     FOR_EACH (container, &host->containers) {
         if (!VECTOR_PUSH(&binary->pool, error, &binary->by_id,
@@ -53,6 +60,11 @@ bool binary_open(struct binary *binary, struct bytes bytes, const struct binary_
     }
     VECTOR_SORT(&binary->by_id, compare_ids);
     return true;
+}
+
+bool binary_open(struct binary *binary, struct bytes bytes, const struct binary_options *options,
+                 struct error *error) {
+    return binary_skim(binary, bytes, options, error) && binary_prove(binary, error);
 }
 
 void binary_close(struct binary *binary) {

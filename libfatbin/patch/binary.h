@@ -29,6 +29,10 @@ struct binary {
 /* Finds its containers. Close it even after a failure. */
 bool binary_open(struct binary *binary, struct bytes bytes, const struct binary_options *options,
                  struct error *error);
+/* The two halves of that. The second is host_prove_references, and does nothing a second time. */
+bool binary_skim(struct binary *binary, struct bytes bytes, const struct binary_options *options,
+                 struct error *error);
+bool binary_prove(struct binary *binary, struct error *error);
 /* Accepts a zeroed binary. */
 void binary_close(struct binary *binary);
 

@@ -22,10 +22,24 @@ static void apply_obstacles(struct plan *plan, const struct host *host) {
     }
 }
 
+/* Judging asks the record, by a module's id, about a cubin for an earlier GPU. */
+static bool needs_ids(const struct binary *binary, const arch_list *targets) {
+    FOR_EACH (addition, &binary->record.additions) {
+        FOR_EACH (target, targets) {
+            if (addition->arch.number < target->number &&
+                arch_sass_runs_on(addition->arch, target->number))
+                return true;
+        }
+    }
+    return false;
+}
+
 bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan_request *request,
                      struct error *error) {
     struct host *host = &binary->host;
     const arch_list *targets = plan->targets = request->targets;
+    if (needs_ids(binary, targets) && !binary_prove(binary, error))
+        return false;
     FOR_EACH (container, &host->containers) {
         if (!container->is_module && !(container->is_spare && request->with_spares))
             continue;
@@ -40,6 +54,8 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
         }
     }
     variants_mark(plan, request->nvidias);
+    if (plan_has(plan, FATBIN_WILL_COMPILE) && !binary_prove(binary, error))
+        return false;
     apply_obstacles(plan, host);
     if (request->only_read || !plan_has(plan, FATBIN_WILL_COMPILE))
         return true;

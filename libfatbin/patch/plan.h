@@ -41,6 +41,7 @@ struct plan {
     VECTOR(struct module) modules;
 };
 
+/* A binary that was only skimmed is proved if the plan depends on that. */
 bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan_request *request,
                      struct error *error);
 /* Fails where no ptxas knows a target that is needed. */

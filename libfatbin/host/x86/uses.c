@@ -1,6 +1,7 @@
 /* A quick scan finds the fields that would point at a watched address if they were operands. Only
  * the functions that hold one are decoded, from their start, to see whether they are. */
 #include "base/parallel.h"
+#include "base/scan.h"
 #include "host/instruction_set.h"
 #include "host/x86/proof.h"
 
@@ -183,39 +184,30 @@ static bool examine(const struct search *search, struct chunk *chunk, struct cur
     return VECTOR_PUSH(&chunk->pool, error, &chunk->uses, use);
 }
 
-/* Finds the bytes with given bits, eight at a time. */
-struct byte_search {
-    struct bytes bytes;
-    uint8_t mask;
-    uint8_t value;
-    uint64_t next_group;
-    uint64_t marks; /* The top bit of each match that is left in the last group. */
+/* Steps through a chunk's bytes that may start, or come just before, a field. */
+struct field_search {
+    struct bytes code; /* It goes on past the chunk, since a field may lie across the end. */
+    struct byte_pair pair;
 };
 
-static inline bool find_next(struct byte_search *search, uint64_t *offset) {
-    const uint64_t ones = 0x0101010101010101;
-    while (!search->marks) {
-        if (search->next_group >= search->bytes.size)
-            return false;
-        uint64_t group = 0;
-        if (search->bytes.size - search->next_group >= 8)
-            group = load64(search->bytes.data + search->next_group);
-        else
-            memcpy(&group, search->bytes.data + search->next_group,
-                   search->bytes.size - search->next_group);
-        uint64_t differences = (group & (ones * search->mask)) ^ (ones * search->value);
-        search->marks =
-            ~(((differences & (ones * 0x7F)) + ones * 0x7F) | differences) & (ones * 0x80);
-        search->next_group += 8;
-    }
-    *offset = search->next_group - 8 + (uint64_t)__builtin_ctzll(search->marks) / 8;
-    search->marks &= search->marks - 1;
-    return true;
+/* The field lies `lead` bytes after one with `value` under `mask`, and holds a number in `numbers`.
+ * Only the fourth byte of that is looked at, which rules out most. */
+static struct field_search search_fields(const struct chunk *chunk, uint8_t mask, uint8_t value,
+                                         uint8_t lead, struct span numbers) {
+    const unsigned shift = 8 * (FIELD_SIZE - 1);
+    uint64_t spread = ((numbers.start & ((1U << shift) - 1)) + MIN(numbers.size, 4 * GIB)) >> shift;
+    struct field_search search = {
+        bytes_from(chunk->section->bytes, chunk->start - chunk->section->address),
+        {mask, value, (uint8_t)(lead + FIELD_SIZE - 1), (uint8_t)(numbers.start >> shift),
+         (uint8_t)MIN(spread, UINT8_MAX)},
+    };
+    search.code.size = MIN(search.code.size, chunk->end - chunk->start + search.pair.distance);
+    return search;
 }
 
-/* From the chunk's start to its section's end, since a field may lie across the chunk's end. */
-static struct bytes code_from(const struct chunk *chunk) {
-    return bytes_from(chunk->section->bytes, chunk->start - chunk->section->address);
+static bool find_next(const struct field_search *search, uint64_t *at) {
+    *at = scan_find(search->code, *at, search->pair);
+    return *at < search->code.size;
 }
 
 static bool may_be_watched(const struct search *search, uint64_t target) {
@@ -229,13 +221,15 @@ static bool may_be_watched(const struct search *search, uint64_t target) {
 }
 
 static bool scan_relative(const struct search *search, struct chunk *chunk, struct error *error) {
-    struct bytes code = code_from(chunk);
-    struct byte_search modrms = {bytes_of(code.data, chunk->end - chunk->start), MODRM_MASK,
-                                 .value = MODRM_RIP};
+    struct span extent = search->query->extent;
+    uint64_t slack = FIELD_SIZE + LONGEST_IMMEDIATE;
+    struct span distances = {extent.start - chunk->end - slack,
+                             MIN(extent.size, 4 * GIB) + (chunk->end - chunk->start) + slack};
+    struct field_search fields = search_fields(chunk, MODRM_MASK, MODRM_RIP, 1, distances);
     struct cursor cursor = {.from = UINT64_MAX};
-    for (uint64_t at; find_next(&modrms, &at) && at + 1 + FIELD_SIZE <= code.size;) {
+    for (uint64_t at = 0; find_next(&fields, &at); at++) {
         uint64_t site = chunk->start + at + 1;
-        uint64_t target = site + FIELD_SIZE + (uint64_t)(int32_t)load32(code.data + at + 1);
+        uint64_t target = site + FIELD_SIZE + (uint64_t)(int32_t)load32(fields.code.data + at + 1);
         if (may_be_watched(search, target) &&
             !examine(search, chunk, &cursor, (struct candidate){site, true, 0, target}, error))
             return false;
@@ -243,18 +237,24 @@ static bool scan_relative(const struct search *search, struct chunk *chunk, stru
     return true;
 }
 
+static struct span distances_from(const struct search *search, uint64_t base) {
+    return (struct span){search->query->extent.start - base, search->query->extent.size};
+}
+
 /* The 64-bit constants of movabs, as distances from `base`. */
 static bool scan_wide(const struct search *search, struct chunk *chunk, uint64_t base,
                       struct error *error) {
-    struct bytes code = code_from(chunk);
-    struct byte_search opcodes = {bytes_of(code.data, chunk->end - chunk->start), MOVABS_MASK,
-                                  .value = MOVABS};
+    struct field_search fields =
+        search_fields(chunk, MOVABS_MASK, MOVABS, 1, distances_from(search, base));
     struct cursor cursor = {.from = UINT64_MAX};
-    for (uint64_t at; find_next(&opcodes, &at) && at + 1 + sizeof(uint64_t) <= code.size;) {
-        uint64_t target = base + load64(code.data + at + 1);
+    for (uint64_t at = 0; find_next(&fields, &at); at++) {
+        uint64_t site = chunk->start + at + 1;
+        struct bytes field = bytes_from(chunk->section->bytes, site - chunk->section->address);
+        if (field.size < sizeof(uint64_t))
+            break;
+        uint64_t target = base + load64(field.data);
         if (is_watched(search, target) &&
-            !examine(search, chunk, &cursor,
-                     (struct candidate){chunk->start + at + 1, false, base, target}, error))
+            !examine(search, chunk, &cursor, (struct candidate){site, false, base, target}, error))
             return false;
     }
     return true;
@@ -264,15 +264,10 @@ static bool scan_wide(const struct search *search, struct chunk *chunk, uint64_t
  * numbers only where they name a container's start. */
 static bool scan_narrow(const struct search *search, struct chunk *chunk, uint64_t base,
                         struct error *error) {
-    struct bytes code = code_from(chunk);
-    uint64_t size = MIN(chunk->end - chunk->start, code.size - MIN(code.size, FIELD_SIZE - 1));
-    uint64_t lowest = search->query->extent.start - base;
-    uint64_t extent = search->query->extent.size;
+    struct field_search fields = search_fields(chunk, 0, 0, 0, distances_from(search, base));
     struct cursor cursor = {.from = UINT64_MAX};
-    for (uint64_t at = 0; at < size; at++) {
-        uint64_t value = load32(code.data + at);
-        if (value - lowest >= extent)
-            continue;
+    for (uint64_t at = 0; find_next(&fields, &at); at++) {
+        uint64_t value = load32(fields.code.data + at);
         struct candidate candidate = {chunk->start + at, false, base, base ? 0 : value};
         if ((base ? is_watched_start : is_watched)(search, base + value) &&
             !examine(search, chunk, &cursor, candidate, error))
