@@ -20,7 +20,7 @@ static bool plan_input(struct input *input, struct run *run, struct error *error
     }
     if (!input_changes(input) || is_withheld(input, run))
         return true;
-    if (!input->kind->check_output(input, run, error))
+    if (!run->options.shard_count && !input->kind->check_output(input, run, error))
         return false;
     FOR_EACH (unit, &input->units) {
         if (!run_has_flag(run, FATBIN_DRY_RUN) && !unit_submit_jobs(*unit, run, error))
@@ -29,22 +29,46 @@ static bool plan_input(struct input *input, struct run *run, struct error *error
     return true;
 }
 
-static bool settle_and_write(struct input *input, struct run *run, struct error *error) {
+static bool settle(struct input *input, struct run *run, struct error *error) {
+    (void)run;
     FOR_EACH (unit, &input->units) {
         if (unit_changes(*unit) &&
             !plan_settle(&(*unit)->subject->plan, &(*unit)->subject->binary.host, error))
             return FAIL_IN_UNIT(error, *unit);
     }
-    if (!is_withheld(input, run))
+    return true;
+}
+
+static bool write_unless_withheld(struct input *input, struct run *run, struct error *error) {
+    if (is_withheld(input, run))
+        mark_unwritten(input, FATBIN_WITHHELD);
+    else if (!run->options.shard_count)
         return write_input(input, run, error);
-    mark_unwritten(input, FATBIN_WITHHELD);
+    else if (input_changes(input))
+        mark_unwritten(input, FATBIN_WOULD_WRITE);
+    return true;
+}
+
+static bool choose_shard(struct run *run, struct error *error) {
+    uint32_t number = run->options.shard;
+    uint32_t count = run->options.shard_count;
+    if (number > count || (count && !number))
+        return FAIL(error, FATBIN_ERROR_USAGE,
+                    "there is no shard %" PRIu32 " of %" PRIu32 "; they count from 1", number,
+                    count);
+    if (count && !run->caches.own)
+        return FAIL(
+            error, FATBIN_ERROR_USAGE,
+            "a shard's results go only into the cache; give --cache-dir, and not --no-cache");
+    if (!run_has_flag(run, FATBIN_DRY_RUN))
+        run->batch.shard = (struct fatbin_shard){.number = number, .count = count};
     return true;
 }
 
 static bool add_arch(struct run *run, struct error *error) {
-    return read_inputs(run, error) && find_toolchains(run, error) &&
+    return choose_shard(run, error) && read_inputs(run, error) && find_toolchains(run, error) &&
            for_each_input(run, plan_input, error) && compile_jobs(run, error) &&
-           for_each_input(run, settle_and_write, error);
+           for_each_input(run, settle, error) && for_each_input(run, write_unless_withheld, error);
 }
 
 static bool gains_code(const struct subject *subject) {

@@ -2,6 +2,7 @@
 #include "api/passes.h"
 #include "base/monitor.h"
 #include "compile/cache_archive.h"
+#include "compile/costs.h"
 #include "package/output.h"
 
 #include <time.h>
@@ -10,12 +11,11 @@
 
 struct survey {
     struct cache_transfer transfer;
-    struct fatbin_cache *facts;
     cache_entry_list entries;
 };
 
 static bool count_entries(struct survey *survey, struct run *run, struct error *error) {
-    struct fatbin_cache *facts = survey->facts;
+    struct fatbin_cache *facts = survey->transfer.facts;
     survey->entries.count = 0;
     if (!cache_list(&run->pool, facts->directory, &survey->entries, run->monitor, error))
         return false;
@@ -30,7 +30,7 @@ static bool start_survey(struct survey *survey, struct run *run, struct error *e
     /* An archive is passed as a path, but is no input for the report to list. */
     FOR_EACH (input, &run->inputs)
         (*input)->passed_over = true;
-    const char *directory = run->options.cache_dir;
+    const char *directory = run->caches.own;
     if (!directory || !directory[0])
         return FAIL(error, FATBIN_ERROR_USAGE, "%s",
                     run_has_flag(run, FATBIN_NO_CACHE)
@@ -44,8 +44,7 @@ static bool start_survey(struct survey *survey, struct run *run, struct error *e
     if (!facts ||
         !(facts->directory = pool_copy(run->report_pool, bytes_of_text(directory), error)))
         return false;
-    *survey = (struct survey){.transfer = {facts, run->monitor, run_has_flag(run, FATBIN_DRY_RUN)},
-                              .facts = facts};
+    *survey = (struct survey){.transfer = {facts, run->monitor, run_has_flag(run, FATBIN_DRY_RUN)}};
     run->cache_facts = facts;
     return count_entries(survey, run, error);
 }
@@ -75,7 +74,7 @@ static bool clean(struct run *run, struct error *error) {
     struct survey survey;
     if (!start_survey(&survey, run, error))
         return false;
-    struct fatbin_cache *facts = survey.facts;
+    struct fatbin_cache *facts = survey.transfer.facts;
     uint64_t size_before = facts->size;
     int64_t now = time(NULL);
     VECTOR_SORT(&survey.entries, compare_oldest_first);
@@ -91,7 +90,11 @@ static bool clean(struct run *run, struct error *error) {
         facts->affected_entries++;
         facts->affected_size += entry->size;
     }
-    return true;
+    /* Notes are too small to matter to a size limit. */
+    uint64_t age = run->options.max_age_seconds;
+    return survey.transfer.dry_run || (!age && run->options.max_cache_size) ||
+           costs_forget(&run->pool, facts->directory,
+                        age ? now - (int64_t)MIN(age, INT32_MAX) : INT64_MAX, error);
 }
 
 static bool find_archive(const struct run *run, const char **path, struct error *error) {

@@ -60,12 +60,18 @@ bool compile_jobs(struct run *run, struct error *error) {
     FOR_EACH (ptxas, &run->toolchains.found)
         monitor_message(run->monitor, FATBIN_MESSAGE_DETAIL, "%s ptxas %s at %s",
                         ptxas->chosen ? "using" : "found", ptxas->version_text, ptxas->path);
+    FOR_EACH (directory, &run->caches.read_only) {
+        if (file_info(*directory).kind != FILE_DIRECTORY)
+            monitor_message(run->monitor, FATBIN_MESSAGE_WARNING,
+                            "%s is not a directory; check --read-cache and FATPATCH_READ_CACHES",
+                            *directory);
+    }
     struct schedule_limits limits = {
         .workers = run->options.jobs,
         .max_memory = run->options.max_memory,
         .timeout_seconds = (double)run->options.timeout_seconds,
     };
-    return batch_run(&run->batch, run->options.cache_dir, limits, run->monitor, error);
+    return batch_run(&run->batch, run->caches, limits, run->monitor, error);
 }
 
 void mark_unwritten(struct input *input, enum fatbin_action action) {

@@ -153,6 +153,8 @@ static void tell_run(struct report *report, const struct run *run) {
         if (inputs && !(*input)->passed_over)
             inputs[input_count++] = tell_input(report, *input);
     }
+    const struct fatbin_shard *shard =
+        run->batch.shard.count ? keep(report, &run->batch.shard, sizeof *shard) : NULL;
     if (!report->failed)
         report->told = (struct fatbin_report){
             .target_count = run->targets.count,
@@ -162,6 +164,7 @@ static void tell_run(struct report *report, const struct run *run) {
             .input_count = input_count,
             .inputs = inputs,
             .cache = run->cache_facts,
+            .shard = shard,
         };
 }
 

@@ -3,7 +3,6 @@
 #include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "compile/cache.h"
 
 #include <stdlib.h>
 
@@ -33,6 +32,7 @@ static bool copy_options(const struct fatbin_options *given, struct fatbin_optio
 static bool fill_in_defaults(struct run *run, struct error *error) {
     struct fatbin_options *options = &run->options;
     options->jobs = options->jobs ? MIN(options->jobs, JOB_LIMIT) : system_cores();
+    run->batch.split_compile = MIN(options->split_compile, JOB_LIMIT);
     run->toolchains.monitor = run->monitor;
     run->toolchains.oldest_driver = options->oldest_driver;
     run->binary_options = (struct binary_options){
@@ -40,10 +40,10 @@ static bool fill_in_defaults(struct run *run, struct error *error) {
         .threads = options->jobs,
         .drop_signature = run_has_flag(run, FATBIN_DROP_SIGNATURE),
     };
-    if (!run_has_flag(run, FATBIN_NO_CACHE))
-        return cache_locate(&run->pool, options->cache_dir, &options->cache_dir, error);
-    options->cache_dir = NULL;
-    return true;
+    return run_has_flag(run, FATBIN_NO_CACHE) ||
+           (cache_locate(&run->pool, options->cache_dir, &run->caches.own, error) &&
+            cache_locate_read_only(&run->pool, options->read_caches, &run->caches.read_only,
+                                   error));
 }
 
 static bool check_names(const struct fatbin_options *options, struct error *error) {

@@ -4,6 +4,11 @@
 #include "base/parallel.h"
 #include "compile/link.h"
 #include "compile/ptxas.h"
+#include "compile/shard.h"
+
+#include <inttypes.h>
+
+#define SMALLEST_SPLIT_SIZE MIB
 
 struct pass {
     struct store *store;
@@ -11,8 +16,29 @@ struct pass {
     void (*act)(struct store *store, struct job *job);
 };
 
+/* ptxas writes its options into the cubin, so this is never chosen from the number of cores. */
+static bool split_if_large(struct batch *batch, struct job *job, struct error *error) {
+    if (!job || job->mode == JOB_LINK || batch->split_compile < 2 ||
+        job->ptx.plain_size < SMALLEST_SPLIT_SIZE)
+        return true;
+    const char *option =
+        pool_format(&batch->pool, error, "--split-compile=%" PRIu64, batch->split_compile);
+    string_list options = {0};
+    FOR_EACH (recorded, &job->options) {
+        if (!VECTOR_PUSH(&batch->pool, error, &options, *recorded))
+            return false;
+    }
+    job->options = options;
+    return option && VECTOR_PUSH(&batch->pool, error, &job->options, option);
+}
+
 bool batch_add(struct batch *batch, struct job *job, struct error *error) {
-    return VECTOR_PUSH(&batch->pool, error, job->mode == JOB_LINK ? &batch->links : &batch->jobs,
+    FOR_EACH (input, &job->inputs) {
+        if (!split_if_large(batch, input->job, error))
+            return false;
+    }
+    return split_if_large(batch, job, error) &&
+           VECTOR_PUSH(&batch->pool, error, job->mode == JOB_LINK ? &batch->links : &batch->jobs,
                        job);
 }
 
@@ -62,7 +88,8 @@ static bool add_members(struct pool *pool, const struct job *link, job_list *job
     return true;
 }
 
-/* Only the members of a link that is not in the cache need compiling. */
+/* Only the members of a link that is not in the cache need compiling. But all shards must divide
+ * the same jobs. */
 static bool look_up_links(struct batch *batch, unsigned threads,
                           const struct fatbin_callbacks *monitor, struct error *error) {
     FOR_EACH (link, &batch->links) {
@@ -72,7 +99,7 @@ static bool look_up_links(struct batch *batch, unsigned threads,
             return false;
         link_make_key(*link);
         link_inherit_fault(*link);
-        if ((*link)->result.state == JOB_WAITING)
+        if ((*link)->result.state == JOB_WAITING && !batch->shard.count)
             store_try_cache(&batch->store, *link);
         if ((*link)->result.state == JOB_WAITING &&
             !add_members(&batch->pool, *link, &batch->jobs, error))
@@ -92,28 +119,38 @@ static bool settle(struct batch *batch, job_list *jobs, struct schedule_limits l
             !VECTOR_PUSH(&batch->pool, error, &distinct, *job))
             return false;
     }
-    if (!act_on_all(store, &distinct, limits.workers, store_try_cache, monitor, error) ||
+    if ((batch->shard.count && !shard_keep_own(&batch->shard, &distinct, error)) ||
+        !act_on_all(store, &distinct, limits.workers, store_try_cache, monitor, error) ||
         !scheduler_run(&distinct, store, limits, monitor, error))
         return false;
+    FOR_EACH (job, &distinct) {
+        batch->shard.compiled += (*job)->result.state == JOB_COMPILED;
+        batch->shard.cached += (*job)->result.state == JOB_CACHED;
+    }
     FOR_EACH (job, jobs) {
-        if ((*job)->result.state == JOB_WAITING)
+        if ((*job)->result.state == JOB_WAITING && repeats_previous(jobs, job))
             (*job)->result = job[-1]->result;
     }
     return store_seal(store, error);
 }
 
-bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
+bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits limits,
                const struct fatbin_callbacks *monitor, struct error *error) {
     struct store *store = &batch->store;
     if (!batch->jobs.count && !batch->links.count)
         return true;
-    if (!store_open(store, cache_dir, error) ||
+    if (!store_open(store, caches, error) ||
         !act_on_all(store, &batch->jobs, limits.workers, make_key, monitor, error) ||
         !look_up_links(batch, limits.workers, monitor, error) ||
         !settle(batch, &batch->jobs, limits, monitor, error))
         return false;
     FOR_EACH (link, &batch->links)
         link_inherit_fault(*link);
+    if (batch->shard.count)
+        return store->cache_fault.status == FATBIN_OK ||
+               FAIL(error, FATBIN_ERROR_SYSTEM,
+                    "the shard's results were not all cached; choose a writable --cache-dir (%s)",
+                    store->cache_fault.message);
     if (!settle(batch, &batch->links, limits, monitor, error))
         return false;
     if (store->cache_fault.status != FATBIN_OK)

@@ -10,12 +10,14 @@ struct batch {
     job_list jobs; /* For ptxas. */
     job_list links;
     struct store store;
+    uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for one. */
+    struct fatbin_shard shard; /* If it has a count, only its share is run, and no link. */
 };
 
 /* The job must outlive the batch's use. A link brings its members along. */
 bool batch_add(struct batch *batch, struct job *job, struct error *error);
 /* A job that is refused or fails does not fail the run. */
-bool batch_run(struct batch *batch, const char *cache_dir, struct schedule_limits limits,
+bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits limits,
                const struct fatbin_callbacks *monitor, struct error *error);
 void batch_close(struct batch *batch);
 

@@ -22,6 +22,23 @@ bool cache_locate(struct pool *pool, const char *chosen, const char **directory,
     return !base || (*directory = path_join(pool, base, "fatpatch", error)) != NULL;
 }
 
+bool cache_locate_read_only(struct pool *pool, const char *const *chosen, string_list *directories,
+                            struct error *error) {
+    for (; chosen && *chosen; chosen++) {
+        if (!VECTOR_PUSH(pool, error, directories, *chosen))
+            return false;
+    }
+    const char *variable = directories->count ? NULL : system_variable("FATPATCH_READ_CACHES");
+    struct bytes rest = bytes_of_text(variable ? variable : "");
+    struct bytes word;
+    while (text_take_word(&rest, path_list_separator, &word)) {
+        const char *directory = pool_copy(pool, word, error);
+        if (!directory || !VECTOR_PUSH(pool, error, directories, directory))
+            return false;
+    }
+    return true;
+}
+
 static const char *entry_path(struct pool *pool, const char *directory, const struct digest *key,
                               struct error *error) {
     struct digest_text hex = digest_hex(key);
@@ -67,26 +84,47 @@ bool cache_load(struct pool *pool, const char *directory, const struct digest *k
     return true;
 }
 
+static const char *create_group(struct pool *pool, const char *directory, const char *group,
+                                struct error *error) {
+    struct bytes rest = bytes_of_text(group);
+    struct bytes part;
+    const char *path = directory_create(directory, error) ? directory : NULL;
+    while (path && text_take_word(&rest, "/", &part)) {
+        path = pool_format(pool, error, "%s/%.*s", path, TEXT_ARGUMENT(part));
+        if (path && !directory_create_shared(path, error))
+            return NULL;
+    }
+    return path;
+}
+
 /* Not synced: an entry that a power cut tears fails its checksum. */
-bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
-                 struct error *error) {
+bool cache_write_file(const char *directory, const char *group, const char *name,
+                      const bytes_list *parts, struct error *error) {
     struct pool pool = {0};
-    struct digest checksum = checksum_of(key, value);
-    const char *path = entry_path(&pool, directory, key, error);
-    const char *parent = path ? path_parent(&pool, path, error) : NULL;
-    struct draft *draft = parent && directory_create(parent, error)
-                              ? draft_create_for(DRAFT_SHARED, parent, error)
-                              : NULL;
-    bool stored =
-        draft && draft_append(draft, bytes_of_text(ENTRY_MAGIC), error) &&
-        draft_append(draft, digest_bytes(&checksum), error) &&
-        draft_append(draft, bytes_of(&value.plain_size, sizeof value.plain_size), error) &&
-        draft_append(draft, value.compressed, error) && draft_publish(draft, path, error);
+    const char *parent = create_group(&pool, directory, group, error);
+    const char *path = parent ? path_join(&pool, parent, name, error) : NULL;
+    struct draft *draft = path ? draft_create_for(DRAFT_SHARED, parent, error) : NULL;
+    bool written = draft != NULL;
+    FOR_EACH (part, parts)
+        written = written && draft_append(draft, *part, error);
+    written = written && draft_publish(draft, path, error);
     draft_close(draft);
-    if (stored)
+    if (written)
         scratch_remove_leftovers(parent);
     pool_free(&pool);
-    return stored;
+    return written;
+}
+
+bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
+                 struct error *error) {
+    struct digest checksum = checksum_of(key, value);
+    struct digest_text hex = digest_hex(key);
+    char group[] = VERSION_DIRECTORY "/XX";
+    memcpy(group + sizeof VERSION_DIRECTORY, hex.text, 2);
+    struct bytes parts[] = {bytes_of_text(ENTRY_MAGIC), digest_bytes(&checksum),
+                            bytes_of(&value.plain_size, sizeof value.plain_size), value.compressed};
+    return cache_write_file(directory, group, hex.text + 2,
+                            &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, error);
 }
 
 static bool read_hex(const char *name, uint8_t *bytes, size_t count) {

@@ -11,9 +11,19 @@ struct cache_value {
     uint64_t plain_size;
 };
 
+/* Where a run looks for entries, in this order. */
+struct caches {
+    const char *own; /* NULL for none. */
+    string_list read_only;
+};
+
 /* `chosen`, else FATPATCH_CACHE_DIR, else the user's cache. Sets NULL if there is no place. */
 bool cache_locate(struct pool *pool, const char *chosen, const char **directory,
                   struct error *error);
+
+/* Lists those `chosen`, up to a NULL; else those in FATPATCH_READ_CACHES. */
+bool cache_locate_read_only(struct pool *pool, const char *const *chosen, string_list *directories,
+                            struct error *error);
 
 /* An entry that is missing, unreadable or damaged is a miss. */
 bool cache_peek(struct pool *pool, const char *directory, const struct digest *key,
@@ -23,6 +33,10 @@ bool cache_load(struct pool *pool, const char *directory, const struct digest *k
                 struct cache_value *value);
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
                  struct error *error);
+
+/* Puts a file at `group`/`name` in the cache, for all who may use that. */
+bool cache_write_file(const char *directory, const char *group, const char *name,
+                      const bytes_list *parts, struct error *error);
 
 /* ---- For looking after the cache ---- */
 

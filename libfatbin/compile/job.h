@@ -27,6 +27,12 @@ enum job_mode {
     JOB_LINK,
 };
 
+/* What one run of the tool takes. */
+struct cost {
+    double seconds;
+    uint64_t memory;
+};
+
 struct link_input {
     struct job *job;    /* Compiles the member; NULL if it has a cubin that fits. */
     struct entry entry; /* That cubin, or the PTX. */
@@ -42,6 +48,7 @@ struct job {
     const struct ptxas *ptxas;
 
     struct digest key;
+    uint64_t text_size; /* Of the PTX that went into the key. */
     struct job_result result;
 };
 

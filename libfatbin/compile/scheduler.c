@@ -4,23 +4,20 @@
 #include "base/scratch.h"
 #include "base/system.h"
 #include "base/thread.h"
+#include "compile/costs.h"
 #include "compile/link.h"
 #include "compile/ptxas.h"
 
 #include <inttypes.h>
 
-/* Rough costs of ptxas, from TensorFlow's modules. Size predicts neither well, so memory is
- * watched and the time estimate is corrected as jobs end. */
-#define BASE_MEMORY (64 * MIB)
-#define MEMORY_PER_PTX_BYTE 48
-/* A link costs about this share of what its members did. */
-#define LINK_SHARE 10
-/* How many seconds of measurement weigh as much as those guesses. */
+/* Expectations are rough, so memory is watched and the time estimate is corrected as jobs end.
+ * This many seconds of measurement weigh as much as they do. */
 #define GUESS_WEIGHT 5.0
 #define TICK_SECONDS 0.1
 
 struct task {
     struct job *job;
+    struct cost expected;
     bool taken;
     bool alone; /* It ran out of memory beside others. */
     bool broke_before;
@@ -33,6 +30,7 @@ struct worker {
     struct task *task;
     double started;
     uint64_t resident;
+    uint64_t peak;
     bool had_company;
 };
 
@@ -52,18 +50,6 @@ struct scheduler {
     double measured_settled;
 };
 
-static uint64_t weight(const struct task *task) {
-    return task->job->ptx.plain_size / (task->job->mode == JOB_LINK ? LINK_SHARE : 1);
-}
-
-static double guessed_seconds(const struct task *task) {
-    return guess_compile_seconds(weight(task));
-}
-
-static uint64_t guessed_memory(const struct task *task) {
-    return BASE_MEMORY + MEMORY_PER_PTX_BYTE * weight(task);
-}
-
 static struct task *next_task(struct scheduler *scheduler) {
     uint64_t reserved = 0;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
@@ -71,7 +57,7 @@ static struct task *next_task(struct scheduler *scheduler) {
         if (worker->task && worker->task->alone)
             return NULL;
         if (worker->task)
-            reserved += MAX(worker->resident, guessed_memory(worker->task));
+            reserved += MAX(worker->resident, worker->task->expected.memory);
     }
     struct task *waiting_alone = NULL;
     for (size_t i = scheduler->first_untaken; i < scheduler->tasks.count; i++) {
@@ -80,7 +66,7 @@ static struct task *next_task(struct scheduler *scheduler) {
             scheduler->first_untaken += i == scheduler->first_untaken;
         else if (task->alone)
             waiting_alone = task;
-        else if (!reserved || reserved + guessed_memory(task) <= scheduler->budget)
+        else if (!reserved || reserved + task->expected.memory <= scheduler->budget)
             return task;
     }
     return reserved ? NULL : waiting_alone;
@@ -95,7 +81,7 @@ static bool take_task(struct worker *worker) {
     if (worker->task) {
         worker->task->taken = true;
         worker->started = system_seconds();
-        worker->resident = 0;
+        worker->resident = worker->peak = 0;
         worker->had_company = false;
     }
     lock_release(scheduler->lock);
@@ -112,7 +98,7 @@ static void return_task(struct worker *worker) {
             MIN(scheduler->first_untaken, (size_t)(task - scheduler->tasks.items));
     } else {
         scheduler->settled++;
-        scheduler->guessed_settled += guessed_seconds(task);
+        scheduler->guessed_settled += task->expected.seconds;
         scheduler->measured_settled += system_seconds() - worker->started;
     }
     worker->task = NULL;
@@ -126,6 +112,7 @@ static bool watch_memory(void *context, uint64_t resident) {
     struct scheduler *scheduler = self->scheduler;
     lock_acquire(scheduler->lock);
     self->resident = resident;
+    self->peak = MAX(self->peak, resident);
     uint64_t others = 0;
     bool largest = true;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
@@ -151,6 +138,8 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
     const char *tool = task->job->mode == JOB_LINK ? ptxas->linker.program : ptxas->path;
     bool for_memory = attempt->end == ATTEMPT_STOPPED || attempt->end == ATTEMPT_OUT_OF_MEMORY;
     if (attempt->end == ATTEMPT_SUCCEEDED) {
+        costs_remember(&scheduler->store->caches, task->job,
+                       (struct cost){system_seconds() - worker->started, worker->peak});
         store_keep_cubin(scheduler->store, task->job, attempt);
     } else if (attempt->end == ATTEMPT_REFUSED) {
         store_keep_refusal(scheduler->store, task->job, attempt->message);
@@ -225,7 +214,7 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
         const struct worker *worker = &scheduler->workers[i];
         if (!worker->task)
             continue;
-        double expected = guessed_seconds(worker->task) * pace;
+        double expected = worker->task->expected.seconds * pace;
         double spent = MIN(system_seconds() - worker->started, expected);
         left -= spent;
         longest = MAX(longest, expected - spent);
@@ -270,17 +259,17 @@ static bool start_workers(struct scheduler *scheduler, struct pool *pool, const 
 }
 
 static int compare_longest_first(const void *a, const void *b) {
-    return COMPARE(((const struct task *)b)->job->ptx.plain_size,
-                   ((const struct task *)a)->job->ptx.plain_size);
+    return COMPARE(((const struct task *)b)->expected.seconds,
+                   ((const struct task *)a)->expected.seconds);
 }
 
 static bool list_tasks(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
                        struct error *error) {
     FOR_EACH (job, jobs) {
-        struct task task = {.job = *job};
-        if (task.job->result.state != JOB_WAITING)
+        if ((*job)->result.state != JOB_WAITING)
             continue;
-        scheduler->guessed_total += guessed_seconds(&task);
+        struct task task = {*job, .expected = costs_expect(&scheduler->store->caches, *job)};
+        scheduler->guessed_total += task.expected.seconds;
         if (!VECTOR_PUSH(pool, error, &scheduler->tasks, task))
             return false;
     }

@@ -2,14 +2,12 @@
 
 #include "base/system.h"
 #include "base/thread.h"
-#include "compile/cache.h"
 #include "container/payload.h"
 
 #define HEAP_BUDGET (64 * MIB)
 
-bool store_open(struct store *store, const char *cache_dir, struct error *error) {
-    *store = (struct store){.cache_dir = cache_dir, .lock = lock_create(error)};
-
+bool store_open(struct store *store, struct caches caches, struct error *error) {
+    *store = (struct store){.caches = caches, .lock = lock_create(error)};
     store->scratch = store->lock ? draft_create(system_temporary_directory(), error) : NULL;
     return store->scratch != NULL;
 }
@@ -60,7 +58,7 @@ static void keep(struct store *store, struct job *job, enum job_state state, str
 void store_keep_cubin(struct store *store, struct job *job, const struct attempt *attempt) {
     struct error error;
     struct cache_value value = {attempt->compressed, attempt->cubin.size};
-    if (store->cache_dir && !cache_store(store->cache_dir, &job->key, value, &error)) {
+    if (store->caches.own && !cache_store(store->caches.own, &job->key, value, &error)) {
         lock_acquire(store->lock);
         if (store->cache_fault.status == FATBIN_OK)
             store->cache_fault = error;
@@ -69,13 +67,13 @@ void store_keep_cubin(struct store *store, struct job *job, const struct attempt
     keep(store, job, JOB_COMPILED, attempt->cubin, attempt->compressed);
 }
 
-void store_try_cache(struct store *store, struct job *job) {
-    if (!store->cache_dir)
+static void try_one_cache(struct store *store, struct job *job, const char *directory) {
+    if (!directory || job->result.state != JOB_WAITING)
         return;
     struct pool pool = {0};
     struct cache_value value;
-    store_claim_heap(store, job);
-    if (cache_load(&pool, store->cache_dir, &job->key, &value)) {
+    if ((directory == store->caches.own ? cache_load : cache_peek)(&pool, directory, &job->key,
+                                                                   &value)) {
         struct entry entry = {
             .flags = ENTRY_LZ4,
             .payload = value.compressed,
@@ -89,6 +87,13 @@ void store_try_cache(struct store *store, struct job *job) {
             keep(store, job, JOB_CACHED, cubin, value.compressed);
     }
     pool_free(&pool);
+}
+
+void store_try_cache(struct store *store, struct job *job) {
+    store_claim_heap(store, job);
+    try_one_cache(store, job, store->caches.own);
+    FOR_EACH (directory, &store->caches.read_only)
+        try_one_cache(store, job, *directory);
     store_release_heap(store, job);
 }
 

@@ -5,18 +5,19 @@
 
 #include "base/draft.h"
 #include "compile/attempt.h"
+#include "compile/cache.h"
 
 struct store {
     struct pool pool;
     struct lock *lock;
-    const char *cache_dir; /* NULL for none. */
+    struct caches caches;
     struct draft *scratch;
     struct mapping cubins;
     uint64_t heap_in_use;
     struct error cache_fault; /* The first one, if its status is not FATBIN_OK. */
 };
 
-bool store_open(struct store *store, const char *cache_dir, struct error *error);
+bool store_open(struct store *store, struct caches caches, struct error *error);
 /* Accepts a zeroed store. */
 void store_close(struct store *store);
 

@@ -104,6 +104,10 @@ struct fatbin_options {
     const char *libdevice;     /* For packing IR. Default: the one near the chosen ptxas. */
     uint64_t max_age_seconds;  /* For cleaning the cache. */
     uint64_t max_cache_size;   /* The same, in bytes. */
+    const char *const *read_caches; /* Read after `cache_dir`, and never written. */
+    uint32_t shard;       /* From 1: compile only this share into the cache, and write no output. */
+    uint32_t shard_count; /* Of equal shares. */
+    uint64_t split_compile; /* Threads for ptxas on a large module. The cubin records it. */
 };
 
 /* ---- Reports ---- */
@@ -303,6 +307,16 @@ struct fatbin_cache {
     uint64_t damaged_entries; /* Met on the way, and neither exported nor imported. */
 };
 
+/* Counts are of distinct runs of ptxas. */
+struct fatbin_shard {
+    uint32_t number;
+    uint32_t count;
+    uint64_t all_jobs; /* Of all shards together. */
+    uint64_t jobs;     /* Of this one. Those that ptxas refused are neither of the next two. */
+    uint64_t compiled;
+    uint64_t cached;
+};
+
 struct fatbin_report {
     enum fatbin_status status; /* Of the run as a whole; each input has its own. */
     const char *error;         /* NULL when status is FATBIN_OK. */
@@ -313,6 +327,7 @@ struct fatbin_report {
     size_t input_count;
     const struct fatbin_input *const *inputs;
     const struct fatbin_cache *cache; /* NULL unless from a fatbin_cache_ function. */
+    const struct fatbin_shard *shard; /* NULL unless a shard was compiled. */
 };
 
 /* ---- Functions ---- */

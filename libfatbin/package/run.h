@@ -20,6 +20,7 @@ struct run {
     size_t named_input_count;
 
     struct toolchains toolchains;
+    struct caches caches;
     struct batch batch;
     VECTOR(struct input *) inputs; /* The named ones, then those found in directories. */
     size_t current_input;

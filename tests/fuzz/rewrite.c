@@ -83,7 +83,7 @@ void fuzz_rewrite(struct pool *pool, struct bytes data, struct error *error) {
     if (open_and_plan(data, &binary, &plan, error) && plan_has(&plan, FATBIN_WILL_COMPILE)) {
         const char *directory = system_temporary_directory();
         struct draft *draft = draft_create(directory, error);
-        REQUIRE(draft && store_open(&store, NULL, error), error);
+        REQUIRE(draft && store_open(&store, (struct caches){0}, error), error);
         pretend_to_compile(&plan, &store);
         REQUIRE(store_seal(&store, error) && plan_settle(&plan, &binary.host, error), error);
         struct apply_request request = {&binary, &plan, &store, directory, &no_monitor};

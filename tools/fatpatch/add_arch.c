@@ -1,14 +1,32 @@
 #include "cli.h"
+#include "console.h"
 #include "summary.h"
 #include "tally.h"
+
+#include <inttypes.h>
 
 static struct fatbin_report *call(struct arguments *arguments) {
     arguments->options.targets = arguments->operands.items[0];
     return fatbin_add_arch(arguments->operands.items + 1, &arguments->options);
 }
 
+/* The run that patches reports the findings. A shard's status says only whether it did its part. */
+static bool has_finding(const struct fatbin_report *report, const struct arguments *arguments) {
+    return !report->shard && tally_has_finding(report, arguments);
+}
+
 static void print(const struct fatbin_report *report, const struct arguments *arguments) {
-    summary_print(report, !arguments->options.output, arguments->verbosity);
+    const struct fatbin_shard *shard = report->shard;
+    if (!shard)
+        summary_print(report, !arguments->options.output, arguments->verbosity);
+    else if (report->status == FATBIN_OK && arguments->verbosity >= 0)
+        printf("shard %" PRIu32 "/%" PRIu32
+               ": %s of %s jobs (%s compiled, %s cached, %s not compiled)\n"
+               "Once all shards are in one cache, run the same command without --shard.\n",
+               shard->number, shard->count, figure_count(shard->jobs).text,
+               figure_count(shard->all_jobs).text, figure_count(shard->compiled).text,
+               figure_count(shard->cached).text,
+               figure_count(shard->jobs - shard->compiled - shard->cached).text);
 }
 
 const struct command add_arch_command = {
@@ -30,11 +48,11 @@ const struct command add_arch_command = {
                 "Exit status: 0 every module is served; 1 some still need JIT or cannot run;\n"
                 "2 an error, and that input is unchanged; 130 interrupted.",
     .options = "output dry-run strict allow-retarget allow-lowering " PACKAGE_OPTIONS
-               " drop-signature exclude loader " COMPILE_OPTIONS " fail-on",
+               " drop-signature exclude loader " COMPILE_OPTIONS " shard fail-on",
     .least_operands = 2,
     .operands_hint =
         "an architecture and a path, such as: fatpatch add-arch sm_120 libtensorflow_cc.so.2",
     .call = call,
-    .has_finding = tally_has_finding,
+    .has_finding = has_finding,
     .print = print,
 };

@@ -15,6 +15,9 @@ enum option_id {
     OPTION_PTXAS,
     OPTION_DRIVER,
     OPTION_CACHE_DIR,
+    OPTION_READ_CACHE,
+    OPTION_SHARD,
+    OPTION_SPLIT_COMPILE,
     OPTION_LOADER,
     OPTION_EXCLUDE,
     OPTION_BUILD_TAG,
@@ -81,9 +84,12 @@ static const struct option_spec {
     {"ptxas", OPTION_PTXAS, "PATH", "use only these ptxas programs (repeatable)", 0},
     {"driver", OPTION_DRIVER, "VERSION", "the oldest driver that must load the result", 0},
     {"jobs", 'j', "N", "compile N modules at once (default: all cores)", 0},
+    {"shard", OPTION_SHARD, "I/N", "only compile share I of N into the cache", 0},
+    {"split-compile", OPTION_SPLIT_COMPILE, "N", "let ptxas use N threads on a large module", 0},
     {"max-memory", OPTION_MAX_MEMORY, "SIZE", "for all ptxas runs together, such as 12G", 0},
     {"timeout", OPTION_TIMEOUT, "SECONDS", "for one ptxas run (default: none)", 0},
     {"cache-dir", OPTION_CACHE_DIR, "DIR", "default: $FATPATCH_CACHE_DIR or ~/.cache/fatpatch", 0},
+    {"read-cache", OPTION_READ_CACHE, "DIR", "a further cache, which is only read (repeatable)", 0},
     {"no-cache", OPTION_FLAG, NULL, "neither read nor fill the cache", FATBIN_NO_CACHE},
     {"fail-on", OPTION_FAIL_ON, "WHAT", "what gives status 1: any, cannot-run or never", 0},
     {"json", OPTION_JSON, NULL, "print the result as one JSON document", 0},
@@ -129,6 +135,14 @@ static uint32_t parse_count(const char *text) {
     const char *rest;
     uint64_t value = read_positive(text, UINT32_MAX, &rest);
     return *rest ? 0 : (uint32_t)value;
+}
+
+/* "3/16" */
+static bool parse_shard(const char *text, struct fatbin_options *options) {
+    const char *rest;
+    options->shard = (uint32_t)read_positive(text, UINT32_MAX, &rest);
+    options->shard_count = *rest == '/' ? parse_count(rest + 1) : 0;
+    return options->shard && options->shard <= options->shard_count;
 }
 
 /* "535" or "535.104.05". Smaller numbers are CUDA versions, given by mistake. */
@@ -195,6 +209,10 @@ static const char *apply(const struct option_spec *spec, const char *value,
     switch (spec->id) {
     case 'j':
         return (options->jobs = parse_count(value)) ? NULL : "a number from 1 up";
+    case OPTION_SPLIT_COMPILE:
+        return (options->split_compile = parse_count(value)) ? NULL : "a number from 1 up";
+    case OPTION_SHARD:
+        return parse_shard(value, options) ? NULL : "a share from 1/N to N/N, such as 3/16";
     case OPTION_TIMEOUT:
         return (options->timeout_seconds = parse_count(value)) ? NULL : "a number of seconds";
     case OPTION_MAX_MEMORY:
@@ -235,6 +253,9 @@ static const char *apply(const struct option_spec *spec, const char *value,
         break;
     case OPTION_PTXAS:
         add_word(&arguments->ptxas, value);
+        break;
+    case OPTION_READ_CACHE:
+        add_word(&arguments->read_caches, value);
         break;
     case OPTION_LOADER:
         add_word(&arguments->loaders, value);
@@ -314,7 +335,7 @@ static void read_options(int argc, char **argv, const char *names, struct argume
 void arguments_parse(int argc, char **argv, const char *names, struct arguments *arguments) {
     *arguments = (struct arguments){.options.size = sizeof arguments->options};
     size_t room = (size_t)argc + 1;
-    const char **words = calloc(4 * room, sizeof *words);
+    const char **words = calloc(5 * room, sizeof *words);
     if (!words) {
         snprintf(arguments->mistake, sizeof arguments->mistake, "out of memory");
         return;
@@ -323,6 +344,7 @@ void arguments_parse(int argc, char **argv, const char *names, struct arguments 
     arguments->options.ptxas = arguments->ptxas.items = words + room;
     arguments->options.loaders = arguments->loaders.items = words + 2 * room;
     arguments->options.excludes = arguments->excludes.items = words + 3 * room;
+    arguments->options.read_caches = arguments->read_caches.items = words + 4 * room;
     read_options(argc, argv, names, arguments);
 }
 

@@ -9,7 +9,8 @@
 #define PACKAGE_OPTIONS                                                                            \
     "copy-unchanged skip-existing build-tag local-version bump-build-number override-frozen "      \
     "include-nvidia"
-#define COMPILE_OPTIONS "ptxas driver jobs max-memory timeout cache-dir no-cache"
+#define COMPILE_OPTIONS                                                                            \
+    "ptxas driver jobs max-memory timeout cache-dir read-cache no-cache split-compile"
 
 enum fail_on {
     FAIL_ON_ANY,
@@ -28,6 +29,7 @@ struct arguments {
     struct word_list ptxas;
     struct word_list loaders;
     struct word_list excludes;
+    struct word_list read_caches;
     enum fail_on fail_on;
     int verbosity;
     bool json;

@@ -186,6 +186,13 @@ static json_t *describe_cache(const struct fatbin_cache *cache) {
                      (json_int_t)cache->damaged_entries);
 }
 
+static json_t *describe_shard(const struct fatbin_shard *shard) {
+    return json_pack("{sI sI sI sI sI sI}", "number", (json_int_t)shard->number, "count",
+                     (json_int_t)shard->count, "all_jobs", (json_int_t)shard->all_jobs, "jobs",
+                     (json_int_t)shard->jobs, "compiled", (json_int_t)shard->compiled, "cached",
+                     (json_int_t)shard->cached);
+}
+
 static json_t *describe_input(const struct fatbin_report *report,
                               const struct fatbin_input *input) {
     json_t *files = json_array();
@@ -222,6 +229,8 @@ bool json_print_report(const struct fatbin_report *report, const char *command, 
                   "targets", targets, "ptxas", all_ptxas, "inputs", inputs);
     if (report->cache)
         document = put(document, "cache", describe_cache(report->cache));
+    if (report->shard)
+        document = put(document, "shard", describe_shard(report->shard));
     if (!document)
         return false;
     /* A failed write shows when stdout is flushed. ASCII keeps C1 controls from a terminal. */

@@ -1,99 +1,123 @@
-/* Each block is deflated apart, primed with the window before it, and ends on a byte boundary, so
- * that the blocks join into one stream. */
+/* libdeflate makes a whole stream of each block. zlib shows where that ends, so that
+ * the streams can be joined into one. */
 #include "package/archive/deflate.h"
 
 #include "base/parallel.h"
 #include "base/stream.h"
 
 #define ZLIB_CONST
+#include <libdeflate.h>
 #include <zlib.h>
 
 enum {
     BLOCK_SIZE = 1024 * 1024,
-    WINDOW_SIZE = 32 * 1024,
-    BLOCKS_PER_THREAD = 8,
-    BLOCK_LIMIT = 96,
+    BLOCKS_PER_THREAD = 16,
+    BLOCK_LIMIT = 64,
     /* docs/performance.md compares it with zlib's default. */
-    LEVEL = 4,
-    MEMORY_LEVEL = 8,
-    /* Beyond deflateBound: the empty block that a flush adds. */
-    FLUSH_ROOM = 16,
+    LEVEL = 2,
+    /* What inflate reports in `data_type` when it stops between deflate's own blocks. */
+    UNUSED_BITS_MASK = 7,
+    IN_FINAL_BLOCK = 64,
+    /* An empty stored block is three zero bits, zeros up to a whole byte, and then these. */
+    STORED_HEADER_BITS = 3,
 };
+static const uint8_t empty_stored_lengths[] = {0, 0, 0xFF, 0xFF};
+static const uint8_t empty_final_block[] = {3, 0};
 
 struct block {
-    struct bytes window;
     struct bytes plain;
     bool last;
     struct pool pool;
-    struct bytes deflated;
-    uLong crc;
+    uint8_t *deflated;
+    size_t size;
+    uint32_t crc;
 };
 
 static bool compress_block(struct block *block, struct error *error) {
-    z_stream stream = {.next_in = block->plain.data, .avail_in = (uInt)block->plain.size};
-    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, -MAX_WBITS, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
-        Z_OK)
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(LEVEL);
+    if (!compressor)
         return FAIL_NO_MEMORY(error);
-    stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in) + FLUSH_ROOM;
-    block->deflated.data = stream.next_out = pool_alloc(&block->pool, stream.avail_out, 1, error);
-    if (block->deflated.data) {
-        deflateSetDictionary(&stream, block->window.data, (uInt)block->window.size);
-        /* Whether this did all its work shows when the block is inflated again. */
-        deflate(&stream, block->last ? Z_FINISH : Z_SYNC_FLUSH);
-        block->deflated.size = stream.total_out;
-    }
-    deflateEnd(&stream);
-    return block->deflated.data != NULL;
+    size_t room = libdeflate_deflate_compress_bound(compressor, block->plain.size);
+    block->deflated = pool_alloc(
+        &block->pool, room + 1 + sizeof empty_stored_lengths + sizeof empty_final_block, 1, error);
+    if (block->deflated)
+        block->size = libdeflate_deflate_compress(compressor, block->plain.data, block->plain.size,
+                                                  block->deflated, room);
+    libdeflate_free_compressor(compressor);
+    return block->deflated != NULL;
 }
 
-static bool check_block(const struct block *block, struct error *error) {
-    struct pool pool = {0};
-    uint8_t *room = pool_alloc(&pool, block->plain.size + 1, 1, error);
-    z_stream stream = {
-        .next_in = block->deflated.data,
-        .avail_in = (uInt)block->deflated.size,
-        .next_out = room,
-        .avail_out = (uInt)block->plain.size + 1,
-    };
-    bool sound = room && (inflateInit2(&stream, -MAX_WBITS) == Z_OK || FAIL_NO_MEMORY(error));
-    if (sound &&
-        (inflateSetDictionary(&stream, block->window.data, (uInt)block->window.size) != Z_OK ||
-         inflate(&stream, Z_SYNC_FLUSH) != (block->last ? Z_STREAM_END : Z_OK) || stream.avail_in ||
-         !bytes_equal(bytes_of(room, stream.total_out), block->plain)))
-        sound =
-            FAIL_DAMAGED(error, "a deflated block does not inflate") || error_blame_output(error);
+/* Clears the mark on the stream's last block, and comes to a whole byte with an empty stored one.
+ */
+static bool leave_open(struct block *block, uint8_t *room, struct error *error) {
+    z_stream stream = {.next_in = block->deflated,
+                       .avail_in = (uInt)block->size,
+                       .avail_out = (uInt)block->plain.size + 1};
+    stream.next_out = room;
+    if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
+        return FAIL_NO_MEMORY(error);
+    uint64_t mark_bit = 0;
+    uint64_t end_bit = 0;
+    while (!(stream.data_type & IN_FINAL_BLOCK) && inflate(&stream, Z_BLOCK) == Z_OK) {
+        mark_bit = end_bit;
+        end_bit = (uint64_t)stream.total_in * 8 - (unsigned)(stream.data_type & UNUSED_BITS_MASK);
+    }
     inflateEnd(&stream);
-    pool_free(&pool);
-    return sound;
+    block->deflated[mark_bit / 8] &= (uint8_t) ~(1U << mark_bit % 8);
+    block->deflated[end_bit / 8] &= (uint8_t)((1U << end_bit % 8) - 1);
+    block->deflated[end_bit / 8 + 1] = 0;
+    block->size = align_up(end_bit + STORED_HEADER_BITS, 8) / 8;
+    memcpy(block->deflated + block->size, empty_stored_lengths, sizeof empty_stored_lengths);
+    block->size += sizeof empty_stored_lengths;
+    return true;
+}
+
+/* An open block must let the next one start on the byte after it. */
+static bool check_block(const struct block *block, uint8_t *room, struct error *error) {
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return FAIL_NO_MEMORY(error);
+    size_t size = block->size + (block->last ? 0 : sizeof empty_final_block);
+    size_t used;
+    memcpy(block->deflated + block->size, empty_final_block, sizeof empty_final_block);
+    bool sound =
+        libdeflate_deflate_decompress_ex(decompressor, block->deflated, size, room,
+                                         block->plain.size, &used, NULL) == LIBDEFLATE_SUCCESS &&
+        used == size && bytes_equal(bytes_of(room, block->plain.size), block->plain);
+    libdeflate_free_decompressor(decompressor);
+    return sound || FAIL_DAMAGED(error, "a deflated block does not inflate") ||
+           error_blame_output(error);
 }
 
 static bool make_block(void *context, size_t index, struct error *error) {
     struct block *block = (struct block *)context + index;
-    block->crc = crc32_z(0, block->plain.data, block->plain.size);
-    return compress_block(block, error) && check_block(block, error);
+    struct pool pool = {0};
+    uint8_t *room = pool_alloc(&pool, block->plain.size + 1, 1, error);
+    block->crc = libdeflate_crc32(0, block->plain.data, block->plain.size);
+    bool made = room && compress_block(block, error) &&
+                (block->last || leave_open(block, room, error)) && check_block(block, room, error);
+    pool_free(&pool);
+    return made;
 }
 
 bool deflate_append(struct draft *draft, struct bytes content, unsigned threads,
                     const struct fatbin_callbacks *monitor, uint32_t *crc, struct error *error) {
     struct block blocks[BLOCK_LIMIT];
     size_t batch = MIN((size_t)threads * BLOCKS_PER_THREAD, BLOCK_LIMIT);
-    size_t done = 0;
     bool sound = true;
     *crc = 0;
     for (bool last = false; sound && !last;) {
         size_t count = 0;
         while (count < batch && !last) {
-            size_t window = MIN(done, WINDOW_SIZE);
-            struct bytes plain =
-                bytes_of(content.data + done, MIN(content.size - done, BLOCK_SIZE));
-            done += plain.size;
-            last = done == content.size;
-            blocks[count++] =
-                (struct block){bytes_of(plain.data - window, window), plain, .last = last};
+            struct bytes plain = bytes_of(content.data, MIN(content.size, BLOCK_SIZE));
+            content = bytes_from(content, plain.size);
+            last = !content.size;
+            blocks[count++] = (struct block){plain, .last = last};
         }
         sound = parallel_for(count, threads, make_block, blocks, error);
         for (size_t i = 0; i < count; i++) {
-            sound = sound && stream_append(draft, blocks[i].deflated, monitor, error);
+            sound = sound && stream_append(draft, bytes_of(blocks[i].deflated, blocks[i].size),
+                                           monitor, error);
             *crc = (uint32_t)crc32_combine(*crc, blocks[i].crc, (z_off_t)blocks[i].plain.size);
             pool_free(&blocks[i].pool);
         }

@@ -1,6 +1,7 @@
 #include "package/archive/zip.h"
 
 #define ZLIB_CONST
+#include <libdeflate.h>
 #include <zlib.h>
 
 enum {
@@ -165,7 +166,7 @@ struct zip_member *zip_find(const struct zip *zip, const char *name) {
     return NULL;
 }
 
-static bool inflate_into(struct bytes stored, struct member_sink *sink, uLong *crc,
+static bool inflate_into(struct bytes stored, struct member_sink *sink, uint32_t *crc,
                          struct error *error) {
     struct pool pool = {0};
     /* One more than stated, so that a member that has more is caught. */
@@ -184,7 +185,7 @@ static bool inflate_into(struct bytes stored, struct member_sink *sink, uLong *c
         stream.avail_out = (uInt)room;
         status = inflate(&stream, Z_NO_FLUSH);
         struct bytes got = bytes_of(block, room - stream.avail_out);
-        *crc = crc32_z(*crc, got.data, got.size);
+        *crc = libdeflate_crc32(*crc, got.data, got.size);
         sound = status == Z_OK || status == Z_STREAM_END ? member_sink_add(sink, got, error)
                 : status == Z_MEM_ERROR                  ? FAIL_NO_MEMORY(error)
                                         : FAIL_DAMAGED(error, "its data does not inflate");
@@ -197,8 +198,9 @@ static bool inflate_into(struct bytes stored, struct member_sink *sink, uLong *c
 bool zip_extract(const struct zip_member *member, struct member_sink *sink, struct digest *digest,
                  struct mapping *binary, struct error *error) {
     sink->stated_size = member->size;
-    uLong crc =
-        member->method == ZIP_STORED ? crc32_z(0, member->stored.data, member->stored.size) : 0;
+    uint32_t crc = member->method == ZIP_STORED
+                       ? libdeflate_crc32(0, member->stored.data, member->stored.size)
+                       : 0;
     bool sound = member->method == ZIP_STORED ? member_sink_add(sink, member->stored, error)
                                               : inflate_into(member->stored, sink, &crc, error);
     if (sound && crc != member->crc)

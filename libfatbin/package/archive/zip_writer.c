@@ -4,7 +4,7 @@
 #include "base/system.h"
 #include "package/archive/deflate.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
     VERSION_PLAIN = 20,
@@ -89,7 +89,7 @@ bool zip_add(struct zip_writer *writer, struct zip_member member, struct bytes c
     member.size = content.size;
     member.stored = content;
     if (member.method == ZIP_STORED) {
-        member.crc = (uint32_t)crc32_z(0, content.data, content.size);
+        member.crc = libdeflate_crc32(0, content.data, content.size);
         return zip_copy(writer, member, error);
     }
     member.offset = draft_size(writer->draft);

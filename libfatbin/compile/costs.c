@@ -1,0 +1,86 @@
+#include "compile/costs.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* docs/formats.md has the layout. */
+#define NOTE_MAGIC "FPCOSTS1"
+#define GROUP "costs"
+
+/* Rough, from TensorFlow's modules. Size predicts neither time nor memory well. */
+#define BASE_MEMORY (64 * MIB)
+#define MEMORY_PER_PTX_BYTE 48
+/* A link costs about this share of what its members did. */
+#define LINK_SHARE 10
+/* The order of quicker jobs does not matter, and a file for each would. */
+#define SHORTEST_NOTED_SECONDS 1.0
+
+static struct digest_text name_of(const struct job *job) {
+    struct digest digest = digest_of(job->ptx.payload);
+    return digest_hex(&digest);
+}
+
+static bool read_note(const char *path, struct cost *cost) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct reader note = {0};
+    bool is_read = file_info(path).size <= KIB && file_read(&pool, path, &note.rest, &ignored) &&
+                   text_is(reader_take(&note, strlen(NOTE_MAGIC)), NOTE_MAGIC);
+    struct cost noted = {.seconds = (double)reader_integer(&note, 4) / 1000};
+    noted.memory = reader_integer(&note, 4) * MIB;
+    pool_free(&pool);
+    if (!is_read || note.overrun || noted.seconds < SHORTEST_NOTED_SECONDS)
+        return false;
+    *cost = noted;
+    return true;
+}
+
+static bool recall(const char *directory, const struct digest_text *name, struct cost *cost) {
+    struct pool pool = {0};
+    struct error ignored;
+    const char *path = pool_format(&pool, &ignored, "%s/" GROUP "/%s", directory, name->text);
+    bool found = path && read_note(path, cost);
+    pool_free(&pool);
+    return found;
+}
+
+struct cost costs_expect(const struct caches *caches, const struct job *job) {
+    uint64_t size = job->ptx.plain_size / (job->mode == JOB_LINK ? LINK_SHARE : 1);
+    struct cost cost = {guess_compile_seconds(size), BASE_MEMORY + MEMORY_PER_PTX_BYTE * size};
+    if (job->mode == JOB_LINK)
+        return cost;
+    struct digest_text name = name_of(job);
+    bool found = caches->own && recall(caches->own, &name, &cost);
+    FOR_EACH (directory, &caches->read_only)
+        found = found || recall(*directory, &name, &cost);
+    return cost;
+}
+
+void costs_remember(const struct caches *caches, const struct job *job, struct cost cost) {
+    if (!caches->own || job->mode == JOB_LINK || cost.seconds < SHORTEST_NOTED_SECONDS)
+        return;
+    uint8_t fields[8];
+    store32(fields, (uint64_t)MIN(cost.seconds * 1000, UINT32_MAX));
+    store32(fields + 4, align_up(cost.memory, MIB) / MIB);
+    struct bytes parts[] = {bytes_of_text(NOTE_MAGIC), bytes_of(fields, sizeof fields)};
+    struct error ignored;
+    cache_write_file(caches->own, GROUP, name_of(job).text,
+                     &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
+}
+
+bool costs_forget(struct pool *pool, const char *directory, int64_t before, struct error *error) {
+    const char *group = path_join(pool, directory, GROUP, error);
+    string_list paths = {0};
+    if (!group || (file_link_info(group).kind == FILE_DIRECTORY &&
+                   !directory_list(pool, group, &paths, error)))
+        return false;
+    FOR_EACH (path, &paths) {
+        struct file_info info = file_link_info(*path);
+        struct cost cost;
+        if (info.kind == FILE_REGULAR && info.modified_ns / 1000000000 < before &&
+            read_note(*path, &cost) && !file_delete(*path, error))
+            return false;
+    }
+    return true;
+}
