@@ -1,5 +1,6 @@
 #include "api/setup.h"
 
+#include "base/path.h"
 #include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -97,9 +98,14 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
         return false;
     if (!run_has_flag(run, FATBIN_DRY_RUN))
         scratch_remove_leftovers(system_temporary_directory());
+    string_list named = {0};
     for (; paths && *paths; paths++) {
+        if (!path_expand_argument(&run->pool, *paths, &named, error))
+            return false;
+    }
+    FOR_EACH (path, &named) {
         run->named_input_count++;
-        if (!input_add(run, *paths, run_writes(run) ? run->options.output : NULL, error))
+        if (!input_add(run, *path, run_writes(run) ? run->options.output : NULL, error))
             return false;
     }
     return true;

@@ -4,7 +4,8 @@
 
 #include "fatbin.h"
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define PRINTF_LIKE(format_index)                                                                  \
+    __attribute__((format(__printf__, format_index, (format_index) + 1)))
 
 struct error {
     enum fatbin_status status;

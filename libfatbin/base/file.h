@@ -4,6 +4,9 @@
 
 #include "base/pool.h"
 
+#define FILE_SPACE_REMEDY                                                                          \
+    "; free some space there, or choose another place (-o for output, TMPDIR for scratch files)"
+
 enum file_kind {
     FILE_MISSING,
     FILE_REGULAR,
@@ -59,10 +62,15 @@ void file_touch(const char *path);
 
 /* Adds the paths of its entries, sorted. */
 bool directory_list(struct pool *pool, const char *path, string_list *entries, struct error *error);
+/* Fails if it is there already. */
+bool directory_create_one(const char *path, struct error *error);
 /* Creates the directory and its parents, where they are missing. */
 bool directory_create(const char *path, struct error *error);
 /* Creates it, if it is missing, open to all who may use its parent. */
 bool directory_create_shared(const char *path, struct error *error);
+bool directory_may_be_written(const char *path);
+/* False where the file system does not tell. */
+bool directory_free_space(const char *path, uint64_t *size);
 /* Fails if the directory's file system is known to have less room than this. */
 bool directory_check_space(const char *path, uint64_t size, struct error *error);
 

@@ -118,7 +118,7 @@ void buffer_pad(struct buffer *buffer, size_t alignment) {
         memset(room, 0, size);
 }
 
-__attribute__((format(printf, 2, 0))) static void
+__attribute__((format(__printf__, 2, 0))) static void
 append_formatted(struct buffer *buffer, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);

@@ -15,6 +15,11 @@ bool scratch_create(struct pool *pool, struct scratch *scratch, struct error *er
 /* Removes it, with all that it holds. */
 void scratch_remove(struct scratch *scratch);
 
+struct scratch_name {
+    char text[32];
+};
+
+struct scratch_name scratch_name(uint64_t unique);
 /* Whether a file of this name is a draft or a scratch directory, of any run. */
 bool scratch_is_temporary_name(const char *name);
 /* Removes, as far as it can, this user's drafts and scratch directories that no run holds. */

@@ -6,6 +6,10 @@
 
 #include <time.h>
 
+extern const bool system_is_windows;
+/* What the name of a program ends in: ".exe", or nothing. */
+extern const char system_program_suffix[];
+
 /* The cores that affinity and cgroup limits leave to this process. */
 unsigned system_cores(void);
 /* The memory that it could use now, within cgroup limits. */

@@ -36,7 +36,7 @@ static void append_safely(struct buffer *path, const char *unsafe) {
 
 static bool is_taken(const struct extraction *extraction, const char *stem) {
     FOR_EACH (taken, &extraction->stems) {
-        if (strcmp(*taken, stem) == 0)
+        if (path_equal(*taken, stem))
             return true;
     }
     return false;
@@ -98,7 +98,7 @@ static bool holds_kernel(struct pool *pool, const struct entry *entry, const cha
     if (glob && !symbols_of_entry(pool, entry, &symbols, error))
         return false;
     FOR_EACH (symbol, &symbols)
-        *holds |= symbol->kind == SYMBOL_KERNEL && path_matches(symbol->name, glob);
+        *holds |= symbol->kind == SYMBOL_KERNEL && name_matches(symbol->name, glob);
     return true;
 }
 

@@ -14,7 +14,7 @@ static void *allocate(struct finding *finding, size_t count, size_t size) {
     return room;
 }
 
-__attribute__((format(printf, 2, 0))) static const char *
+__attribute__((format(__printf__, 2, 0))) static const char *
 format_text(struct finding *finding, const char *format, va_list arguments) {
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);

@@ -9,7 +9,7 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
     if (strcmp(output->source, output->destination) == 0)
         return true;
     FOR_EACH (claimed, &run->outputs) {
-        if (strcmp(*claimed, output->destination) == 0)
+        if (path_equal(*claimed, output->destination))
             return FAIL(error, FATBIN_ERROR_USAGE,
                         "%s is already the output of another input; patch them into different "
                         "directories",
@@ -22,7 +22,7 @@ bool output_claim(const struct output *output, struct run *run, struct error *er
         const char *other = run->inputs.items[i]->real_path;
         /* The source's own tree may hold the -o directory, which is then not walked. */
         if (other && strcmp(other, output->source) != 0 &&
-            (strcmp(other, existing) == 0 ||
+            (path_equal(other, existing) ||
              (path_beneath(other, existing) && !path_beneath(other, output->source))))
             return FAIL(error, FATBIN_ERROR_USAGE,
                         "its output would replace the input %s; choose another -o", existing);

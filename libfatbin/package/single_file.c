@@ -13,7 +13,7 @@ static const char *destination_of(struct input *input, const struct run *run, st
     const char *existing;
     if (!output || !path_resolve_if_there(&input->pool, output, &existing, error))
         return NULL;
-    if (existing && strcmp(existing, input->real_path) == 0) {
+    if (existing && path_equal(existing, input->real_path)) {
         (void)FAIL_OWN_OUTPUT(error);
         return NULL;
     }

@@ -138,7 +138,11 @@ bool unit_write(struct unit *unit, const struct run *run, const char *scratch_di
     if (!run->operation->rewrite(subject, run, scratch_directory, draft, error))
         return false;
     subject->patched_size = draft_size(draft);
-    return draft_map(draft, &subject->patched, error);
+    if (!draft_map(draft, &subject->patched, error))
+        return false;
+    /* Its twins need only the result, and Windows does not replace a file that is mapped. */
+    file_unmap(&subject->content);
+    return true;
 }
 
 bool unit_write_to_scratch(struct unit *unit, const struct run *run, struct error *error) {

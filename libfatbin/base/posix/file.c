@@ -17,8 +17,7 @@ static const char *remedy_for(int number) {
     switch (number) {
     case ENOSPC:
     case EDQUOT:
-        return "; free some space there, or choose another place (-o for output, TMPDIR for "
-               "scratch files)";
+        return FILE_SPACE_REMEDY;
     case EFBIG:
         return "; raise the file size limit (ulimit -f)";
     case EACCES:
@@ -200,31 +199,13 @@ bool directory_list(struct pool *pool, const char *path, string_list *entries,
     return listed;
 }
 
-bool directory_create(const char *path, struct error *error) {
-    if (file_info(path).kind == FILE_DIRECTORY)
-        return true;
-    struct pool pool = {0};
-    char *prefix = pool_copy(&pool, bytes_of_text(path), error);
-    bool created = prefix != NULL;
-    for (size_t end = 1; created && path[end - 1]; end++) {
-        if (path[end] != '/' && path[end] != 0)
-            continue;
-        prefix[end] = 0;
-        if (mkdir(prefix, 0777) != 0) {
-            posix_error(error, "create the directory", prefix);
-            created = file_info(prefix).kind == FILE_DIRECTORY;
-        }
-        prefix[end] = path[end];
-    }
-    pool_free(&pool);
-    return created;
+bool directory_create_one(const char *path, struct error *error) {
+    return mkdir(path, 0777) == 0 || FAIL_ERRNO(error, "create the directory", path);
 }
 
 bool directory_create_shared(const char *path, struct error *error) {
-    if (mkdir(path, 0777) != 0) {
-        posix_error(error, "create the directory", path);
+    if (!directory_create_one(path, error))
         return file_info(path).kind == FILE_DIRECTORY;
-    }
     /* By descriptor, since another user may put a link in its place. */
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat parent;
@@ -235,13 +216,14 @@ bool directory_create_shared(const char *path, struct error *error) {
     return true;
 }
 
-bool directory_check_space(const char *path, uint64_t size, struct error *error) {
+bool directory_free_space(const char *path, uint64_t *size) {
     struct statvfs status;
     if (statvfs(path, &status) != 0 || status.f_blocks == 0)
-        return true;
-    uint64_t available = (geteuid() == 0 ? status.f_bfree : status.f_bavail) * status.f_frsize;
-    return available >= size ||
-           FAIL(error, FATBIN_ERROR_SYSTEM,
-                "%s has %.1f MB free, and at least %.1f MB are needed%s", path,
-                (double)available / 1e6, (double)size / 1e6, remedy_for(ENOSPC));
+        return false;
+    *size = (geteuid() == 0 ? status.f_bfree : status.f_bavail) * status.f_frsize;
+    return true;
+}
+
+bool directory_may_be_written(const char *path) {
+    return access(path, W_OK | X_OK) == 0;
 }

@@ -7,56 +7,16 @@
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+const char path_separators[] = "/";
 const char path_list_separator[] = ":";
 
-bool path_ends_in_separator(const char *path) {
-    return path[0] && path[strlen(path) - 1] == '/';
+size_t path_root_length(const char *path) {
+    return path[0] == '/';
 }
 
-char *path_join(struct pool *pool, const char *directory, const char *name, struct error *error) {
-    return pool_format(pool, error, "%s%s%s", directory,
-                       path_ends_in_separator(directory) ? "" : "/", name);
-}
-
-const char *path_name(const char *path) {
-    const char *separator = strrchr(path, '/');
-    return separator ? separator + 1 : path;
-}
-
-char *path_parent(struct pool *pool, const char *path, struct error *error) {
-    size_t length = (size_t)(path_name(path) - path);
-    if (length == 0)
-        return pool_copy(pool, bytes_of_text("."), error);
-    return pool_copy(pool, bytes_of(path, MAX(length - 1, 1)), error);
-}
-
-char *path_simplify(char *relative_path) {
-    struct bytes rest = bytes_of_text(relative_path);
-    struct bytes part;
-    size_t length = 0;
-    size_t removable = 0;
-    while (text_take_word(&rest, "/", &part)) {
-        if (text_is(part, "..") && removable) {
-            removable--;
-            while (length && relative_path[--length] != '/')
-                continue;
-        } else if (!text_is(part, ".")) {
-            removable += !text_is(part, "..");
-            if (length)
-                relative_path[length++] = '/';
-            memmove(relative_path + length, part.data, part.size);
-            length += part.size;
-        }
-    }
-    relative_path[length] = 0;
-    return relative_path;
-}
-
-const char *path_beneath(const char *directory, const char *path) {
-    size_t length = strlen(directory) - path_ends_in_separator(directory);
-    return strncmp(directory, path, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
+bool path_bytes_equal(struct bytes a, struct bytes b) {
+    return bytes_equal(a, b);
 }
 
 char *path_resolve(struct pool *pool, const char *path, struct error *error) {
@@ -75,13 +35,12 @@ char *path_absolute(struct pool *pool, const char *path, struct error *error) {
     return current ? path_join(pool, current, path, error) : NULL;
 }
 
-bool path_matches(const char *path, const char *glob) {
-    while (fnmatch(glob, path, 0) != 0) {
-        path = strchr(path, '/');
-        if (!path++)
-            return false;
-    }
-    return true;
+bool name_matches(const char *name, const char *glob) {
+    return fnmatch(glob, name, 0) == 0;
+}
+
+bool path_matches_whole(const char *path, const char *glob) {
+    return name_matches(path, glob);
 }
 
 bool path_expand(struct pool *pool, const char *directory, const char *glob_text,
@@ -105,8 +64,7 @@ bool path_expand(struct pool *pool, const char *directory, const char *glob_text
     return complete;
 }
 
-bool path_resolve_if_there(struct pool *pool, const char *path, const char **resolved,
-                           struct error *error) {
-    *resolved = NULL;
-    return access(path, F_OK) != 0 || (*resolved = path_resolve(pool, path, error)) != NULL;
+bool path_expand_argument(struct pool *pool, const char *argument, string_list *paths,
+                          struct error *error) {
+    return VECTOR_PUSH(pool, error, paths, argument);
 }

@@ -1,7 +1,7 @@
 #include "base/process.h"
 
 #include "base/posix/posix.h"
-#include "base/system.h"
+#include "base/supervision.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,16 +16,14 @@
 #include <unistd.h>
 
 enum {
-    OUTPUT_LIMIT = 64 * 1024,
-    WATCH_INTERVAL_MS = 100,
     STATUS_NOT_STARTED = 127,
 };
 
 struct child {
     pid_t id;
     int output; /* -1 once it is closed. */
-    char *text;
-    size_t text_size;
+    long pause_ns;
+    struct transcript transcript;
 };
 
 /* Runs in the parent's memory until exec, so only plain system calls may appear. */
@@ -102,9 +100,10 @@ static bool start_child(const struct process_request *request, struct child *chi
                 strerror(number));
 }
 
-static uint64_t resident_bytes(pid_t id) {
+static uint64_t resident_bytes(void *context) {
+    const struct child *child = context;
     char text[128];
-    snprintf(text, sizeof text, "/proc/%d/statm", (int)id);
+    snprintf(text, sizeof text, "/proc/%d/statm", (int)child->id);
     int descriptor = open(text, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return 0;
@@ -119,16 +118,10 @@ static uint64_t resident_bytes(pid_t id) {
 static bool collect_output(struct child *child, int interval_ms) {
     if (poll(&(struct pollfd){.fd = child->output, .events = POLLIN}, 1, interval_ms) <= 0)
         return false;
-    if (child->text_size == OUTPUT_LIMIT) {
-        /* Errors come last, after any number of warnings. */
-        size_t quarter = OUTPUT_LIMIT / 4;
-        memmove(child->text + quarter, child->text + 2 * quarter, 2 * quarter);
-        child->text_size -= quarter;
-    }
-    ssize_t got =
-        read(child->output, child->text + child->text_size, OUTPUT_LIMIT - child->text_size);
+    size_t room = transcript_make_room(&child->transcript);
+    ssize_t got = read(child->output, child->transcript.text + child->transcript.size, room);
     if (got > 0) {
-        child->text_size += (size_t)got;
+        child->transcript.size += (size_t)got;
     } else if (got == 0 || errno != EINTR) {
         close(child->output);
         child->output = -1;
@@ -137,40 +130,26 @@ static bool collect_output(struct child *child, int interval_ms) {
 }
 
 /* Leaves it unreaped, so that its group's number cannot be reused before we kill the group. */
-static bool has_ended(pid_t id) {
+static bool has_ended(void *context) {
+    struct child *child = context;
+    if (child->output >= 0 && collect_output(child, WATCH_INTERVAL_MS))
+        return false;
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)id, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
-}
-
-static enum process_end supervise(const struct process_request *request, struct child *child) {
-    double start = system_seconds();
-    double watched = start;
-    long pause_ns = 50000;
-    for (;;) {
-        bool active = child->output >= 0 && collect_output(child, WATCH_INTERVAL_MS);
-        if (!active && has_ended(child->id))
-            return PROCESS_EXITED;
-        if (!active && child->output < 0) {
-            nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
-            pause_ns = MIN(pause_ns * 2, WATCH_INTERVAL_MS * 1000000L);
-        }
-        double now = system_seconds();
-        if (request->timeout_seconds > 0 && now - start > request->timeout_seconds)
-            return PROCESS_TIMED_OUT;
-        if (request->watch && now - watched >= WATCH_INTERVAL_MS / 1000.0) {
-            watched = now;
-            if (!request->watch(request->context, resident_bytes(child->id)))
-                return PROCESS_STOPPED_BY_WATCH;
-        }
+    if (waitid(P_PID, (id_t)child->id, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+        return true;
+    if (child->output < 0) {
+        nanosleep(&(struct timespec){.tv_nsec = child->pause_ns}, NULL);
+        child->pause_ns = MIN(child->pause_ns * 2, WATCH_INTERVAL_MS * 1000000L);
     }
+    return false;
 }
 
 bool process_run(struct pool *pool, const struct process_request *request,
                  struct process_result *result, struct error *error) {
-    struct child child = {.text = pool_alloc(pool, OUTPUT_LIMIT + 1, 1, error)};
-    if (!child.text || !start_child(request, &child, error))
+    struct child child = {.pause_ns = 50000};
+    if (!transcript_start(&child.transcript, pool, error) || !start_child(request, &child, error))
         return false;
-    enum process_end end = supervise(request, &child);
+    enum process_end end = supervise(request, has_ended, resident_bytes, &child);
     kill(-child.id, SIGKILL);
     int status = reap(child.id);
     if (status < 0)
@@ -182,13 +161,12 @@ bool process_run(struct pool *pool, const struct process_request *request,
     if (status < 0)
         return false;
 
-    child.text[child.text_size] = 0;
     if (end == PROCESS_EXITED && WIFSIGNALED(status))
         end = WTERMSIG(status) == SIGKILL ? PROCESS_KILLED : PROCESS_CRASHED;
     *result = (struct process_result){
         .end = end,
         .code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
-        .output = bytes_of(child.text, child.text_size),
+        .output = transcript_bytes(&child.transcript),
     };
     return true;
 }

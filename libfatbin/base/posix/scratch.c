@@ -3,13 +3,11 @@
 #include "base/path.h"
 #include "base/posix/posix.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -19,10 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PREFIX ".fatpatch-"
-
 enum {
-    DIGITS = 16,
     ATTEMPTS = 8,
     ABANDONED_SECONDS = 24 * 60 * 60,
 };
@@ -31,7 +26,7 @@ void posix_temporary_name(const char *directory, char *name, size_t capacity) {
     uint64_t unique = (uint64_t)getpid() << 32 ^ (uintptr_t)name;
     /* Without randomness the name still differs from every other one in use on this machine. */
     (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
-    snprintf(name, capacity, "%s/" PREFIX "%016" PRIx64, directory, unique);
+    snprintf(name, capacity, "%s/%s", directory, scratch_name(unique).text);
 }
 
 /* Where a file system has no locks, nothing counts as a leftover either. */
@@ -72,12 +67,6 @@ void scratch_remove(struct scratch *scratch) {
     remove_tree(scratch->path);
     if (scratch->lock >= 0)
         close(scratch->lock);
-}
-
-bool scratch_is_temporary_name(const char *name) {
-    struct bytes rest = bytes_of_text(name);
-    return text_take(&rest, PREFIX) && rest.size == DIGITS &&
-           strspn((const char *)rest.data, "0123456789abcdef") == DIGITS;
 }
 
 /* Where other machines share the file system, a lock may be known to one machine only. */

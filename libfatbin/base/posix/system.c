@@ -11,6 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
+const bool system_is_windows = false;
+const char system_program_suffix[] = "";
+
 static struct cgroup_limits own_limits(void) {
     return cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
 }
@@ -71,19 +74,6 @@ bool system_cache_directory(struct pool *pool, const char **path, struct error *
 const char *system_own_executable(struct pool *pool) {
     struct error ignored;
     return path_resolve(pool, "/proc/self/exe", &ignored);
-}
-
-bool system_may_fill(struct pool *pool, const char *directory) {
-    struct error ignored;
-    while (directory && file_info(directory).kind == FILE_MISSING && strcmp(directory, ".") != 0)
-        directory = path_parent(pool, directory, &ignored);
-    return directory && file_info(directory).kind == FILE_DIRECTORY &&
-           access(directory, W_OK | X_OK) == 0;
-}
-
-const char *system_root(void) {
-    const char *root = system_variable("FATPATCH_SYSTEM_ROOT");
-    return root ? root : "/";
 }
 
 /* Empty if it cannot be read. */

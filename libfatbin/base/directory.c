@@ -1,0 +1,29 @@
+/* What working with directories has in common on all systems. */
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+bool directory_create(const char *path, struct error *error) {
+    if (file_info(path).kind == FILE_DIRECTORY)
+        return true;
+    struct pool pool = {0};
+    char *prefix = pool_copy(&pool, bytes_of_text(path), error);
+    bool created = prefix != NULL;
+    for (size_t end = MAX(path_root_length(path), 1); created && path[end - 1]; end++) {
+        if (path[end] && !is_one_of(path[end], path_separators))
+            continue;
+        prefix[end] = 0;
+        created = directory_create_one(prefix, error) || file_info(prefix).kind == FILE_DIRECTORY;
+        prefix[end] = path[end];
+    }
+    pool_free(&pool);
+    return created;
+}
+
+bool directory_check_space(const char *path, uint64_t size, struct error *error) {
+    uint64_t available;
+    return !directory_free_space(path, &available) || available >= size ||
+           FAIL(error, FATBIN_ERROR_SYSTEM,
+                "%s has %.1f MB free, and at least %.1f MB are needed" FILE_SPACE_REMEDY, path,
+                (double)available / 1e6, (double)size / 1e6);
+}

@@ -1,0 +1,83 @@
+/* What file names have in common on all systems. */
+#include "base/path.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+bool path_ends_in_separator(const char *path) {
+    return path[0] && is_one_of(path[strlen(path) - 1], path_separators);
+}
+
+char *path_join(struct pool *pool, const char *directory, const char *name, struct error *error) {
+    bool is_root = directory[0] && !directory[path_root_length(directory)];
+    /* Windows' "C:" is that drive's working directory, which a separator would turn into its root.
+     */
+    bool is_ready =
+        path_ends_in_separator(directory) || (is_root && text_ends_with(directory, ":"));
+    return pool_format(pool, error, "%s%s%s", directory, is_ready ? "" : "/", name);
+}
+
+const char *path_name(const char *path) {
+    const char *name = path + path_root_length(path);
+    for (const char *separator; (separator = strpbrk(name, path_separators));)
+        name = separator + 1;
+    return name;
+}
+
+char *path_parent(struct pool *pool, const char *path, struct error *error) {
+    size_t length = (size_t)(path_name(path) - path);
+    if (length == 0)
+        return pool_copy(pool, bytes_of_text("."), error);
+    return pool_copy(pool, bytes_of(path, MAX(length - 1, path_root_length(path))), error);
+}
+
+char *path_simplify(char *relative_path) {
+    struct bytes rest = bytes_of_text(relative_path);
+    struct bytes part;
+    size_t length = 0;
+    size_t removable = 0;
+    while (text_take_word(&rest, "/", &part)) {
+        if (text_is(part, "..") && removable) {
+            removable--;
+            while (length && relative_path[--length] != '/')
+                continue;
+        } else if (!text_is(part, ".")) {
+            removable += !text_is(part, "..");
+            if (length)
+                relative_path[length++] = '/';
+            memmove(relative_path + length, part.data, part.size);
+            length += part.size;
+        }
+    }
+    relative_path[length] = 0;
+    return relative_path;
+}
+
+/* Part by part, since the two cases of a letter may differ in length. */
+const char *path_beneath(const char *directory, const char *path) {
+    while (*directory) {
+        struct bytes ours = bytes_of(directory, strcspn(directory, path_separators));
+        struct bytes its = bytes_of(path, strcspn(path, path_separators));
+        if (!path[its.size] || !path_bytes_equal(ours, its))
+            return NULL;
+        directory += ours.size + (directory[ours.size] != 0);
+        path += its.size + 1;
+    }
+    return path;
+}
+
+bool path_resolve_if_there(struct pool *pool, const char *path, const char **resolved,
+                           struct error *error) {
+    *resolved = NULL;
+    return file_info(path).kind == FILE_MISSING ||
+           (*resolved = path_resolve(pool, path, error)) != NULL;
+}
+
+bool path_matches(const char *path, const char *glob) {
+    while (!path_matches_whole(path, glob)) {
+        path = strpbrk(path, path_separators);
+        if (!path++)
+            return false;
+    }
+    return true;
+}
