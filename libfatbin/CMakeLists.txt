@@ -1,9 +1,15 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+if(WIN32)
+  include(${PROJECT_SOURCE_DIR}/cmake/windows/libfatbin.cmake)
+  return()
+endif()
+list(FILTER sources EXCLUDE REGEX "/base/windows/[^/]+$|/host/no_elf.c$")
+
 pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
                   jansson libarchive libdeflate libelf liblz4 libzstd nettle zlib)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 set(dependencies PkgConfig::DEPENDENCIES ${ZYDIS_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(fatbin_objects OBJECT ${sources})
 target_include_directories(fatbin_objects PUBLIC include .)
 target_compile_definitions(fatbin_objects PRIVATE FATBIN_VERSION="${PROJECT_VERSION}")

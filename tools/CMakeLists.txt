@@ -1,10 +1,18 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-
 file(GLOB sources CONFIGURE_DEPENDS fatpatch/*.c)
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/platform_posix.c$")
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  # No DLL but Windows' own; as much stack as Linux gives; the same bytes from every build.
+  add_link_options(-static -s LINKER:--stack=0x800000,--no-insert-timestamp)
+else()
+  list(FILTER sources EXCLUDE REGEX "/platform_windows.c$")
+  pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+  set(jansson PkgConfig::JANSSON)
+  add_subdirectory(llvm)
+  add_subdirectory(nvjitlink)
+endif()
+
 add_library(fatpatch_objects OBJECT ${sources})
-target_link_libraries(fatpatch_objects PUBLIC fatbin_static PkgConfig::JANSSON)
+target_link_libraries(fatpatch_objects PUBLIC fatbin_static ${jansson})
 add_executable(fatpatch)
 target_link_libraries(fatpatch PRIVATE fatpatch_objects)
-
-add_subdirectory(llvm)
-add_subdirectory(nvjitlink)

@@ -3,15 +3,18 @@
 #include "base/file.h"
 #include "base/monitor.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "compile/search.h"
 
 #define LIBRARY_LOADER "fatpatch-nvjitlink"
 
 /* From the directory of a ptxas: in a toolkit, conda or CUDA 13's wheels; and in CUDA 12's wheels.
- */
-static const char *const library_places[] = {"../lib*/libnvJitLink.so.1[0-9]",
-                                             "../../nvjitlink/lib/libnvJitLink.so.1[0-9]"};
+ * Then the same for Windows. */
+static const char *const library_places[] = {
+    "../lib*/libnvJitLink.so.1[0-9]", "../../nvjitlink/lib/libnvJitLink.so.1[0-9]",
+    "nvJitLink_1[0-9]0_0.dll", "x*64/nvJitLink_1[0-9]0_0.dll",
+    "../../nvjitlink/bin/nvJitLink_1[0-9]0_0.dll"};
 
 /* A linker refuses objects from a later ptxas, and one of a later major needs a later driver. */
 static bool try_linker(struct toolchains *toolchains, struct ptxas *ptxas, struct linker linker,
@@ -50,7 +53,9 @@ static bool look_beside(struct toolchains *toolchains, struct ptxas *ptxas, cons
                         const char *loader, struct error *error) {
     struct pool *pool = &toolchains->pool;
     const char *directory = path ? path_parent(pool, path, error) : NULL;
-    const char *nvlink = directory ? path_join(pool, directory, "nvlink", error) : NULL;
+    const char *name =
+        directory ? pool_format(pool, error, "nvlink%s", system_program_suffix) : NULL;
+    const char *nvlink = name ? path_join(pool, directory, name, error) : NULL;
     if (!nvlink || !try_linker(toolchains, ptxas, (struct linker){.program = nvlink}, error))
         return false;
     string_list libraries = {0};
@@ -91,6 +96,8 @@ const char *linker_advice(struct pool *pool, const struct ptxas *ptxas, struct e
     if (version.major < 12 || !loader)
         return pool_format(pool, error, "%s needs the nvlink of CUDA %u.%u beside it", ptxas->path,
                            version.major, version.minor);
-    return pool_format(pool, error, "for %s: pip install 'nvidia-nvjitlink%s>=%u.%u'", ptxas->path,
-                       version.major == 12 ? "-cu12" : "", version.major, version.minor);
+    char quote = system_is_windows ? '"' : '\'';
+    return pool_format(pool, error, "for %s: pip install %cnvidia-nvjitlink%s>=%u.%u%c",
+                       ptxas->path, quote, version.major == 12 ? "-cu12" : "", version.major,
+                       version.minor, quote);
 }

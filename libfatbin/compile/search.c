@@ -21,14 +21,30 @@ static bool search_under(const struct search *search, const char *directory, con
     return !directory || path_expand(search->pool, directory, glob, search->paths, search->error);
 }
 
+static bool search_program(const struct search *search, const char *directory, const char *glob) {
+    const char *whole =
+        pool_format(search->pool, search->error, "%s%s", glob, system_program_suffix);
+    return whole && search_under(search, directory, whole);
+}
+
 static bool search_prefix(const struct search *search, const char *prefix) {
-    return search_under(search, prefix, "bin/ptxas") &&
-           search_under(search, prefix, "lib*/python3*/site-packages/" IN_SITE_PACKAGES);
+    /* As Linux lays out an environment, and then as Windows does. */
+    static const char *const places[] = {
+        "bin/ptxas", "lib*/python3*/site-packages/" IN_SITE_PACKAGES, "Library/bin/ptxas",
+        "Lib/site-packages/" IN_SITE_PACKAGES};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!search_program(search, prefix, places[i]))
+            return false;
+    }
+    return true;
 }
 
 /* Only Python knows where its packages are: it may be a shim, or have a user directory. */
 static bool search_python(const struct search *search, const char *python) {
-    const char *const arguments[] = {python, "-c", "import sys; print(*sys.path, sep='\\n')", NULL};
+    /* As bytes, since on Windows print() would use a code page. */
+    const char *const arguments[] = {
+        python, "-c", "import os, sys; sys.stdout.buffer.write(os.fsencode('\\n'.join(sys.path)))",
+        NULL};
     struct process_request request = {
         .arguments = arguments,
         .directory = "/",
@@ -43,7 +59,7 @@ static bool search_python(const struct search *search, const char *python) {
     struct bytes line;
     while (text_take_word(&result.output, "\r\n", &line)) {
         const char *directory = pool_copy(search->pool, line, search->error);
-        if (!directory || !search_under(search, directory, IN_SITE_PACKAGES))
+        if (!directory || !search_program(search, directory, IN_SITE_PACKAGES))
             return false;
     }
     return true;
@@ -54,9 +70,14 @@ static bool search_path_variable(const struct search *search, const char *progra
     struct bytes rest = bytes_of_text(variable ? variable : "");
     struct bytes entry;
     while (text_take_word(&rest, path_list_separator, &entry)) {
+        /* cmd accepts quotes around one. */
+        if (system_is_windows)
+            text_take_word(&(struct bytes){entry.data, entry.size}, "\"", &entry);
         const char *name = pool_copy(search->pool, entry, search->error);
+        if (name && file_info(name).kind != FILE_DIRECTORY)
+            continue;
         const char *directory = name ? path_absolute(search->pool, name, search->error) : NULL;
-        if (!directory || !search_under(search, directory, program))
+        if (!directory || !search_program(search, directory, program))
             return false;
     }
     return true;
@@ -68,7 +89,14 @@ static bool search_own_prefix(const struct search *search) {
         return true;
     for (int level = 0; path && level < 2; level++)
         path = path_parent(search->pool, path, search->error);
-    return path && search_prefix(search, path);
+    /* Any user may make a bin in the root of a Windows drive. */
+    return path && ((system_is_windows && !*path_name(path)) || search_prefix(search, path));
+}
+
+static bool search_toolkits(const struct search *search) {
+    return system_is_windows ? search_program(search, system_variable("ProgramFiles"),
+                                              "NVIDIA GPU Computing Toolkit/CUDA/v*/bin/ptxas")
+                             : search_program(search, "/usr/local", "cuda*/bin/ptxas");
 }
 
 bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
@@ -77,14 +105,15 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
     struct search search = {pool, monitor, paths, error};
     string_list pythons = {0};
     if (!search_path_variable(&search, "ptxas") ||
-        !search_path_variable(&(struct search){pool, monitor, &pythons, error}, "python3") ||
+        !search_path_variable(&(struct search){pool, monitor, &pythons, error},
+                              system_is_windows ? "python" : "python3") ||
         (pythons.count && !search_python(&search, pythons.items[0])))
         return false;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (!search_prefix(&search, system_variable(prefixes[i])))
             return false;
     }
-    return search_own_prefix(&search) && search_under(&search, "/usr/local", "cuda*/bin/ptxas");
+    return search_own_prefix(&search) && search_toolkits(&search);
 }
 
 bool search_for_companion(struct pool *pool, const char *name, const char **path,
@@ -93,7 +122,7 @@ bool search_for_companion(struct pool *pool, const char *name, const char **path
     struct search search = {pool, NULL, &paths, error};
     const char *own = system_own_executable(pool);
     const char *directory = own ? path_parent(pool, own, error) : NULL;
-    bool searched = (!own || directory) && search_under(&search, directory, name) &&
+    bool searched = (!own || directory) && search_program(&search, directory, name) &&
                     search_path_variable(&search, name);
     *path = NULL;
     FOR_EACH (found, &paths) {

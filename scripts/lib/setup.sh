@@ -6,7 +6,10 @@ downloads=${FATPATCH_DOWNLOADS:-${XDG_CACHE_HOME:-$HOME/.cache}/fatpatch-dev}
 build_packages=(gcc libc6-dev binutils cmake ninja-build pkg-config libelf-dev liblz4-dev
     libzstd-dev libzydis-dev libjansson-dev nettle-dev libarchive-dev zlib1g-dev libdeflate-dev
     python3 python3-venv ca-certificates)
-test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev gcc-mingw-w64-x86-64
+windows_packages=(gcc-mingw-w64-x86-64 libz-mingw-w64-dev libzycore-dev dpkg-dev cmake ninja-build
+    pkg-config)
+windows_sources=(bzip2 jansson libarchive libdeflate libzstd lz4 nettle zydis)
+test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev "${windows_packages[@]}"
     gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     musl-tools gdb procps)
 lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev llvm-dev)
@@ -89,4 +92,73 @@ build() {
     say "building in $directory"
     quietly cmake -S "$root" -B "$directory" -G Ninja "$@"
     quietly cmake --build "$directory"
+}
+
+# fetch_sources DIRECTORY PACKAGE...
+# Unpacks source packages from the system's own apt archives, whose configuration stays as it is.
+fetch_sources() (
+    cd "$1"
+    shift
+    mkdir -p apt/{parts,lists/partial}
+    local file package version
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+        [[ -f $file ]] || continue
+        sed -E -e '/^deb-src /d' -e 's/^deb /deb-src /' -e 's/^Types:.*/Types: deb-src/' \
+            "$file" >"apt/parts/${file##*/}"
+    done
+    local options=(-o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$PWD/apt/parts"
+        -o "Dir::State::Lists=$PWD/apt/lists" -o "Dir::Cache=$PWD/apt")
+    # An archive that fails matters only if it has one of the packages, which the next step tells.
+    apt-get "${options[@]}" update >/dev/null 2>&1 || true
+    for package; do
+        # Newest first. A mirror may list an update before it has the files.
+        for version in $(apt-cache "${options[@]}" showsrc --only-source "$package" |
+            sed -n 's/^Version: //p' | sort -urV); do
+            if apt-get "${options[@]}" source --only-source --download-only "$package=$version" \
+                >/dev/null 2>&1; then
+                quietly dpkg-source --extract "${package}_${version#*:}.dsc" "$package"
+                continue 2
+            fi
+            say "the archive did not deliver the source of $package $version"
+        done
+        say "failed: apt-get source $package; check that apt's archives carry source packages"
+        exit 2
+    done
+)
+
+# Sets $windows_libraries, which is built once for each version of its recipe.
+install_windows_libraries() {
+    install_packages "${windows_packages[@]}"
+    local recipe=$root/cmake/windows work
+    windows_libraries=$downloads/windows-libraries/$(
+        cat "$recipe"/{toolchain.cmake,libraries/CMakeLists.txt} | sha256sum | cut -c -12
+    )
+    [[ -d $windows_libraries ]] && return
+    say "building for Windows in $windows_libraries, from source packages: ${windows_sources[*]}"
+    mkdir -p "${windows_libraries%/*}"
+    work=$(mktemp -d "$windows_libraries.XXXXXX")
+    # shellcheck disable=SC2064 # $work is gone by then.
+    trap "rm -rf ${work@Q}" EXIT
+    fetch_sources "$work" "${windows_sources[@]}"
+    quietly cmake -S "$recipe/libraries" -B "$work/build" -G Ninja -DSOURCES="$work" \
+        -DCMAKE_TOOLCHAIN_FILE="$recipe/toolchain.cmake" -DCMAKE_INSTALL_PREFIX="$work/prefix"
+    quietly cmake --build "$work/build" --target install
+    # Another run may have finished first.
+    mv -T "$work/prefix" "$windows_libraries" 2>/dev/null || [[ -d $windows_libraries ]]
+    rm -rf "$work"
+    trap - EXIT
+}
+
+configure_windows() {
+    install_windows_libraries
+    quietly cmake -S "$root" -B "$root/build/windows" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+        -DCMAKE_C_FLAGS_RELEASE=-O2 \
+        -DCMAKE_TOOLCHAIN_FILE="$root/cmake/windows/toolchain.cmake" \
+        -DFATPATCH_WINDOWS_LIBRARIES="$windows_libraries"
+}
+
+build_windows() {
+    configure_windows
+    say "building in $root/build/windows"
+    quietly cmake --build "$root/build/windows"
 }

@@ -24,14 +24,15 @@ size_t utf8_length(const char *text) {
     return valid ? length : 0;
 }
 
-static bool is_control(const char *text) {
+size_t printable_length(const char *text) {
     const unsigned char *bytes = (const unsigned char *)text;
-    return bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
+    bool is_control = bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
+    return is_control ? 0 : utf8_length(text);
 }
 
 static void print_escaped(FILE *stream, const char *text, size_t size, const char *line_break) {
     for (const char *end = text + size; text < end;) {
-        size_t length = is_control(text) ? 0 : utf8_length(text);
+        size_t length = printable_length(text);
         if (length)
             fwrite(text, 1, length, stream);
         else if (*text == '\n' && line_break)
@@ -46,21 +47,6 @@ void console_text(FILE *stream, const char *text) {
     print_escaped(stream, text, strlen(text), NULL);
 }
 
-static void print_quoted(FILE *stream, const char *text) {
-    fputc('\'', stream);
-    while (*text) {
-        size_t length = is_control(text) ? 0 : utf8_length(text);
-        if (*text == '\'')
-            fputs("'\\''", stream);
-        else if (length)
-            fwrite(text, 1, length, stream);
-        else
-            fprintf(stream, "'$'\\x%02x''", (unsigned char)*text);
-        text += length ? length : 1;
-    }
-    fputc('\'', stream);
-}
-
 void console_command(FILE *stream, const char *const *arguments) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:,";
@@ -68,7 +54,7 @@ void console_command(FILE *stream, const char *const *arguments) {
         if (**arguments && !(*arguments)[strspn(*arguments, plain)])
             fputs(*arguments, stream);
         else
-            print_quoted(stream, *arguments);
+            platform_print_quoted(stream, *arguments);
         fputc(arguments[1] ? ' ' : '\n', stream);
     }
 }
@@ -76,7 +62,7 @@ void console_command(FILE *stream, const char *const *arguments) {
 void console_coloured(FILE *stream, enum colour colour, const char *text) {
     const char *no_colour = getenv("NO_COLOR");
     if (platform_columns(stream) && !(no_colour && no_colour[0]))
-        fprintf(stream, "\033[%dm%s\033[0m", (int)colour, text);
+        platform_print_coloured(stream, colour, text);
     else
         fputs(text, stream);
 }
@@ -119,6 +105,7 @@ static void print_message(enum colour colour, const char *label, const char *tex
         console_coloured(stderr, colour, label);
     print_escaped(stderr, text, strlen(text), "\n  ");
     fputc('\n', stderr);
+    fflush(stderr);
 }
 
 void console_error(const char *format, ...) {

@@ -14,10 +14,12 @@ enum colour {
 
 /* The length of the valid UTF-8 character at the start of the text; 0 if there is none. */
 size_t utf8_length(const char *text);
+/* The same, but also 0 for a control character. */
+size_t printable_length(const char *text);
 
 /* Prints control characters and invalid bytes as \xNN. */
 void console_text(FILE *stream, const char *text);
-/* One line that a POSIX shell reads as exactly these arguments. */
+/* One line that the system's shell, sh or cmd, reads as exactly these arguments. */
 void console_command(FILE *stream, const char *const *arguments);
 /* In colour only on a terminal, and without NO_COLOR. */
 void console_coloured(FILE *stream, enum colour colour, const char *text);
@@ -30,7 +32,7 @@ void console_paragraph(const char *label, const char *text);
 void console_heading(const char *path, enum colour colour, const char *verdict);
 
 /* Whole lines on stderr. Later lines of a message are indented, so none can pass for a message. */
-void console_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void console_error(const char *format, ...) __attribute__((format(__printf__, 1, 2)));
 void console_warning(const char *text);
 void console_note(const char *text);
 

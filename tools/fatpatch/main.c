@@ -50,7 +50,13 @@ static enum exit_status dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    platform_start();
+    argv = platform_start(argv);
+    if (!argv) {
+        console_error("out of memory");
+        return EXIT_ERROR;
+    }
+    for (argc = 0; argv[argc];)
+        argc++;
     enum exit_status status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         console_error("cannot write to standard output: %s", strerror(errno));

@@ -1,15 +1,25 @@
-/* Signals, terminals and time: all that the tool needs from the system. */
+/* Signals, terminals, the shell and time: all that the tool needs from the system. */
 #ifndef FATPATCH_PLATFORM_H
 #define FATPATCH_PLATFORM_H
+
+#include "console.h"
 
 #include <stdbool.h>
 #include <stdio.h>
 
-void platform_start(void);
+/* Returns the arguments as the library takes them, or NULL if memory ran out. */
+char **platform_start(char **argv);
 bool platform_interrupted(void);
 
 /* 0 unless the stream is a terminal that can redraw a line. */
 int platform_columns(FILE *stream);
+/* These two are for such a terminal. The second replaces the line that the cursor is on. */
+void platform_print_coloured(FILE *stream, enum colour colour, const char *text);
+void platform_redraw(FILE *stream, const char *text, int length);
+
+/* As one argument for the system's shell. */
+void platform_print_quoted(FILE *stream, const char *text);
+
 double platform_seconds(void);
 
 #endif

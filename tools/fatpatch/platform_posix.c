@@ -68,7 +68,7 @@ static void handle(int number, void (*handler)(int)) {
     sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
 }
 
-void platform_start(void) {
+char **platform_start(char **argv) {
     /* Otherwise a file that we open could take a closed stream's number, and get its text. */
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
         if (fcntl(descriptor, F_GETFD) < 0)
@@ -85,6 +85,7 @@ void platform_start(void) {
     handle(SIGPIPE, SIG_IGN);
     handle(SIGXFSZ, SIG_IGN);
     handle(SIGCHLD, SIG_DFL);
+    return argv;
 }
 
 bool platform_interrupted(void) {
@@ -97,6 +98,29 @@ int platform_columns(FILE *stream) {
         return 0;
     struct winsize size;
     return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+void platform_print_coloured(FILE *stream, enum colour colour, const char *text) {
+    fprintf(stream, "\033[%dm%s\033[0m", (int)colour, text);
+}
+
+void platform_redraw(FILE *stream, const char *text, int length) {
+    fprintf(stream, "\r%.*s\033[K", length, text);
+}
+
+void platform_print_quoted(FILE *stream, const char *text) {
+    fputc('\'', stream);
+    while (*text) {
+        size_t length = printable_length(text);
+        if (*text == '\'')
+            fputs("'\\''", stream);
+        else if (length)
+            fwrite(text, 1, length, stream);
+        else
+            fprintf(stream, "'$'\\x%02x''", (unsigned char)*text);
+        text += length ? length : 1;
+    }
+    fputc('\'', stream);
 }
 
 double platform_seconds(void) {

@@ -8,13 +8,13 @@
 
 void progress_clear(struct progress *progress) {
     if (progress->bar_shown)
-        fputs("\r\033[K", stderr);
+        platform_redraw(stderr, "", 0);
     progress->bar_shown = false;
 }
 
 /* One line, never wider than the terminal, or it could not be redrawn. */
 static void draw(struct progress *progress, int columns, const char *line) {
-    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    platform_redraw(stderr, line, columns - 1);
     progress->bar_shown = true;
 }
 

@@ -1,0 +1,17 @@
+/* Takes the place of host/elf in a build without libelf. */
+#include "host/format.h"
+#include "host/needs.h"
+
+static bool open_elf(struct host *host, struct error *error) {
+    (void)error;
+    return host_give_up(host, "this build of fatpatch does not change ELF files; use the one for "
+                              "Linux, which also runs under WSL");
+}
+
+const struct host_format elf_format = {.name = "elf", .magic = "\177ELF", .open = open_elf};
+
+bool elf_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
+                    struct error *error) {
+    (void)host, (void)pool, (void)needs, (void)error;
+    return true;
+}
