@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from devkit import corpus
-from support import links, synthetic, wheels
+from devkit import corpus, synthetic
+from support import links, wheels
 from support.tools import ROOT, run, snapshot
 
 SLURM = ROOT / "tools/slurm/fatpatch-slurm"

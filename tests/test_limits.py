@@ -11,9 +11,10 @@ import zipfile
 import pytest
 import zstandard
 
-from support import condas, elf, synthetic, wheels
+from devkit import synthetic
+from devkit.synthetic import container, entry, ptx
+from support import condas, elf, wheels
 from support.builds import assert_gained
-from support.synthetic import container, entry, ptx
 from support.tools import sha256
 
 # A sanitizer cannot start under a cap on its address space.
@@ -119,7 +120,7 @@ def test_a_package_inside_a_package_is_not_opened(fatpatch, build):
 
 
 def test_many_modules(fatpatch, build):
-    original = synthetic.library(build, 14_200, distinct=3)
+    original = synthetic.library(build.path("libmany.so"), 14_200, build.spy())
     path = fatpatch.copy(original)
     assert fatpatch.json("sm_120", path, "-j1", preexec_fn=cap).totals["served"] == 14_200
     assert_gained(build.observe(original), build.observe(path), 120)
@@ -128,7 +129,7 @@ def test_many_modules(fatpatch, build):
 
 @pytest.mark.full
 def test_a_library_past_4_gib(big, build):
-    path = synthetic.library(build, 4, padding=4 * GIB).rename(big.directory / "libmany.so")
+    path = synthetic.library(big.directory / "libmany.so", 4, build.spy(), padding=4 * GIB)
     before, original = build.observe(path), sha256(path)
     assert path.stat().st_size > 4 * GIB
     report = big.json("sm_120", path, status=1)

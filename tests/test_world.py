@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from support import record, synthetic
+from devkit import synthetic
+from support import record
 from support.builds import assert_gained, parse_observation
 
 

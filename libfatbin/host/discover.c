@@ -5,6 +5,31 @@
 #include "host/links.h"
 #include "host/references.h"
 
+static bool is_searched(const struct section *section) {
+    return section->role != SECTION_CODE && section->role != SECTION_RECORD;
+}
+
+static bool has_magic(struct bytes bytes) {
+    return container_find(bytes, 0) < bytes.size;
+}
+
+bool host_may_hold_containers(struct bytes file) {
+    struct host host;
+    struct error ignored;
+    const struct host_options options = {0};
+    bool has_sections = host_open(&host, file, &options, &ignored) && host.sections.count;
+    bool found = !has_sections && has_magic(file);
+    /* The usual place first, since the others are most of the file. */
+    for (int usual = 1; has_sections && usual >= 0; usual--) {
+        FOR_EACH (section, &host.sections) {
+            if (is_searched(section) && (section->role == SECTION_FATBINS) == usual)
+                found = found || has_magic(section->bytes);
+        }
+    }
+    host_close(&host);
+    return found;
+}
+
 static bool scan_section(struct host *host, const struct section *section,
                          const span_list *superseded, struct error *error) {
     /* Elsewhere the magic may be chance, so only a sound container counts. */
@@ -60,8 +85,7 @@ bool host_find_containers(struct host *host, const span_list *superseded, struct
         !host_add_section(host, (struct section){.role = SECTION_DATA, .bytes = host->file}, error))
         return false;
     FOR_EACH (section, &host->sections) {
-        if (section->role != SECTION_CODE && section->role != SECTION_RECORD &&
-            !scan_section(host, section, superseded, error))
+        if (is_searched(section) && !scan_section(host, section, superseded, error))
             return false;
     }
     if (!check_unpacked_size(host, error) ||

@@ -145,6 +145,9 @@ bool host_open(struct host *host, struct bytes file, const struct host_options *
 void host_close(struct host *host);
 const char *host_format_name(const struct host *host);
 
+/* A quick look, which never fails: false only if host_find_containers would find none. */
+bool host_may_hold_containers(struct bytes file);
+
 /* Finds the containers and their wrappers. Copies that start in `superseded` are passed over. */
 bool host_find_containers(struct host *host, const span_list *superseded, struct error *error);
 

@@ -1,7 +1,6 @@
 #include "package/input.h"
 
 #include "base/path.h"
-#include "container/container.h"
 #include "package/kinds.h"
 
 struct input *input_add(struct run *run, const char *path, const char *output_dir,
@@ -102,7 +101,7 @@ void input_fail(struct input *input, const struct error *cause) {
 }
 
 bool input_may_hold_modules(struct bytes content) {
-    return host_recognises(content) && container_find(content, 0) < content.size;
+    return host_recognises(content) && host_may_hold_containers(content);
 }
 
 bool input_add_unit(struct input *input, struct unit model, struct mapping content, struct run *run,

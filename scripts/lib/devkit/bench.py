@@ -1,53 +1,29 @@
-"""Measures fatpatch on a real library, each figure beside its baseline in the same run."""
+"""Measures fatpatch on real inputs, each figure beside its baseline in the same run."""
 
 import argparse
 import json
 import mmap
 import os
-import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import zipfile
-import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
-from devkit import corpus, downloads, fatbins
+from devkit import corpus, downloads, fatbins, simulation, synthetic
+from devkit.measure import Command, Measurement, measure, print_heading, print_row
 
 TARGET = "sm_120"
-REPEATS = 3
-INPUTS = {
-    "tensorflow": lambda: corpus.tensorflow_environment() / corpus.TENSORFLOW_LIBRARY,
-    "tensorflow-windows": corpus.tensorflow_windows_library,
-    "torchvision": corpus.torchvision_from_conda,
-}
+REPEATS = 5
+# The slow tests fill it too.
+KEPT_CACHE = downloads.ROOT / "compile-cache"
 
 
-@dataclass
-class Measurement:
-    seconds: float
-    heap: int
-
-
-def measure(command: list[str | Path], output: Path) -> Measurement:
-    """The heap is the peak of the process's own anonymous memory, sampled every 10 ms."""
-    os.sync()
-    heap = 0
-    start = time.monotonic()
-    with output.open("w") as stdout, subprocess.Popen(command, stdout=stdout) as process:
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            if found := re.search(r"RssAnon:\s+(\d+)", status):
-                heap = max(heap, int(found[1]) * 1024)
-            time.sleep(0.01)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Measurement(time.monotonic() - start, heap)
+def tensorflow() -> Path:
+    return corpus.tensorflow_environment() / corpus.TENSORFLOW_LIBRARY
 
 
 def extract_jobs(library: Path, directory: Path) -> list[list[str | Path]]:
@@ -65,125 +41,175 @@ def extract_jobs(library: Path, directory: Path) -> list[list[str | Path]]:
     return [jobs[key] for key in sorted(jobs, reverse=True)]
 
 
-def time_bare_ptxas(ptxas: Path, jobs: list[list[str | Path]], cores: int) -> float:
+def time_bare_ptxas(jobs: list[list[str | Path]]) -> Measurement:
+    ptxas = corpus.cuda12() / "ptxas"
+
     def run(job: list[str | Path]) -> None:
         subprocess.run([ptxas, "-arch", TARGET, *job], check=True, capture_output=True)
 
     os.sync()
     start = time.monotonic()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(run, jobs))
-    return time.monotonic() - start
+    return Measurement(time.monotonic() - start)
 
 
-def print_heading(path: Path) -> None:
-    print(f"{path.name}, {TARGET}, {len(os.sched_getaffinity(0))} cores\n")
-    print("| Work | Time | Baseline | Its time | Ratio | Own heap |\n|---|---|---|---|---|---|")
+class Bench:
+    def __init__(self, program: Path, work: Path) -> None:
+        # A copy, so that a rebuild during the run changes nothing.
+        self.program = shutil.copy(program, work)
+        shutil.copy(program.with_name("fatpatch-nvjitlink"), work)
+        self.work = work / "run"
+        self.work.mkdir()
+        self.remarks: list[str] = []
+
+    def run(self, command: Command) -> Measurement:
+        """In a directory that holds nothing of the last command's."""
+        shutil.rmtree(self.work)
+        self.work.mkdir()
+        return measure(command, self.work)
+
+    def patch(
+        self, path: Path, *options: str, cache: Path = KEPT_CACHE, arch: str = TARGET
+    ) -> Command:
+        ptxas = corpus.cuda12() / "ptxas"
+        common = ["-o", "out/", f"--ptxas={ptxas}", f"--cache-dir={cache}", "-q", "--json"]
+        return [self.program, "add-arch", arch, path, *common, *options]
+
+    def compare(
+        self, work: str, ours: Command, baseline: str, theirs: Command, repeats: int = REPEATS
+    ) -> None:
+        self.run(ours)
+        print_row(work, baseline, [(self.run(ours), self.run(theirs)) for _ in range(repeats)])
+
+    def remark_on_result(self) -> None:
+        result = json.loads((self.work / "log").read_text())["inputs"][0]["files"][0]
+        totals, growth = result["totals"][0], result["size_after"] / result["size_before"] - 1
+        served = f"{totals['served']:,} of {totals['modules']:,} modules served"
+        self.remarks.append(f"{Path(result['path']).name}: {served}; growth {growth:.2%}")
+
+    def cold(self, name: str, library: Path) -> None:
+        cache = self.work.with_name(f"cache-{library.name}")
+        ours = self.run(self.patch(library, cache=cache))
+        self.remark_on_result()
+        jobs = extract_jobs(library, self.work)
+        print_row(
+            f"Cold, {name}", f"{len(jobs):,} bare ptxas jobs", [(ours, time_bare_ptxas(jobs))]
+        )
+        shutil.copytree(cache, KEPT_CACHE, dirs_exist_ok=True)
+
+    def warm(self, name: str, library: Path, *options: str, repeats: int = REPEATS) -> None:
+        copy = ["dd", f"if={library}", "of=copy", "bs=16M", "conv=fsync", "status=none"]
+        self.compare(
+            f"Warm, {name}", self.patch(library, *options), "`dd conv=fsync`", copy, repeats
+        )
+
+    def reading(self) -> None:
+        library, cuobjdump = tensorflow(), corpus.cuda12() / "cuobjdump"
+        for name, ours, theirs in [
+            ("list", [], "-lelf"),
+            ("check", [TARGET, "--fail-on=never"], "-lelf"),
+            ("extract", ["--kind=ptx", "-o", "out"], "-xptx all"),
+        ]:
+            commands: list[Command] = [
+                [self.program, name, *ours, library],
+                [cuobjdump, *theirs.split(), library],
+            ]
+            self.compare(f"`{name}`", commands[0], f"`cuobjdump {theirs}`", commands[1], 3)
+
+    def wheel(self) -> None:
+        wheel = corpus.new_tensorflow_wheel()
+        self.run(self.patch(wheel))
+        ours = self.run(self.patch(wheel))
+        patched = next((self.work / "out").iterdir()).rename(self.work.with_name(wheel.name))
+        size = patched.stat().st_size
+        # The patched wheel, so that packing it again also gives the size at zlib's default level.
+        tool = [sys.executable, "-m", "wheel"]
+        seconds = self.run([*tool, "unpack", patched, "-d", "tree"]).seconds
+        seconds += measure([*tool, "pack", *(self.work / "tree").iterdir()], self.work).seconds
+        print_row(
+            "Warm, TensorFlow 2.20 wheel",
+            "`wheel unpack` and `wheel pack`",
+            [(ours, Measurement(seconds))],
+        )
+        excess = size / next(self.work.glob("*.whl")).stat().st_size - 1
+        self.remarks.append(f"The wheel is {excess:.1%} larger than at zlib's default level")
+        patched.unlink()
+
+    def environment(self) -> None:
+        def is_binary(path: Path) -> bool:
+            with path.open("rb") as file:
+                return file.read(4) == b"\x7fELF"
+
+        prefix = corpus.tensorflow_environment()
+        files = [path for path in prefix.rglob("*") if path.is_file() and not path.is_symlink()]
+        binaries = list(filter(is_binary, files))
+        read: Command = ["sh", "-c", 'cat "$@" >/dev/null', "sh", *binaries]
+        size = sum(path.stat().st_size for path in binaries) / 1e9
+        ours = self.patch(prefix, "--fail-on=never", arch="sm_80")
+        self.compare(f"Nothing to do, {len(files):,} files", ours, f"`cat` of {size:.1f} GB", read)
+
+    def scale(self) -> None:
+        def commands(count: int) -> dict[str, Command]:
+            path = synthetic.library(self.work.with_name(f"{count}.so"), count)
+            patch = [word for word in self.patch(path) if word != "--json"]
+            return {"Warm": patch, "`verify`": [self.program, "verify", path]}
+
+        for count in (14_200, 142_000):
+            large, small = commands(count), commands(count // 10)
+            for name, ours in large.items():
+                self.compare(f"{name}, {count:,} modules", ours, "A tenth as many", small[name], 3)
+        huge = synthetic.library(self.work.with_name("huge.so"), 4, padding=4 << 30)
+        self.warm("4.3 GB", huge, "--fail-on=never", repeats=1)
+        huge.unlink()
+
+    def libtorch(self) -> None:
+        """It has a cache of its own, so that a run that was stopped goes on from there."""
+        cache = downloads.ROOT / "libtorch-cache"
+        ours = self.run(self.patch(corpus.libtorch_library(), "--max-memory=12G", cache=cache))
+        self.remark_on_result()
+        costs = simulation.noted_costs(cache)
+        jobs = [seconds for seconds, _ in costs]
+        print_row(
+            "libtorch", f"The sum of its {len(jobs)} noted jobs", [(ours, Measurement(sum(jobs)))]
+        )
+        self.remarks.append(f"The largest job took {max(size for _, size in costs):,} MiB")
+        for cores in (16, 64, 256):
+            seconds = simulation.wall_time(jobs, cores)
+            self.remarks.append(f"Simulated on {cores} cores: {seconds:.0f} s of compiling")
 
 
-def print_row(work: str, ours: list[Measurement], baseline: str, theirs: list[float]) -> None:
-    seconds, base = statistics.median(m.seconds for m in ours), statistics.median(theirs)
-    heap = max(m.heap for m in ours) / 1e6
-    print(
-        f"| {work} | {seconds:.1f} s | {baseline} | {base:.1f} s | {seconds / base:.2f} "
-        f"| {heap:.0f} MB |",
-        flush=True,
-    )
-
-
-def benchmark_check(program: Path, library: Path, work: Path) -> None:
-    with library.open("rb") as file:
-        if file.read(4) != b"\x7fELF":
-            return
-    check: list[str | Path] = [program, "check", TARGET, library, "--fail-on=never"]
-    listing: list[str | Path] = [corpus.cuda12() / "cuobjdump", "-lelf", library]
-    pairs = [(measure(check, work / "log"), measure(listing, work / "log")) for _ in range(REPEATS)]
-    theirs = [pair[1].seconds for pair in pairs]
-    print_row(
-        f"`check`, median of {REPEATS}", [pair[0] for pair in pairs], "`cuobjdump -lelf`", theirs
-    )
-
-
-def benchmark(program: Path, library: Path, work: Path, cache: Path, cold: bool) -> None:
-    ptxas = corpus.cuda12() / "ptxas"
-    cores = len(os.sched_getaffinity(0))
-    output, report = work / "output", work / "report.json"
-    # A copy, so that a rebuild during the run changes nothing.
-    patch: list[str | Path] = [shutil.copy(program, work), "add-arch", TARGET, library]
-    patch += [
-        "-o",
-        output,
-        "--ptxas",
-        ptxas,
-        "--cache-dir",
-        cache,
-        "-j",
-        str(cores),
-        "-q",
-        "--json",
-    ]
-
-    print_heading(library)
-    first = measure(patch, report)
-    if cold:
-        jobs = extract_jobs(library, work)
-        bare = time_bare_ptxas(ptxas, jobs, cores)
-        print_row("Cold", [first], f"{len(jobs):,} bare ptxas jobs", [bare])
-
-    warm, copies = [], []
-    for _ in range(REPEATS):
-        output.unlink()
-        copy: list[str | Path] = ["dd", f"if={library}", f"of={output}", "bs=16M", "conv=fsync"]
-        copies.append(measure([*copy, "status=none"], report).seconds)
-        output.unlink()
-        warm.append(measure(patch, report))
-    print_row(f"Warm, median of {REPEATS}", warm, "`dd conv=fsync`", copies)
-
-    benchmark_check(work / program.name, library, work)
-
-    result = json.loads(report.read_text())["inputs"][0]["files"][0]
-    totals, growth = result["totals"][0], result["size_after"] / result["size_before"] - 1
-    print(f"\n{totals['served']:,} of {totals['modules']:,} modules served; growth {growth:.2%}")
-
-
-def benchmark_wheel(program: Path, work: Path, cache: Path) -> None:
-    wheel = corpus.tensorflow_windows_wheel()
-    report, output = work / "report.json", work / "output"
-    patch: list[str | Path] = [shutil.copy(program, work), "add-arch", TARGET, wheel, "-o", output]
-    patch += ["--ptxas", corpus.cuda12() / "ptxas", "--cache-dir", cache, "-q", "--json"]
-    tool: list[str | Path] = [sys.executable, "-m", "wheel"]
-
-    print_heading(wheel)
-    measure(patch, report)
-    ours = measure(patch, report)
-    theirs = measure([*tool, "unpack", wheel, "-d", work / "unpacked"], work / "log").seconds
-    tree = next((work / "unpacked").iterdir())
-    theirs += measure([*tool, "pack", tree, "-d", work], work / "log").seconds
-    print_row("Warm", [ours], "`wheel unpack` and `wheel pack`", [theirs])
-
-    with zipfile.ZipFile(next(output.iterdir())) as patched:
-        member = patched.getinfo(corpus.TENSORFLOW_WINDOWS_LIBRARY)
-        default_size = len(zlib.compress(patched.read(member)))
-    excess = member.compress_size / default_size - 1
-    print(f"\nThe patched member is {excess:.1%} larger than at zlib's default level")
+WORKS: dict[str, Callable[[Bench], None]] = {
+    "cold": lambda bench: bench.cold("TensorFlow 2.14", tensorflow()),
+    "cold-medium": lambda bench: bench.cold("CuPy's Thrust, 52 MB", corpus.cupy_thrust_library()),
+    "cold-small": lambda bench: bench.cold("torchvision, 11 MB", corpus.torchvision_from_conda()),
+    "warm": lambda bench: bench.warm("TensorFlow 2.14", tensorflow()),
+    "warm-windows": lambda bench: bench.warm(
+        "TensorFlow 2.7 for Windows", corpus.tensorflow_windows_library()
+    ),
+    "reading": Bench.reading,
+    "wheel": Bench.wheel,
+    "environment": Bench.environment,
+    "scale": Bench.scale,
+    "libtorch": Bench.libtorch,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("program", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("input", nargs="?", choices=[*INPUTS, "wheel"], default="tensorflow")
-    parser.add_argument("--warm-only", action="store_true", help="reuse the slow tests' cache")
+    parser.add_argument(
+        "works", nargs="*", metavar="WORK", help=f"{', '.join(WORKS)} (default: all)"
+    )
     arguments = parser.parse_args()
-    kept = downloads.ROOT / "compile-cache"
+    if unknown := set(arguments.works) - set(WORKS):
+        parser.error(f"{unknown.pop()} is not one of: {', '.join(WORKS)}")
     with tempfile.TemporaryDirectory(dir=downloads.ROOT) as name:
-        if arguments.input == "wheel":
-            benchmark_wheel(arguments.program, Path(name), kept)
-            return
-        library = INPUTS[arguments.input]()
-        cache = kept if arguments.warm_only else Path(name) / "cache"
-        benchmark(arguments.program, library, Path(name), cache, not arguments.warm_only)
-        if cache != kept:
-            shutil.copytree(cache, kept, dirs_exist_ok=True)
+        bench = Bench(arguments.program, Path(name))
+        print_heading()
+        for work in arguments.works or WORKS:
+            WORKS[work](bench)
+        print("", *bench.remarks, sep="\n")
 
 
 if __name__ == "__main__":

@@ -129,6 +129,11 @@ def cupy_aarch64_wheel() -> Path:
     return wheel("cupy-cuda12x==13.3.0", "manylinux2014_aarch64")
 
 
+def cupy_thrust_library() -> Path:
+    name = "cupy/cuda/thrust.cpython-311-aarch64-linux-gnu.so"
+    return unpacked(cupy_aarch64_wheel(), name) / name
+
+
 def torch_wheel() -> Path:
     return wheel("torch==2.5.1", "manylinux1_x86_64")
 

@@ -1,0 +1,52 @@
+"""Times commands, and prints the times beside their baselines."""
+
+import os
+import re
+import select
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    heap: int = 0
+
+
+def measure(command: Command, directory: Path) -> Measurement:
+    """Its output goes to `log` there. The heap is its anonymous memory, sampled every 10 ms."""
+    os.sync()
+    heap = 0
+    start = time.monotonic()
+    with (
+        (directory / "log").open("w") as stdout,
+        subprocess.Popen(command, stdout=stdout, cwd=directory) as process,
+    ):
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.01)[0]:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            if found := re.search(r"RssAnon:\s+(\d+)", status):
+                heap = max(heap, int(found[1]) * 1024)
+        os.close(ended)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Measurement(time.monotonic() - start, heap)
+
+
+def print_heading() -> None:
+    print(f"{len(os.sched_getaffinity(0))} cores\n")
+    print("| Work | Time | Baseline | Its time | Ratio | Own heap |\n|---|---|---|---|---|---|")
+
+
+def print_row(work: str, baseline: str, pairs: Sequence[tuple[Measurement, Measurement]]) -> None:
+    """Each pair is ours, then the baseline's. Of several, the medians count."""
+    ours, theirs = (statistics.median(pair[side].seconds for pair in pairs) for side in (0, 1))
+    heap = max(pair[0].heap for pair in pairs) / 1e6
+    cells = [work, f"{ours:.2f} s", baseline, f"{theirs:.2f} s", f"{ours / theirs:.3f}"]
+    print("|", " | ".join(cells), f"| {heap:.0f} MB |", flush=True)
