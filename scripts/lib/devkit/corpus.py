@@ -41,6 +41,10 @@ def conda_tools() -> Path:
     return conda("conda", "conda", "conda-index", "conda-package-handling") / "bin"
 
 
+def rattler_build() -> Path:
+    return conda("rattler-build", "rattler-build") / "bin/rattler-build"
+
+
 def conda_archive(prefix: Path, name: str) -> Path:
     """The file that a package of the environment was installed from."""
     record = json.loads(next(prefix.glob(f"conda-meta/{name}-[0-9]*.json")).read_text())

@@ -1,5 +1,7 @@
 """Fetches packages by name, once, into a directory outside the checkout."""
 
+from __future__ import annotations
+
 import asyncio
 import fcntl
 import os

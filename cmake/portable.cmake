@@ -1,0 +1,30 @@
+# Chooses a compiler and libraries from conda-forge, so that the wheel needs nothing of the system
+# but glibc 2.28, and building it needs no root. It comes before project(), which fixes the compiler.
+if(NOT SKBUILD)
+  message(FATAL_ERROR "FATPATCH_PORTABLE is for wheels; run scripts/build-wheels")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -B -m devkit.portable
+                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts/lib
+                OUTPUT_VARIABLE directories OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
+if(failed)
+  message(FATAL_ERROR "The compiler and the libraries could not be fetched; the cause is above")
+endif()
+string(REPLACE "\n" ";" directories "${directories}")
+list(POP_BACK directories FATPATCH_ZYDIS_SOURCE libraries compiler)
+set(FATPATCH_ZYDIS_SOURCE ${FATPATCH_ZYDIS_SOURCE} CACHE PATH "")
+set(FATPATCH_BUNDLE ${libraries}/bundle)
+
+foreach(name CFLAGS LDFLAGS PKG_CONFIG_PATH CMAKE_PREFIX_PATH)
+  unset(ENV{${name}})
+endforeach()
+set(ENV{PKG_CONFIG_LIBDIR} ${libraries}/lib/pkgconfig)
+set(CMAKE_C_COMPILER ${compiler}/bin/gcc)
+set(PKG_CONFIG_EXECUTABLE ${compiler}/bin/pkgconf CACHE FILEPATH "")
+# The system's LLVM would tie the wheel to this system.
+set(LLVM_CONFIG OFF)
+
+# An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH of whatever environment is active.
+# Collecting sections drops the formats of libarchive that we never use, and their need of OpenSSL.
+set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,--disable-new-dtags,--gc-sections)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib/fatpatch)
+set(CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH ON)

@@ -1,0 +1,18 @@
+# Puts what scripts/build-windows made into a wheel.
+cmake_minimum_required(VERSION 3.19)
+project(fatpatch_windows_wheel LANGUAGES NONE)
+
+set(checkout ${PROJECT_SOURCE_DIR}/../..)
+set(documents ${SKBUILD_DATA_DIR}/share/doc/fatpatch)
+file(GLOB programs ${checkout}/build/windows/fatpatch*.exe)
+if(NOT programs)
+  message(FATAL_ERROR "There is no fatpatch.exe; run scripts/build-wheels")
+endif()
+install(PROGRAMS ${programs} DESTINATION ${SKBUILD_SCRIPTS_DIR})
+install(DIRECTORY ${checkout}/docs DESTINATION ${documents})
+install(FILES ${checkout}/README.md ${checkout}/LICENSE DESTINATION ${documents})
+install(DIRECTORY ${LIBRARIES}/share/licenses DESTINATION ${documents})
+foreach(package libz-mingw-w64-dev libzycore-dev mingw-w64-common)
+  file(REAL_PATH /usr/share/doc/${package}/copyright licence)
+  install(FILES ${licence} DESTINATION ${documents}/licenses/${package})
+endforeach()
