@@ -1,9 +1,12 @@
-"""A mistyped word gets the nearest known one, and a word that resembles none gets nothing."""
+"""The slips of a new user, and what each is told."""
 
 import re
 import subprocess
 
 import pytest
+
+from devkit import corpus
+from support.tools import run
 
 CASES = [
     ("addarch", "add-arch"),
@@ -28,6 +31,7 @@ CASES = [
     ("check NVIDIA-A100-SXM4-80GB x", "a100"),
     ("check sn_120 x", "sm120"),
     ("check natvie x", "native"),
+    ("check RTX 5090 x", None),
     ("check radeon x", None),
 ]
 
@@ -37,3 +41,32 @@ def test_the_nearest_word_is_named(fatpatch, line, meant):
     result = subprocess.run([fatpatch.path, *line.split()], capture_output=True, text=True)
     assert result.returncode == 2
     assert re.findall(r"did you mean '(.*?)'\?", result.stderr) == ([meant] if meant else [])
+
+
+def test_a_space_between_gpus_writes_nothing(fatpatch, build):
+    path = fatpatch.copy(build.fatbin())
+    assert "as in sm_90,rtx5090" in fatpatch.run("sm_90", "rtx5090", path, status=2).stderr
+    assert path.read_bytes() == build.fatbin().read_bytes()
+    path.rename(path.with_name("rtx5090"))
+    assert fatpatch.json("sm_90", "rtx5090", "--dry-run")["targets"] == ["sm_90"]
+
+
+def test_an_unset_variable(fatpatch):
+    assert "a path is empty" in fatpatch.run("sm_120", "", status=2).stderr
+
+
+def test_a_mistake_shows_the_usage_and_help_takes_a_command(fatpatch):
+    text = run(fatpatch.path, "help", "add-arch")
+    assert text == run(fatpatch.path, "add-arch", "--help")
+    assert text.splitlines()[0] in fatpatch.run("--arch", "sm_120", "x", status=2).stderr
+
+
+def test_a_missing_ptxas_names_the_extra(fatpatch, build):
+    assert "extra [cu13]" in fatpatch.run("thor", build.fatbin(), "--dry-run", status=2).stderr
+    fatpatch.ptxas = [corpus.cuda13() / "ptxas"]
+    assert "with pipx" in fatpatch.run("v100", build.pack(), "--dry-run", status=2).stderr
+
+
+def test_a_log_shows_each_write(fatpatch, build):
+    paths = [fatpatch.copy(build.fatbin(), name).name for name in ("one", "two")]
+    assert re.findall(r"writing and verifying (\w+)", fatpatch.run("120", *paths).stderr) == paths

@@ -87,6 +87,18 @@ static bool read_targets(struct run *run, struct error *error) {
     return !names.failed;
 }
 
+/* Slips of the command line. Going on would write a result that lacks an architecture. */
+static bool check_path(const struct run *run, const char *path, struct error *error) {
+    if (!path[0])
+        return FAIL(error, FATBIN_ERROR_USAGE,
+                    "a path is empty; if it came from a variable, such as CONDA_PREFIX, set that");
+    if (run->targets.count && targets_is_name(path) && file_info(path).kind == FILE_MISSING)
+        return FAIL(error, FATBIN_ERROR_USAGE,
+                    "'%s' is a GPU and not a file; put commas between GPUs, as in %s,%s", path,
+                    run->target_names, path);
+    return true;
+}
+
 bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_options *options,
                 struct error *error) {
     run->monitor = &run->options.callbacks;
@@ -105,7 +117,8 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
     }
     FOR_EACH (path, &named) {
         run->named_input_count++;
-        if (!input_add(run, *path, run_writes(run) ? run->options.output : NULL, error))
+        if (!check_path(run, *path, error) ||
+            !input_add(run, *path, run_writes(run) ? run->options.output : NULL, error))
             return false;
     }
     return true;

@@ -106,6 +106,11 @@ static bool parse_name(struct bytes text, struct arch *arch) {
     return parse_number(bytes_of_text(name), arch) || parse_product(name, arch);
 }
 
+bool targets_is_name(const char *text) {
+    struct arch arch;
+    return parse_name(bytes_of_text(text), &arch);
+}
+
 static bool fail_unknown(struct bytes item, struct error *error) {
     char name[NAME_LIMIT];
     normalise(item, name);

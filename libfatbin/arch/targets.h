@@ -9,5 +9,7 @@ typedef VECTOR(struct arch) arch_list;
 
 /* Reads a list such as "sm_86,12.0;rtx5090" into ascending order, without repeats. */
 bool targets_parse(struct pool *pool, const char *text, arch_list *targets, struct error *error);
+/* Whether the text is one architecture or GPU. */
+bool targets_is_name(const char *text);
 
 #endif

@@ -14,7 +14,7 @@ enum {
 /* Set `typed`, offer each known word, and put `question` into the message. */
 struct spelling {
     const char *typed;
-    size_t distance;
+    size_t score;
     char question[SPELLING_LIMIT + 24]; /* " (did you mean 'WORD'?)", or empty. */
 };
 
@@ -50,13 +50,16 @@ static inline void spelling_offer(struct spelling *spelling, const char *prefix,
     size_t distance = spelling_edits(typed, word);
     bool is_slip = distance * 3 <= shorter;
     bool is_part = shorter >= 3 && (strstr(typed, word) || strstr(word, typed));
-    if (!is_slip)
-        distance += SPELLING_LIMIT;
-    if ((is_slip || is_part) && (!spelling->question[0] || distance < spelling->distance)) {
-        spelling->distance = distance;
+    size_t score = (is_slip ? 2 : 1) * (size_t)SPELLING_LIMIT - distance;
+    if ((!is_slip && !is_part) || score < spelling->score)
+        return;
+    /* A part of several words, such as "rtx", points at none of them. */
+    if (score > spelling->score)
         snprintf(spelling->question, sizeof spelling->question, " (did you mean '%s%s'?)", prefix,
                  word);
-    }
+    else if (!is_slip)
+        spelling->question[0] = 0;
+    spelling->score = score;
 }
 
 #endif

@@ -97,7 +97,7 @@ const char *linker_advice(struct pool *pool, const struct ptxas *ptxas, struct e
         return pool_format(pool, error, "%s needs the nvlink of CUDA %u.%u beside it", ptxas->path,
                            version.major, version.minor);
     char quote = system_is_windows ? '"' : '\'';
-    return pool_format(pool, error, "for %s: pip install %cnvidia-nvjitlink%s>=%u.%u%c",
-                       ptxas->path, quote, version.major == 12 ? "-cu12" : "", version.major,
-                       version.minor, quote);
+    return pool_format(
+        pool, error, "for %s: pip install %cnvidia-nvjitlink%s>=%u.%u%c" UNLESS_PINNED, ptxas->path,
+        quote, version.major == 12 ? "-cu12" : "", version.major, version.minor, quote);
 }

@@ -175,6 +175,19 @@ const char *ptxas_package_for(struct arch target, unsigned ptx_version) {
     return "nvidia-cuda-nvcc-cu12";
 }
 
+const char *ptxas_install_advice(struct arch target, unsigned ptx_version) {
+    const char *package = ptxas_package_for(target, ptx_version);
+    if (!package)
+        return NULL;
+    if (text_ends_with(package, "cu12"))
+        return "pip install --upgrade nvidia-cuda-nvcc-cu12" UNLESS_PINNED;
+    return text_ends_with(package, "cu11")
+               ? "pip install --upgrade nvidia-cuda-nvcc-cu11 (with pipx or uvx, add fatpatch's "
+                 "extra [cu11])"
+               : "pip install --upgrade nvidia-cuda-nvcc (with pipx or uvx, add fatpatch's extra "
+                 "[cu13])";
+}
+
 static void explain_one(struct buffer *text, const struct ptxas *ptxas, struct arch target) {
     buffer_format(text, "\n  %s (%s) ", ptxas->path, ptxas->version_text);
     if (knows_target(ptxas, target)) {
@@ -197,10 +210,9 @@ void toolchains_explain_missing(const struct toolchains *toolchains, struct arch
     struct pool pool = {0};
     struct buffer text = {.pool = &pool, .error = error};
     buffer_format(&text, "no ptxas can compile for %s.", arch_name(target).text);
-    const char *package = ptxas_package_for(target, 0);
-    if (package)
-        buffer_format(&text, " Check the architecture, or install one:\n  pip install --upgrade %s",
-                      package);
+    const char *advice = ptxas_install_advice(target, 0);
+    if (advice)
+        buffer_format(&text, " Check the architecture, or install one:\n  %s", advice);
     buffer_format(&text, "\n%s",
                   toolchains->found.count || toolchains->unusable.count
                       ? "Found:"

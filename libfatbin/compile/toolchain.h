@@ -63,5 +63,9 @@ void toolchains_explain_missing(const struct toolchains *toolchains, struct arch
 
 /* The pip requirement for a ptxas that takes the target and the PTX; NULL if none is known. */
 const char *ptxas_package_for(struct arch target, unsigned ptx_version);
+/* How to install that package for fatpatch's own use; NULL as above. */
+const char *ptxas_install_advice(struct arch target, unsigned ptx_version);
+/* Follows the advice to upgrade a package that torch or TensorFlow may pin. */
+#define UNLESS_PINNED " (if your framework pins it, install fatpatch apart, with pipx or uvx)"
 
 #endif

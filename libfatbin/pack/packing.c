@@ -63,11 +63,10 @@ static struct ptxas *choose_ptxas(const struct run *run, struct arch target,
         toolchains_explain_missing(&run->toolchains, target, error);
         return NULL;
     }
-    const char *package = ptxas_package_for(target, ptx->ptx_version);
-    error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s: no usable ptxas for %s accepts PTX %u.%u; %s%s",
+    const char *advice = ptxas_install_advice(target, ptx->ptx_version);
+    error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s: no usable ptxas for %s accepts PTX %u.%u; %s",
               ptx->origin, arch_name(target).text, ptx->entry.major_version,
-              ptx->entry.minor_version, package ? "pip install --upgrade " : "give older PTX",
-              package ? package : "");
+              ptx->entry.minor_version, advice ? advice : "give older PTX");
     return NULL;
 }
 

@@ -121,10 +121,10 @@ static bool choose_ptxas(struct pool *pool, struct verdict *verdict, struct tool
         toolchains_explain_missing(toolchains, job->target, error);
         return false;
     }
-    const char *package = ptxas_package_for(job->target, verdict->ptx_version);
-    const char *detail = pool_format(
-        pool, error, "PTX %u.%u%s%s", verdict->ptx_version / 100, verdict->ptx_version % 100,
-        package ? ": pip install --upgrade " : "", package ? package : "");
+    const char *advice = ptxas_install_advice(job->target, verdict->ptx_version);
+    const char *detail =
+        pool_format(pool, error, "PTX %u.%u%s%s", verdict->ptx_version / 100,
+                    verdict->ptx_version % 100, advice ? ": " : "", advice ? advice : "");
     return detail && verdict_give_up(verdict, FATBIN_REASON_PTX_TOO_NEW, detail);
 }
 

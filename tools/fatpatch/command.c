@@ -4,9 +4,13 @@
 #include "json.h"
 #include "progress.h"
 
+static void print_usage(FILE *stream, const struct command *command) {
+    fprintf(stream, "Usage: fatpatch %s [OPTION...] %s\n", command->name, command->usage);
+}
+
 static void print_help(const struct command *command) {
-    printf("Usage: fatpatch %s [OPTION...] %s\n\n%s\n\nOptions:\n", command->name, command->usage,
-           command->description);
+    print_usage(stdout, command);
+    printf("\n%s\n\nOptions:\n", command->description);
     arguments_print_options(stdout, command->options);
     printf("\n%s\n", command->epilogue);
 }
@@ -68,6 +72,8 @@ static enum exit_status call_and_present(const struct command *command,
         .error = arguments->mistake[0] ? arguments->mistake : "out of memory",
     };
     enum exit_status status = present(command, report ? report : &failure, arguments);
+    if (arguments->mistake[0])
+        print_usage(stderr, command);
     fatbin_report_free(report);
     return status;
 }

@@ -28,6 +28,10 @@ static enum exit_status dispatch(int argc, char **argv) {
         print_usage(stderr);
         return EXIT_ERROR;
     }
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     const char *name = argv[1];
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_usage(stdout);

@@ -52,7 +52,10 @@ static void show_progress(void *context, const struct fatbin_progress *state) {
     }
     const char *verb = state->phase == FATBIN_PHASE_READING ? "reading" : "writing and verifying";
     char line[4200];
-    if (progress->verbosity > 0) {
+    /* In a log, packing a large package would be minutes of silence after the compile's lines. */
+    bool logged = !columns && state->phase == FATBIN_PHASE_WRITING &&
+                  (progress->compiling || state->total > 1);
+    if (progress->verbosity > 0 || logged) {
         progress_clear(progress);
         snprintf(line, sizeof line, "%s %s", verb, state->path);
         console_note(line);
