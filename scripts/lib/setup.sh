@@ -11,7 +11,7 @@ windows_packages=(gcc-mingw-w64-x86-64 libz-mingw-w64-dev libzycore-dev dpkg-dev
 windows_sources=(bzip2 jansson libarchive libdeflate libzstd lz4 nettle zydis)
 test_packages=(g++ clang lld llvm elfutils patchelf libcmocka-dev "${windows_packages[@]}"
     gcc-mingw-w64-i686 wine wine64 llvm-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-    musl-tools gdb procps)
+    musl-tools gdb procps man-db zsh)
 lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev llvm-dev)
 nvidia_packages=(nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86)
 
