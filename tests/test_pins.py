@@ -1,0 +1,131 @@
+"""What has been released stays: symbols, the header's layout, flags and JSON.
+
+Each file in pins/ has one fact a line. UPDATE_PINS=1 adds the new ones, and never removes any.
+"""
+
+import ctypes
+import itertools
+import os
+import re
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from support import links, manual, wheels
+from support.tools import ROOT, run
+
+LIBRARY = ROOT / "build/lib/libfatbin.so"
+# Scripts compare these fields' values.
+CHOICES = {"schema_version", "command", "kind", "action", "format", "linkage", "outcome"}
+CHOICES |= {"before", "after", "compression"}
+
+
+def assert_pinned(name, facts):
+    path = ROOT / f"tests/pins/{name}.txt"
+    if os.environ.get("UPDATE_PINS"):
+        lines = sorted({*facts, *path.read_text().splitlines()})
+        path.write_text("".join(f"{line}\n" for line in lines))
+    pinned = set(path.read_text().splitlines())
+    assert sorted(pinned - set(facts)) == [], "these were released, and are gone"
+    assert sorted(set(facts) - pinned) == [], "to release these, run with UPDATE_PINS=1"
+
+
+def test_symbols():
+    listing = run("nm", "--dynamic", "--defined-only", LIBRARY)
+    (soname,) = re.findall(r"soname: \[(.*)\]", run("readelf", "--dynamic", LIBRARY))
+    assert_pinned("symbols", [soname, *re.findall(r" [B-Z] (\S+)", listing)])
+
+
+def spell(entry):
+    """The type of a DWARF entry, read from left to right."""
+    if "DW_AT_type" not in entry.attributes:
+        return "void"
+    kind = entry.get_DIE_from_attribute("DW_AT_type")
+    if "DW_AT_name" in kind.attributes:
+        return kind.attributes["DW_AT_name"].value.decode()
+    if kind.tag == "DW_TAG_subroutine_type":
+        return f"({', '.join(map(spell, kind.iter_children()))}) -> {spell(kind)}"
+    return {"DW_TAG_pointer_type": "*", "DW_TAG_const_type": "const "}[kind.tag] + spell(kind)
+
+
+def header_facts(entry):
+    name = entry.attributes["DW_AT_name"].value.decode()
+    if entry.tag == "DW_TAG_variable":
+        yield f"{name.removesuffix('_')}: {spell(entry)[1:]}"
+    for child in entry.iter_children():
+        value = {key: attribute.value for key, attribute in child.attributes.items()}
+        field = value["DW_AT_name"].decode()
+        if child.tag == "DW_TAG_enumerator":
+            yield f"{field} = {value['DW_AT_const_value']}"
+        else:
+            yield f"{name}.{field} at {value['DW_AT_data_member_location']}: {spell(child)}"
+
+
+def test_the_header(build):
+    """Signatures, constants and offsets, as the compiler sees them."""
+    functions = re.findall(r" T (\w+)", run("nm", "--dynamic", LIBRARY))
+    source = build.write("header.c", "".join(f"typeof({f}) *{f}_;\n" for f in functions))
+    options = ("-g", "-fno-eliminate-unused-debug-types", "-shared", "-include")
+    path = build.make("header.so", "gcc", *options, ROOT / "libfatbin/include/fatbin.h", source)
+    with path.open("rb") as file:
+        (unit,) = ELFFile(file).get_dwarf_info().iter_CUs()
+        facts = [
+            fact
+            for entry in unit.get_top_DIE().iter_children()
+            if entry.tag != "DW_TAG_subprogram" and "DW_AT_name" in entry.attributes
+            if entry.attributes["DW_AT_name"].value.startswith(b"fatbin_")
+            for fact in header_facts(entry)
+        ]
+    assert_pinned("header", facts)
+
+
+def test_flags():
+    helps = manual.helps() | {"fatpatch-slurm": run(ROOT / "tools/slurm/fatpatch-slurm", "-h")}
+    flags = [f"{name} {flag}" for name, text in helps.items() for flag in manual.options(text)]
+    assert_pinned("flags", flags)
+
+
+def test_reasons():
+    info = ctypes.CDLL(LIBRARY).fatbin_reason_info
+    info.restype = ctypes.POINTER(ctypes.c_char_p)
+    found = itertools.takewhile(bool, map(info, itertools.count()))
+    assert_pinned("reasons", [f"{n:02} {name[0].decode()}" for n, name in enumerate(found)])
+
+
+def json_facts(value, path=""):
+    """Each field, and its type where it is not null."""
+    yield path or "."
+    if value is not None:
+        yield f"{path or '.'}: {type(value).__name__}"
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from json_facts(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from json_facts(item, f"{path}[]")
+    elif value is not None and path.rpartition(".")[2] in CHOICES:
+        yield f"{path} = {value}"
+
+
+@pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
+def test_json(fatpatch, build):
+    library = fatpatch.copy(build.library())
+    wheel = wheels.write(fatpatch.directory / wheels.NAME, wheels.members_for(library))
+    linked = links.simple(build)
+    reports = [
+        fatpatch["check"].json("sm_35,sm_70,sm_120", library, status=1),
+        fatpatch["doctor"].json("--arch=sm_120", "--driver=535", library, status=1),
+        fatpatch.json("sm_120", library, "--dry-run"),
+        fatpatch.json("sm_120", library, "absent", status=2),
+        fatpatch.json("sm_120", wheel),
+        fatpatch.json("--nonsense", status=2),
+        fatpatch["list"].json("-v", library, linked),
+        fatpatch["extract"].json(library, "-o", "parts"),
+        fatpatch["verify"].json(library),
+        fatpatch["prune"].json("--keep=sm_120", library, "-o", "pruned"),
+        fatpatch["restore"].json(library),
+        fatpatch["pack"].json("sm_120", build.write("a.ptx", build.ptx()), "-o", "a.fatbin"),
+        fatpatch["cache"].json("info"),
+    ]
+    assert {report["command"] for report in reports} == set(manual.helps())
+    assert_pinned("json", {fact for report in reports for fact in json_facts(dict(report))})
