@@ -14,12 +14,14 @@ foreach(program fatpatch fatpatch-nvjitlink fatpatch-llvm)
     endif()
   endif()
 endforeach()
+set(slurm ${PROJECT_SOURCE_DIR}/tools/slurm/fatpatch-slurm)
+install(PROGRAMS ${slurm} TYPE BIN)
 
 set(pages ${PROJECT_BINARY_DIR}/man1)
 add_custom_command(
   OUTPUT ${pages}/fatpatch.1
-  COMMAND packaging/man/generate ${pages} $<TARGET_FILE:fatpatch>
-  DEPENDS fatpatch packaging/man/generate packaging/man/from_help.awk
+  COMMAND packaging/man/generate ${pages} $<TARGET_FILE:fatpatch> ${slurm}
+  DEPENDS fatpatch ${slurm} packaging/man/generate packaging/man/from_help.awk
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
 add_custom_target(man_pages ALL DEPENDS ${pages}/fatpatch.1)
 install(DIRECTORY ${pages} TYPE MAN)

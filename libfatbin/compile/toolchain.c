@@ -182,8 +182,8 @@ const char *ptxas_install_advice(struct arch target, unsigned ptx_version) {
     if (text_ends_with(package, "cu12"))
         return "pip install --upgrade nvidia-cuda-nvcc-cu12" UNLESS_PINNED;
     return text_ends_with(package, "cu11")
-               ? "pip install --upgrade nvidia-cuda-nvcc-cu11 (with pipx or uvx, add fatpatch's "
-                 "extra [cu11])"
+               ? "pip install --upgrade nvidia-cuda-nvcc-cu11 (with pipx, add fatpatch's extra "
+                 "[cu11]; either takes the place of CUDA 12's ptxas)"
                : "pip install --upgrade nvidia-cuda-nvcc (with pipx or uvx, add fatpatch's extra "
                  "[cu13])";
 }

@@ -1,0 +1,161 @@
+"""Every package, built and installed by the real tools, patches a real library with its own ptxas."""
+
+import os
+import re
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from devkit import corpus, downloads
+from support import condas, links, manual, wheels
+from support.tools import ROOT, listed_cubins, run
+
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("packaging")]
+
+
+class User:
+    """Outside the checkout, with only the system's programs, uv and micromamba on PATH."""
+
+    def __init__(self, home):
+        self.home = home
+        self.variables = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("CUDA_", "CONDA_", "VIRTUAL_ENV", "XDG_", "LD_", "PYTHON"))
+        }
+        self.variables |= {
+            "HOME": str(home),
+            "PATH": "/usr/bin:/bin",
+            "FATPATCH_DOWNLOADS": str(downloads.ROOT),
+            "MAMBA_ROOT_PREFIX": str(downloads.ROOT / "mamba"),
+            "UV_PYTHON": sys.executable,
+        }
+
+    def shell(self, command, directory=None):
+        tools = f"""uvx() {{ {wheels.BIN}/uvx "$@"; }}; pipx() {{ uvx pipx "$@"; }}
+            micromamba() {{ {downloads.micromamba()} "$@"; }}; set -e\n"""
+        return run("bash", "-c", tools + command, env=self.variables, cwd=directory or self.home)
+
+    def pip_install(self, *requirements):
+        """One after the other."""
+        if not (self.home / "venv").exists():
+            run(sys.executable, "-m", "venv", self.home / "venv")
+        for requirement in requirements:
+            self.shell(f"venv/bin/pip install {requirement}")
+
+    def assert_patches(self, program, arch="sm_120", ptxas=r"12\.[\d.]+"):
+        """The program may be given as a command that starts it."""
+        path = shutil.copy(corpus.torchvision_from_wheel(), self.home / "_C.so")
+        said = self.shell(f"{program} add-arch {arch} _C.so -v --no-cache 2>&1")
+        assert re.search(rf"using ptxas {ptxas} at (Z:)?{self.home}/", said.replace("\\", "/")), (
+            said
+        )
+        assert f"{arch}: 6 of 6 modules served (6 compiled" in said
+        assert arch == "sm_110" or listed_cubins(path, arch) == 6
+
+    def assert_links(self, program, build):
+        path = shutil.copy(links.simple(build), self.home)
+        said = self.shell(f"{program} add-arch sm_120 {path} -v 2>&1")
+        assert f"found the linker {self.home}/" in said
+
+
+@pytest.fixture
+def user(tmp_path):
+    yield User(tmp_path)
+    shutil.rmtree(tmp_path)
+
+
+def built_wheel(system, directory):
+    run(ROOT / "scripts/build-wheels", system, directory)
+    (wheel,) = directory.iterdir()
+    with zipfile.ZipFile(wheel) as archive:
+        assert not [name for name in archive.namelist() if re.search("ptxas|nvJit|nvlink", name)]
+        licences = {name.split("/")[5] for name in archive.namelist() if "h/licenses/" in name}
+    assert len(licences) > 8
+    return wheel
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return built_wheel("linux", tmp_path_factory.mktemp("dist"))
+
+
+def test_from_the_git_url(user, build):
+    """This takes the last commit, and the system's libraries."""
+    commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
+    user.pip_install(f"git+{ROOT.as_uri()}@{commit}")
+    assert not (user.home / "venv/lib/fatpatch").exists()
+    user.assert_patches("venv/bin/fatpatch")
+    user.assert_links("venv/bin/fatpatch", build)
+
+
+def test_the_readmes_commands_without_the_libraries(user):
+    user.variables["PKG_CONFIG_LIBDIR"] = "/nonexistent"
+    with_uvx, with_pipx = manual.commands("README.md", "uvx ", "pipx ")
+    assert "add-arch" in user.shell(with_uvx, ROOT)
+    user.shell(with_pipx, ROOT)
+    user.assert_patches(".local/bin/fatpatch")
+
+
+def test_the_linux_wheel(user, wheel, build):
+    assert wheel.name == f"fatpatch-{manual.VERSION}-py3-none-manylinux_2_28_x86_64.whl"
+    shown = " ".join(run(wheels.BIN / "auditwheel", "show", wheel).split())
+    assert int(re.search(r'platform tag: "manylinux_2_(\d+)_', shown)[1]) <= 28
+
+    user.pip_install(wheel)
+    user.assert_patches("venv/bin/fatpatch")
+    user.assert_links("venv/bin/fatpatch", build)
+    loaded = re.findall(r"=> (\S+)", user.shell("ldd venv/bin/fatpatch"))
+    assert all(re.search(r"/lib/fatpatch/|/lib(c|dl|pthread)\.so", path) for path in loaded)
+    assert str(downloads.ROOT) not in user.shell("readelf --dynamic venv/bin/fatpatch")
+    assert "--shards" in user.shell("venv/bin/fatpatch-slurm --help")
+    for extension in (".conda", ".tar.bz2"):
+        package = condas.package(build, extension)
+        user.shell(f"venv/bin/fatpatch add-arch sm_120 {package} -o out/")
+        condas.assert_sound(condas.extract(user.home / "out" / package.name, user.home / extension))
+
+
+@pytest.mark.parametrize("runner", ["uvx --from", "pipx run --spec"])
+def test_running_the_wheel_without_installing(user, wheel, runner):
+    user.assert_patches(f"{runner} {wheel} fatpatch")
+
+
+def test_the_extras(user, wheel):
+    """CUDA 11's wheel has the same paths as CUDA 12's, and pip installs it second."""
+    user.pip_install(f"'{wheel}[cu11,cu13]'")
+    user.assert_patches("venv/bin/fatpatch", "sm_110", r"1[3-9]\.[\d.]+")
+    assert "release 11.8" in user.shell("venv/lib/*/site-packages/nvidia/cuda_nvcc/bin/ptxas -V")
+
+
+def test_a_frameworks_pins_stay(user, wheel):
+    """These are TensorFlow 2.18's."""
+    user.pip_install("nvidia-cuda-nvcc-cu12==12.5.82 nvidia-nvjitlink-cu12==12.5.82")
+    before = set(user.shell("venv/bin/pip freeze").splitlines())
+    user.pip_install(wheel)
+    (added,) = set(user.shell("venv/bin/pip freeze").splitlines()) ^ before
+    assert added.startswith("fatpatch")
+
+
+def test_the_conda_package(user, build):
+    run(ROOT / "scripts/build-conda", user.home / "dist/channel")
+    (create,) = manual.commands("docs/install.md", "micromamba ")
+    user.shell(create.replace("-n fatpatch", "--yes --prefix ./env"))
+    user.assert_patches("env/bin/fatpatch")
+    user.assert_links("env/bin/fatpatch", build)
+    assert "--shards" in user.shell("env/bin/fatpatch-slurm --help")
+    user.shell(f"cc {ROOT}/examples/add_arch.c -Ienv/include -Lenv/lib -lfatbin")
+
+
+def test_the_windows_wheel(user, wine, tmp_path_factory):
+    wheel = built_wheel("windows", tmp_path_factory.mktemp("dist"))
+    assert wheel.name == f"fatpatch-{manual.VERSION}-py3-none-win_amd64.whl"
+    options = ("--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:")
+    downloads.pip("download", *options, "-d", user.home / "bundle", wheel)
+    python = corpus.tensorflow_windows_environment()
+    user.variables |= {name: value for name, value in wine.variables.items() if "WINE" in name}
+    user.shell(f"""export WINEPATH={python}/Library/bin
+        wine {python}/python.exe -m venv venv
+        wine venv/Scripts/python.exe -m pip install --no-index --find-links bundle fatpatch""")
+    user.assert_patches("wine venv/Scripts/fatpatch.exe")
