@@ -10,6 +10,7 @@ from support.tools import ROOT
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption("--sanitized-build", default="build/sanitized", help="for scripts/coverage")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,7 +25,9 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(params=["build", "build/sanitized"], ids=["plain", "sanitized"])
 def fatpatch(request, tmp_path):
     """Every test runs on both builds, with a cache and a TMPDIR of its own."""
-    program = Program(ROOT / request.param / "bin/fatpatch", tmp_path)
+    is_sanitized = request.param == "build/sanitized"
+    directory = request.config.getoption("--sanitized-build") if is_sanitized else request.param
+    program = Program(ROOT / directory / "bin/fatpatch", tmp_path)
     yield program
     assert not list(program.scratch.iterdir()), "scratch files were left behind"
     assert not list(tmp_path.rglob(".fatpatch-*")), "a draft was left behind"

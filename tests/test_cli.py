@@ -151,6 +151,27 @@ def test_includes_point_one_way():
             assert used == own or level[used] < level[own], path
 
 
+@pytest.mark.parametrize(
+    ("header", "home"),
+    [
+        (r"<(sys/|unistd|fcntl|dirent|pthread|dlfcn)|\"base/posix/", "base/posix/"),
+        (r"<windows|\"base/windows/", "base/windows/"),
+        (r"<(g|lib)?elf\.h|\"host/elf/", "host/elf/"),
+        (r"\"host/pe/", "host/pe/"),
+        (r"<Zydis|\"host/x86/", "host/x86/"),
+        (r"\"host/aarch64/", "host/aarch64/"),
+        (r"<(archive|zlib|libdeflate)", "package/archive/"),
+    ],
+)
+def test_each_system_and_format_stays_in_its_directory(header, home):
+    users = [
+        str(path.relative_to(ROOT / "libfatbin"))
+        for path in (ROOT / "libfatbin").rglob("*.[ch]")
+        if re.search(f"#include ({header})", path.read_text())
+    ]
+    assert users and [name for name in users if not name.startswith(home)] == []
+
+
 @pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="there may be a GPU")
 def test_gpu_check_says_when_there_is_no_gpu():
     result = subprocess.run(

@@ -1,4 +1,4 @@
-"""Runs each fuzz target on its seeds, and on seeded damage to them. scripts/fuzz goes further."""
+"""Runs each fuzz target on its seeds, on seeded damage to them, and on past findings."""
 
 import os
 import random
@@ -11,6 +11,8 @@ from support import seeds
 from support.tools import ROOT, run
 
 MUTANTS = 150
+# What scripts/fuzz has found, each named for its target.
+FINDINGS = ROOT / "tests/fuzz/findings"
 EDGES = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\x01", b"\xff", b'"', b"\n"]
 
 
@@ -35,7 +37,13 @@ def mutate(generator, seed):
 def test_damage_breaks_no_promise(all_seeds, tmp_path, target):
     generator = random.Random(target)
     sound = all_seeds[target]
-    inputs = sound + [mutate(generator, generator.choice(sound)) for _ in range(MUTANTS)]
+    findings = [path.read_bytes() for path in sorted(FINDINGS.glob(f"{target}-*"))]
+    inputs = (
+        sound
+        + findings
+        + [b""]
+        + [mutate(generator, generator.choice(sound)) for _ in range(MUTANTS)]
+    )
     paths = [tmp_path / str(number) for number in range(len(inputs))]
     for path, content in zip(paths, inputs, strict=True):
         path.write_bytes(content)

@@ -5,12 +5,6 @@
 #include "inspect/inventory.h"
 #include "inspect/soundness.h"
 
-/* A command that is about entries makes no plan for any GPU. */
-static bool read_without_targets(struct run *run, struct error *error) {
-    run->targets.count = 0;
-    return read_inputs(run, error);
-}
-
 struct fatbin_report *fatbin_list(const char *const *paths, const struct fatbin_options *options) {
     static const struct operation listing = {
         .reads_all_containers = true, .skims = true, .examine = inventory_take};

@@ -56,6 +56,11 @@ bool read_inputs(struct run *run, struct error *error) {
            for_each_input(run, read_directory, error) && for_each_input(run, read_file, error);
 }
 
+bool read_without_targets(struct run *run, struct error *error) {
+    run->targets.count = 0;
+    return read_inputs(run, error);
+}
+
 bool compile_jobs(struct run *run, struct error *error) {
     FOR_EACH (ptxas, &run->toolchains.found)
         monitor_message(run->monitor, FATBIN_MESSAGE_DETAIL, "%s ptxas %s at %s",

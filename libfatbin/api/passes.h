@@ -18,6 +18,8 @@ bool for_each_input(struct run *run, input_pass pass, struct error *error);
 
 /* Opens every input, and has the operation examine each unit. */
 bool read_inputs(struct run *run, struct error *error);
+/* The same for a command that is about entries, and makes no plan for any GPU. */
+bool read_without_targets(struct run *run, struct error *error);
 /* Runs the jobs that were submitted. */
 bool compile_jobs(struct run *run, struct error *error);
 /* Writes the input if the operation changes it, and gives it its action. */

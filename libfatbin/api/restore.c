@@ -63,8 +63,7 @@ static bool restore_input(struct input *input, struct run *run, struct error *er
 static bool restore(struct run *run, struct error *error) {
     /* No licence forbids putting a library back. */
     run->options.flags |= FATBIN_INCLUDE_NVIDIA;
-    run->targets.count = 0;
-    return read_inputs(run, error) && for_each_input(run, restore_input, error);
+    return read_without_targets(run, error) && for_each_input(run, restore_input, error);
 }
 
 struct fatbin_report *fatbin_restore(const char *const *paths,

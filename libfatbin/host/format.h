@@ -2,7 +2,7 @@
 #ifndef HOST_FORMAT_H
 #define HOST_FORMAT_H
 
-#include "host/host.h"
+#include "host/needs.h"
 
 /* An address that the file stores or publishes. */
 struct stored_address {
@@ -40,6 +40,10 @@ struct host_format {
     bool (*visit_names)(const struct host *host, name_visitor visit, void *context,
                         struct error *error);
     bool (*read_functions)(struct host *host, struct error *error);
+
+    /* May be NULL. The names still point into the file. */
+    bool (*read_needs)(const struct host *host, struct pool *pool, struct needs *needs,
+                       struct error *error);
 
     /* May be NULL. May set `vacated` back to NULL, or refuse the file. */
     bool (*prepare)(struct host *host, struct error *error);

@@ -9,10 +9,9 @@ enum {
 bool host_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
                      struct error *error) {
     *needs = (struct needs){0};
-    if (!host->image)
+    if (!host->image || !host->format->read_needs)
         return true;
-    if ((host->format == &elf_format && !elf_read_needs(host, pool, needs, error)) ||
-        (host->format == &pe_format && !pe_read_needs(host, pool, needs, error)))
+    if (!host->format->read_needs(host, pool, needs, error))
         return false;
     FOR_EACH (name, &needs->libraries) {
         if (!(*name = pool_format(pool, error, "%.*s", NAME_LIMIT, *name)))

@@ -14,12 +14,6 @@ struct needs {
 bool host_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
                      struct error *error);
 
-/* Each format's part. The names still point into the file. */
-bool elf_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
-                    struct error *error);
-bool pe_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
-                   struct error *error);
-
 enum {
     /* Far beyond any real file; it bounds the work that a damaged one can cause. */
     NEEDS_LIMIT = 1024

@@ -1,6 +1,5 @@
 /* Takes the place of host/elf in a build without libelf. */
 #include "host/format.h"
-#include "host/needs.h"
 
 static bool open_elf(struct host *host, struct error *error) {
     (void)error;
@@ -9,9 +8,3 @@ static bool open_elf(struct host *host, struct error *error) {
 }
 
 const struct host_format elf_format = {.name = "elf", .magic = "\177ELF", .open = open_elf};
-
-bool elf_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
-                    struct error *error) {
-    (void)host, (void)pool, (void)needs, (void)error;
-    return true;
-}

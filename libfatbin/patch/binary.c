@@ -82,7 +82,7 @@ const struct container *binary_container(const struct binary *binary, uint64_t i
 bool binary_is_sealed(const struct binary *binary, bool *sealed, struct error *error) {
     const struct host *host = &binary->host;
     *sealed = false;
-    if (!host->record.size || record_is_pruned(&binary->record))
+    if (!host->record.size || binary->record.pruned)
         return true;
     struct span place = {host_offset_of(host, host->record), host->record.size};
     struct digest seal;

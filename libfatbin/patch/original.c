@@ -37,7 +37,7 @@ bool original_check(const struct binary *binary, enum original_state *state, str
     if (!binary_is_sealed(binary, &sealed, error))
         return false;
     *state = !binary->host.record.size                          ? ORIGINAL_ITSELF
-             : record_is_pruned(&binary->record)                ? ORIGINAL_PRUNED
+             : binary->record.pruned                            ? ORIGINAL_PRUNED
              : !steps_fit(binary) || !has_recorded_hash(binary) ? ORIGINAL_CHANGED
              : sealed                                           ? ORIGINAL_RECOVERABLE
                                                                 : ORIGINAL_PATCH_CHANGED;

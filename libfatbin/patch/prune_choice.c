@@ -53,11 +53,12 @@ static bool link_serves_any(const struct prune_choice *choice, const struct host
     FOR_EACH (gpu, choice->gpus) {
         size_t members = 0;
         size_t fitting = 0;
-        FOR_EACH (member, &host->containers) {
-            if (is_member(member) && may_belong(member, link)) {
-                members++;
-                fitting += has_pick(member->bytes, gpu->number);
-            }
+        size_t count = link->members.count ? link->members.count : host->containers.count;
+        for (size_t i = 0; i < count; i++) {
+            const struct container *member =
+                link->members.count ? link->members.items[i] : &host->containers.items[i];
+            members += is_member(member);
+            fitting += is_member(member) && has_pick(member->bytes, gpu->number);
         }
         if (has_pick(link->bytes, gpu->number) || (members && fitting == members))
             return true;

@@ -26,7 +26,7 @@ struct addition {
 };
 
 struct record {
-    bool pruned;        /* It then holds only the loaders and the superseded copies. */
+    bool pruned;        /* Then it has only loaders and superseded copies, and no seal. */
     struct digest seal; /* Of the patched file's bytes that restoring does not read. */
     uint64_t original_size;
     struct digest original_digest;
@@ -35,11 +35,6 @@ struct record {
     VECTOR(struct addition) additions;
     VECTOR(struct step) steps;
 };
-
-/* Such a file cannot be restored, and is never sealed. */
-static inline bool record_is_pruned(const struct record *record) {
-    return record->pruned;
-}
 
 /* The cubin for this architecture that a patch added to the module; or NULL. */
 const struct addition *record_addition(const struct record *record, uint64_t module_id,

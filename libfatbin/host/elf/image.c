@@ -192,6 +192,7 @@ const struct host_format elf_format = {
     .visit_addresses = elf_visit_addresses,
     .visit_names = elf_visit_names,
     .read_functions = elf_read_functions,
+    .read_needs = elf_read_needs,
     .prepare = elf_prepare,
     .lay_out = elf_lay_out,
 };

@@ -74,6 +74,8 @@ bool elf_visit_addresses(const struct host *host, address_visitor visit, void *c
 bool elf_visit_names(const struct host *host, name_visitor visit, void *context,
                      struct error *error);
 bool elf_read_functions(struct host *host, struct error *error);
+bool elf_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
+                    struct error *error);
 bool elf_prepare(struct host *host, struct error *error);
 bool elf_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout);
 

@@ -1,5 +1,3 @@
-#include "host/needs.h"
-
 #include "host/elf/image.h"
 
 static const Elf64_Shdr *find_dynamic(const struct elf_image *image) {

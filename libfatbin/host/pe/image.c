@@ -212,6 +212,7 @@ const struct host_format pe_format = {
     .visit_addresses = pe_visit_addresses,
     .visit_names = pe_visit_names,
     .read_functions = pe_read_functions,
+    .read_needs = pe_read_needs,
     .prepare = pe_prepare,
     .lay_out = pe_lay_out,
     .checksum = pe_checksum,

@@ -105,6 +105,8 @@ bool pe_visit_addresses(const struct host *host, address_visitor visit, void *co
 bool pe_visit_names(const struct host *host, name_visitor visit, void *context,
                     struct error *error);
 bool pe_read_functions(struct host *host, struct error *error);
+bool pe_read_needs(const struct host *host, struct pool *pool, struct needs *needs,
+                   struct error *error);
 bool pe_prepare(struct host *host, struct error *error);
 bool pe_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout);
 uint32_t pe_checksum(const struct host *host, struct bytes file);

@@ -1,5 +1,3 @@
-#include "host/needs.h"
-
 #include "host/pe/image.h"
 
 enum {

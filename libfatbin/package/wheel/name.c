@@ -40,8 +40,9 @@ static bool take_field(struct bytes *text, const char *field, struct bytes *valu
     return false;
 }
 
-bool wheel_set_field(struct pool *pool, struct bytes *text, const char *field, const char *value,
-                     struct error *error) {
+/* Sets a field of a text in the style of mail headers, adding it if it is missing. */
+static bool set_field(struct pool *pool, struct bytes *text, const char *field, const char *value,
+                      struct error *error) {
     const char *line_end = text_contains(*text, "\r\n") ? "\r\n" : "\n";
     struct buffer result = {.pool = pool, .error = error};
     struct bytes rest = *text;
@@ -128,7 +129,7 @@ static bool add_local_version(struct pool *pool, struct wheel *wheel, const char
     wheel->new_name.version = pool_format(pool, error, "%s%s%s", wheel->name.version, joint, label);
     wheel->new_stem = pool_format(pool, error, "%s%s%s", wheel->stem, joint, label);
     return version && wheel->new_name.version && wheel->new_stem &&
-           wheel_set_field(pool, &wheel->metadata_text, "Version", version, error);
+           set_field(pool, &wheel->metadata_text, "Version", version, error);
 }
 
 /* The specification has a tool stop at a major version that it does not know. */
@@ -161,7 +162,7 @@ bool wheel_choose_name(struct input *input, const struct run *run, struct error 
     *build = run->options.build_tag
                  ? run->options.build_tag
                  : pool_format(pool, error, "%llu" BUILD_TAG_WORD, strtoull(*build, NULL, 10) + 1);
-    return *build && wheel_set_field(pool, &wheel->wheel_text, "Build", *build, error);
+    return *build && set_field(pool, &wheel->wheel_text, "Build", *build, error);
 }
 
 const char *wheel_file_name(struct pool *pool, const struct wheel_name *name, struct error *error) {

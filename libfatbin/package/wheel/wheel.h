@@ -37,9 +37,6 @@ struct zip_member *wheel_find(const struct wheel *wheel, const char *name);
 /* Reads the wheel's name, and works out the patched one's. */
 bool wheel_choose_name(struct input *input, const struct run *run, struct error *error);
 const char *wheel_file_name(struct pool *pool, const struct wheel_name *name, struct error *error);
-/* Sets a field of a text in the style of mail headers, adding it if it is missing. */
-bool wheel_set_field(struct pool *pool, struct bytes *text, const char *field, const char *value,
-                     struct error *error);
 
 /* A CycloneDX document that says what the patch changed. */
 bool wheel_make_sbom(struct pool *pool, const struct input *input, const struct run *run,
