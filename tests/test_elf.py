@@ -233,6 +233,8 @@ def test_code_that_could_not_reach_its_module_is_left(fatpatch, build):
     )
     original = build.library(huge)
     path = fatpatch.copy(original)
+    foreseen = fatpatch["check"].json("sm_120", path, status=1)
     report = fatpatch.json("sm_120", path, status=1)
     assert report.verdicts("reason", "bare") == ["out-of-reach"] * 2
+    assert foreseen.verdicts("reason") == report.verdicts("reason")
     assert_gained(build.observe(original), build.observe(path), 120, kinds=["wrapped"])

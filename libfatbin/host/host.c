@@ -125,6 +125,25 @@ bool host_prepare(struct host *host, struct error *error) {
     return true;
 }
 
+/* Vacating a section only ever removes obstacles, and it is the search for that which is slow. */
+bool host_foresee(struct host *host, struct error *error) {
+    if (host->obstacle.present || !host->format->prepare)
+        return true;
+    if (!host->format->prepare(host, error))
+        return false;
+    check_reach(host);
+    bool is_hindered = host->obstacle.present;
+    host->obstacle.present = false;
+    FOR_EACH (container, &host->containers) {
+        if (container->obstacle.present &&
+            container->obstacle.reason == FATBIN_REASON_OUT_OF_REACH) {
+            container->obstacle.present = false;
+            is_hindered = true;
+        }
+    }
+    return !is_hindered || host_prepare(host, error);
+}
+
 bool host_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout) {
     if (host->obstacle.present)
         return FAIL(layout->error, FATBIN_ERROR_UNSUPPORTED, "cannot be changed: %s",

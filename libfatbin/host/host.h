@@ -157,6 +157,8 @@ bool host_prove_references(struct host *host, struct error *error);
 
 /* Works out how the file can grow, which may show more obstacles. Call it before laying out. */
 bool host_prepare(struct host *host, struct error *error);
+/* Shows the same obstacles, mostly sooner, but does not prepare for laying out. */
+bool host_foresee(struct host *host, struct error *error);
 /* Describes the new file, with zeros where the record goes. */
 bool host_lay_out(const struct host *host, const struct rewrite *rewrite, struct layout *layout);
 /* The value for `checksum_offset` in a file that was laid out for this host. */

@@ -32,6 +32,7 @@ static struct subject *new_subject(struct mapping content, bool nvidias, struct 
         .allow_retarget = run_has_flag(run, FATBIN_ALLOW_RETARGET),
         .allow_lowering = run_has_flag(run, FATBIN_ALLOW_LOWERING),
         .only_read = nvidias && !run_has_flag(run, FATBIN_INCLUDE_NVIDIA),
+        .only_planned = !run_writes(run),
         .nvidias = nvidias,
         .with_spares = run->operation->reads_all_containers,
     };

@@ -62,7 +62,8 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
 
     /* A sealed file is patched from its original, which is known to have had room. */
     bool sealed;
-    if (!binary_is_sealed(binary, &sealed, error) || (!sealed && !host_prepare(host, error)))
+    if (!binary_is_sealed(binary, &sealed, error) ||
+        (!sealed && !(request->only_planned ? host_foresee : host_prepare)(host, error)))
         return false;
     apply_obstacles(plan, host);
     return true;

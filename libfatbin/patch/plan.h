@@ -29,9 +29,10 @@ struct plan_request {
     unsigned driver; /* The oldest that must load the file; 0 for any. */
     bool allow_retarget;
     bool allow_lowering;
-    bool only_read;   /* It will not be changed, so how it could grow does not matter. */
-    bool nvidias;     /* The file is one of NVIDIA's own libraries. */
-    bool with_spares; /* Treat containers that are never loaded on their own as modules too. */
+    bool only_read;    /* It will not be changed, so how it could grow does not matter. */
+    bool only_planned; /* This run will not write it. */
+    bool nvidias;      /* The file is one of NVIDIA's own libraries. */
+    bool with_spares;  /* Treat containers that are never loaded on their own as modules too. */
 };
 
 /* A zeroed plan is empty. */
