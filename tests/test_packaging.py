@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from devkit import corpus, downloads
+from devkit import corpus, downloads, portable
 from support import condas, links, manual, wheels
 from support.tools import ROOT, listed_cubins, run
 
@@ -72,7 +72,7 @@ def built_wheel(system, directory):
     (wheel,) = directory.iterdir()
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if re.search("ptxas|nvJit|nvlink", name)]
-        licences = {name.split("/")[5] for name in archive.namelist() if "h/licenses/" in name}
+        licences = {name.split("/")[6] for name in archive.namelist() if "h/licenses/" in name}
     assert len(licences) > 8
     return wheel
 
@@ -108,9 +108,13 @@ def test_the_linux_wheel(user, wheel, build):
     user.assert_patches("venv/bin/fatpatch")
     user.assert_links("venv/bin/fatpatch", build)
     loaded = re.findall(r"=> (\S+)", user.shell("ldd venv/bin/fatpatch"))
-    assert all(re.search(r"/lib/fatpatch/|/lib(c|dl|pthread)\.so", path) for path in loaded)
+    assert all(re.search(r"/lib/fatpatch/|/lib(c|dl|pthread|rt)\.so", path) for path in loaded)
     assert str(downloads.ROOT) not in user.shell("readelf --dynamic venv/bin/fatpatch")
     assert "--shards" in user.shell("venv/bin/fatpatch-slurm --help")
+    # On glibc 2.28 itself. The loader is then the program, so fatpatch cannot find its prefix.
+    (old,) = portable.compiler().glob("*/sysroot/lib64")
+    program = f"{old}/ld-2.28.so --library-path {old} venv/bin/fatpatch"
+    user.assert_patches(f"VIRTUAL_ENV={user.home}/venv {program}")
     for extension in (".conda", ".tar.bz2"):
         package = condas.package(build, extension)
         user.shell(f"venv/bin/fatpatch add-arch sm_120 {package} -o out/")
