@@ -45,15 +45,18 @@ class User:
         for requirement in requirements:
             self.shell(f"venv/bin/pip install {requirement}")
 
-    def assert_patches(self, program, arch="sm_120", ptxas=r"12\.[\d.]+"):
+    def assert_patches(self, program, arch="sm_120", ptxas=r"12\.[\d.]+", windows=False):
         """The program may be given as a command that starts it."""
-        path = shutil.copy(corpus.torchvision_from_wheel(), self.home / "_C.so")
-        said = self.shell(f"{program} add-arch {arch} _C.so -v --no-cache 2>&1")
-        assert re.search(rf"using ptxas {ptxas} at (Z:)?{self.home}/", said.replace("\\", "/")), (
-            said
-        )
-        assert f"{arch}: 6 of 6 modules served (6 compiled" in said
-        assert arch == "sm_110" or listed_cubins(path, arch) == 6
+        library = corpus.cupy_windows_library() if windows else corpus.torchvision_from_wheel()
+        modules = 1 if windows else 6
+        path = shutil.copy(library, self.home)
+        said = self.shell(f"{program} add-arch {arch} {library.name} -v --no-cache 2>&1")
+        chosen = rf"using ptxas {ptxas} at (Z:)?{self.home}/"
+        assert re.search(chosen, said.replace("\\", "/"), re.IGNORECASE), said
+        assert re.search(rf"{arch}: {modules} of {modules} modules? served \({modules} comp", said)
+        run(manual.PROGRAM, "check", arch, path)
+        # CUDA 12's cuobjdump for Linux reads neither of these.
+        assert windows or arch == "sm_110" or listed_cubins(path, arch) == modules
 
     def assert_links(self, program, build):
         path = shutil.copy(links.simple(build), self.home)
@@ -156,10 +159,17 @@ def test_the_windows_wheel(user, wine, tmp_path_factory):
     wheel = built_wheel("windows", tmp_path_factory.mktemp("dist"))
     assert wheel.name == f"fatpatch-{manual.VERSION}-py3-none-win_amd64.whl"
     options = ("--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:")
-    downloads.pip("download", *options, "-d", user.home / "bundle", wheel)
+    needs = [wheel, "pip", "setuptools", "wheel", "pipx"]
+    # pip reads markers as for the Python that runs it, so it would miss these.
+    needs += ["colorama", "importlib-metadata", "typing-extensions"]
+    downloads.pip("download", *options, "-d", user.home / "bundle", *needs)
     python = corpus.tensorflow_windows_environment()
     user.variables |= {name: value for name, value in wine.variables.items() if "WINE" in name}
-    user.shell(f"""export WINEPATH={python}/Library/bin
-        wine {python}/python.exe -m venv venv
-        wine venv/Scripts/python.exe -m pip install --no-index --find-links bundle fatpatch""")
-    user.assert_patches("wine venv/Scripts/fatpatch.exe")
+    user.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"Z:{user.home}/bundle"}
+    user.variables |= {"WINEPATH": f"{python}/Library/bin", "PIPX_HOME": f"Z:{user.home}/pipx"}
+    user.shell(f"wine {python}/python.exe -m venv venv")
+    user.shell("wine venv/Scripts/python.exe -m pip install fatpatch pipx")
+    user.assert_patches("wine venv/Scripts/fatpatch.exe", windows=True)
+    # pipx's own copy must not lean on the ptxas of this environment.
+    shutil.rmtree(user.home / "venv/Lib/site-packages/nvidia")
+    user.assert_patches("wine venv/Scripts/python.exe -m pipx run fatpatch", windows=True)

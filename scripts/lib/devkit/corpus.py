@@ -138,6 +138,11 @@ def cupy_thrust_library() -> Path:
     return unpacked(cupy_aarch64_wheel(), name) / name
 
 
+def cupy_windows_library() -> Path:
+    name = "cupy/random/_generator_api.cp311-win_amd64.pyd"
+    return unpacked(wheel("cupy-cuda12x==13.3.0", "win_amd64"), name) / name
+
+
 def torch_wheel() -> Path:
     return wheel("torch==2.5.1", "manylinux1_x86_64")
 
