@@ -93,6 +93,24 @@ static bool search_own_prefix(const struct search *search) {
     return path && ((system_is_windows && !*path_name(path)) || search_prefix(search, path));
 }
 
+/* On Windows, uv and pipx copy the program out of the environment that they make for it. */
+static bool search_tool_environments(const struct search *search) {
+#define IN_OURS "fatpatch/Lib/site-packages/" IN_SITE_PACKAGES
+    static const char *const places[][2] = {
+        {"UV_TOOL_DIR", IN_OURS},
+        {"APPDATA", "uv/tools/" IN_OURS},
+        {"PIPX_HOME", "venvs/" IN_OURS},
+        {"LOCALAPPDATA", "pipx/pipx/venvs/" IN_OURS},
+        {"USERPROFILE", "pipx/venvs/" IN_OURS},
+        {"USERPROFILE", ".local/pipx/venvs/" IN_OURS},
+    };
+    for (size_t i = 0; system_is_windows && i < COUNT_OF(places); i++) {
+        if (!search_program(search, system_variable(places[i][0]), places[i][1]))
+            return false;
+    }
+    return true;
+}
+
 static bool search_toolkits(const struct search *search) {
     return system_is_windows ? search_program(search, system_variable("ProgramFiles"),
                                               "NVIDIA GPU Computing Toolkit/CUDA/v*/bin/ptxas")
@@ -113,7 +131,8 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
         if (!search_prefix(&search, system_variable(prefixes[i])))
             return false;
     }
-    return search_own_prefix(&search) && search_toolkits(&search);
+    return search_own_prefix(&search) && search_tool_environments(&search) &&
+           search_toolkits(&search);
 }
 
 bool search_for_companion(struct pool *pool, const char *name, const char **path,
