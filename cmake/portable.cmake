@@ -3,8 +3,8 @@
 if(NOT SKBUILD)
   message(FATAL_ERROR "FATPATCH_PORTABLE is for wheels; run scripts/build-wheels")
 endif()
+set(ENV{PYTHONPATH} ${CMAKE_CURRENT_SOURCE_DIR}/scripts/lib:$ENV{PYTHONPATH})
 execute_process(COMMAND ${Python_EXECUTABLE} -B -m devkit.portable
-                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts/lib
                 OUTPUT_VARIABLE directories OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
 if(failed)
   message(FATAL_ERROR "The compiler and the libraries could not be fetched; the cause is above")
@@ -23,8 +23,10 @@ set(PKG_CONFIG_EXECUTABLE ${compiler}/bin/pkgconf CACHE FILEPATH "")
 # The system's LLVM would tie the wheel to this system.
 set(LLVM_CONFIG OFF)
 
+# conda's own specs would put the compiler's directory into each program's RPATH.
+set(specs ${CMAKE_BINARY_DIR}/built-in.specs)
+execute_process(COMMAND ${CMAKE_C_COMPILER} -dumpspecs OUTPUT_FILE ${specs})
 # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH of whatever environment is active.
 # Collecting sections drops the formats of libarchive that we never use, and their need of OpenSSL.
-set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,--disable-new-dtags,--gc-sections)
+set(CMAKE_EXE_LINKER_FLAGS_INIT "\"-specs=${specs}\" -Wl,--disable-new-dtags,--gc-sections")
 set(CMAKE_INSTALL_RPATH $ORIGIN/../lib/fatpatch)
-set(CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH ON)

@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RTX_5090 = """int cuInit(unsigned flags) { return 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGet(int *device, int index) { return *device = 0; }
-int cuDeviceGetAttribute(int *value, int which, int device) { return *value = 12 * (which == 75), 0; }
+int cuDeviceGetAttribute(int *out, int which, int device) { return *out = 12 * (which == 75), 0; }
 """
 
 

@@ -1,4 +1,4 @@
-"""Every package, built and installed by the real tools, patches a real library with its own ptxas."""
+"""Every package, installed by the real tools, patches a real library with its own ptxas."""
 
 import os
 import re
@@ -112,7 +112,7 @@ def test_the_linux_wheel(user, wheel, build):
     user.assert_links("venv/bin/fatpatch", build)
     loaded = re.findall(r"=> (\S+)", user.shell("ldd venv/bin/fatpatch"))
     assert all(re.search(r"/lib/fatpatch/|/lib(c|dl|pthread|rt)\.so", path) for path in loaded)
-    assert str(downloads.ROOT) not in user.shell("readelf --dynamic venv/bin/fatpatch")
+    assert "rpath: [$ORIGIN/../lib/fatpatch]" in user.shell("readelf --dynamic venv/bin/fatpatch")
     assert "--shards" in user.shell("venv/bin/fatpatch-slurm --help")
     # On glibc 2.28 itself. The loader is then the program, so fatpatch cannot find its prefix.
     (old,) = portable.compiler().glob("*/sysroot/lib64")
@@ -173,3 +173,7 @@ def test_the_windows_wheel(user, wine, tmp_path_factory):
     # pipx's own copy must not lean on the ptxas of this environment.
     shutil.rmtree(user.home / "venv/Lib/site-packages/nvidia")
     user.assert_patches("wine venv/Scripts/python.exe -m pipx run fatpatch", windows=True)
+
+    user.variables["PIPX_BIN_DIR"] = f"Z:{user.home}/apps"
+    user.shell("wine venv/Scripts/python.exe -m pipx install fatpatch")
+    user.assert_patches("wine apps/fatpatch.exe", windows=True)
