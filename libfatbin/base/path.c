@@ -2,7 +2,18 @@
 #include "base/path.h"
 
 #include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
+
+bool path_take_listed(struct bytes *list, struct bytes *directory) {
+    if (!text_take_word(list, path_list_separator, directory))
+        return false;
+    /* cmd accepts quotes around one. */
+    struct bytes quoted = *directory;
+    if (system_is_windows)
+        text_take_word(&quoted, "\"", directory);
+    return true;
+}
 
 bool path_ends_in_separator(const char *path) {
     return path[0] && is_one_of(path[strlen(path) - 1], path_separators);

@@ -9,6 +9,9 @@ extern const char path_separators[];
 /* Separates the directories in PATH. */
 extern const char path_list_separator[];
 
+/* Removes the next directory from such a list. False when none is left. */
+bool path_take_listed(struct bytes *list, struct bytes *directory);
+
 char *path_join(struct pool *pool, const char *directory, const char *name, struct error *error);
 char *path_parent(struct pool *pool, const char *path, struct error *error);
 const char *path_name(const char *path);

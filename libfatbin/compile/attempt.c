@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "container/payload.h"
 
@@ -48,7 +49,10 @@ static void judge_failure(struct pool *pool, const struct process_result *result
     } else if (result->end == PROCESS_TIMED_OUT) {
         attempt->message = "timed out";
     } else if (result->end == PROCESS_CRASHED) {
-        attempt->message = pool_format(pool, error, "crashed with signal %d", result->code);
+        attempt->message =
+            system_is_windows
+                ? pool_format(pool, error, "crashed with exception 0x%X", (unsigned)result->code)
+                : pool_format(pool, error, "crashed with signal %d", result->code);
     } else if (is_diagnostic && !mentions_any(result->output, machine)) {
         attempt->end = ATTEMPT_REFUSED;
         attempt->message = pool_format(pool, error, "%.*s", TEXT_ARGUMENT(line));

@@ -69,10 +69,7 @@ static bool search_path_variable(const struct search *search, const char *progra
     const char *variable = system_variable("PATH");
     struct bytes rest = bytes_of_text(variable ? variable : "");
     struct bytes entry;
-    while (text_take_word(&rest, path_list_separator, &entry)) {
-        /* cmd accepts quotes around one. */
-        if (system_is_windows)
-            text_take_word(&(struct bytes){entry.data, entry.size}, "\"", &entry);
+    while (path_take_listed(&rest, &entry)) {
         const char *name = pool_copy(search->pool, entry, search->error);
         if (name && file_info(name).kind != FILE_DIRECTORY)
             continue;

@@ -217,7 +217,7 @@ void toolchains_explain_missing(const struct toolchains *toolchains, struct arch
                   toolchains->found.count || toolchains->unusable.count
                       ? "Found:"
                       : "None was found on PATH, in CUDA_HOME, CUDA_PATH or "
-                        "/usr/local/cuda*, or in the active environment; --ptxas "
+                        "a toolkit's usual place, or in the active environment; --ptxas "
                         "names one elsewhere.");
     FOR_EACH (ptxas, &toolchains->found)
         explain_one(&text, ptxas, target);

@@ -19,13 +19,27 @@ struct work {
     stock_list stock;
 };
 
+/* Windows takes such a name for a device in any directory, and with any extension. */
+static bool names_device(struct bytes part) {
+    char stem[6] = {0};
+    for (size_t i = 0; i < MIN(part.size, sizeof stem - 1) && part.data[i] != '.'; i++)
+        stem[i] = to_lower(is_digit(part.data[i]) ? '0' : part.data[i]);
+    static const char *const devices[] = {"aux", "con", "nul", "prn", "com0", "lpt0"};
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        if (strcmp(stem, devices[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Each part of the path loses what a shell, a terminal or Windows could take for more than text. */
 static void append_safely(struct buffer *path, const char *unsafe) {
     struct bytes rest = bytes_of_text(unsafe);
     struct bytes part;
     while (text_take_word(&rest, "/", &part)) {
-        buffer_append(path, bytes_of_text("/"));
-        for (size_t i = 0; i < MIN(part.size, NAME_PART_LIMIT); i++) {
+        buffer_append(path, bytes_of_text(names_device(part) ? "/_" : "/"));
+        part.size = MIN(part.size, NAME_PART_LIMIT);
+        for (size_t i = 0; i < part.size; i++) {
             bool is_inner = i > 0 && i + 1 < part.size;
             bool is_safe = is_letter(part.data[i]) || is_digit(part.data[i]) ||
                            (is_inner && is_one_of(part.data[i], ".-+"));

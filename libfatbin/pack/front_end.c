@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/scratch.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "compile/search.h"
 #include "container/ptx.h"
@@ -15,6 +16,10 @@
 static bool find_program(struct front_end *front_end, struct error *error) {
     if (!search_for_companion(front_end->pool, PROGRAM, &front_end->path, error))
         return false;
+    if (!front_end->path && system_is_windows)
+        return FAIL_TOOLCHAIN(error,
+                              "fatpatch.exe does not compile LLVM IR. Make PTX of it with llc "
+                              "and pack that, or use fatpatch on Linux or under WSL");
     /* scripts/fatpatch looks for these words. */
     return front_end->path ||
            FAIL_TOOLCHAIN(error, "LLVM IR needs " PROGRAM

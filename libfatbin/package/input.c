@@ -24,9 +24,9 @@ struct input *input_add(struct run *run, const char *path, const char *output_di
 static const struct input *earlier_twin(const struct input *input, const struct run *run) {
     for (struct input *const *each = run->inputs.items; *each != input; each++) {
         const struct input *earlier = *each;
-        if (earlier->real_path && strcmp(earlier->real_path, input->real_path) == 0 &&
+        if (earlier->real_path && path_equal(earlier->real_path, input->real_path) &&
             (earlier->kind != &single_file_kind || !input->output_dir ||
-             strcmp(path_name(earlier->path), path_name(input->path)) == 0))
+             path_equal(path_name(earlier->path), path_name(input->path))))
             return earlier;
     }
     return NULL;
@@ -36,7 +36,7 @@ static const struct input *earlier_twin(const struct input *input, const struct 
 static bool is_part_of_a_tree(const struct input *input, const struct run *run) {
     FOR_EACH (other, &run->inputs) {
         FOR_EACH (unit, &(*other)->units) {
-            if (!(*unit)->was_named && strcmp((*unit)->location, input->real_path) == 0)
+            if (!(*unit)->was_named && path_equal((*unit)->location, input->real_path))
                 return true;
         }
     }

@@ -97,7 +97,7 @@ build() {
 # fetch_sources DIRECTORY PACKAGE...
 # Unpacks source packages from the system's own apt archives, whose configuration stays as it is.
 fetch_sources() (
-    cd "$1"
+    cd "$1" || exit
     shift
     mkdir -p apt/{parts,lists/partial}
     local file package version
@@ -131,7 +131,7 @@ install_windows_libraries() {
     install_packages "${windows_packages[@]}"
     local recipe=$root/cmake/windows work
     windows_libraries=$downloads/windows-libraries/$(
-        cat "$recipe"/{toolchain.cmake,libraries/CMakeLists.txt} | sha256sum | cut -c -12
+        cat "$recipe"/{toolchain.cmake,libraries/*} | sha256sum | cut -c -12
     )
     [[ -d $windows_libraries ]] && return
     say "building for Windows in $windows_libraries, from source packages: ${windows_sources[*]}"
@@ -149,16 +149,17 @@ install_windows_libraries() {
     trap - EXIT
 }
 
+# These two take CMake options.
 configure_windows() {
     install_windows_libraries
     quietly cmake -S "$root" -B "$root/build/windows" -G Ninja -DCMAKE_BUILD_TYPE=Release \
         -DCMAKE_C_FLAGS_RELEASE=-O2 \
         -DCMAKE_TOOLCHAIN_FILE="$root/cmake/windows/toolchain.cmake" \
-        -DFATPATCH_WINDOWS_LIBRARIES="$windows_libraries"
+        -DFATPATCH_WINDOWS_LIBRARIES="$windows_libraries" "$@"
 }
 
 build_windows() {
-    configure_windows
+    configure_windows "$@"
     say "building in $root/build/windows"
     quietly cmake --build "$root/build/windows"
 }

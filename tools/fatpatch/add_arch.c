@@ -44,7 +44,7 @@ const struct command add_arch_command = {
                 "  fatpatch add-arch --dry-run rtx5090 xgboost.dll\n"
                 "  fatpatch add-arch sm_120 tensorflow-2.7.0-cp37-cp37m-win_amd64.whl -o dist/\n"
                 "  fatpatch add-arch sm_90,sm_120 channel/linux-64/*.conda -o patched/linux-64/\n"
-                "  fatpatch add-arch native \"$CONDA_PREFIX\"\n\n"
+                "  fatpatch add-arch native " ACTIVE_ENVIRONMENT "\n\n"
                 "Exit status: 0 every module is served; 1 some still need JIT or cannot run;\n"
                 "2 an error, and that input is unchanged; 130 interrupted.",
     .options = "output dry-run strict allow-retarget allow-lowering " PACKAGE_OPTIONS

@@ -1,5 +1,6 @@
 #include "advice.h"
 
+#include "cli.h"
 #include "console.h"
 #include "tally.h"
 
@@ -46,7 +47,7 @@ static void assess_file(const struct fatbin_report *report, const struct fatbin_
 }
 
 static struct situation assess(const struct fatbin_report *report) {
-    struct situation situation = {0};
+    struct situation situation = {.windows = SHELL_IS_CMD};
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
         situation.anything_left |= input->status != FATBIN_OK || input->incomplete;

@@ -88,7 +88,7 @@ static const struct option_spec {
     {"split-compile", OPTION_SPLIT_COMPILE, "N", "let ptxas use N threads on a large module", 0},
     {"max-memory", OPTION_MAX_MEMORY, "SIZE", "for all ptxas runs together, such as 12G", 0},
     {"timeout", OPTION_TIMEOUT, "SECONDS", "for one ptxas run (default: none)", 0},
-    {"cache-dir", OPTION_CACHE_DIR, "DIR", "default: $FATPATCH_CACHE_DIR or ~/.cache/fatpatch", 0},
+    {"cache-dir", OPTION_CACHE_DIR, "DIR", "default: " DEFAULT_CACHE, 0},
     {"read-cache", OPTION_READ_CACHE, "DIR", "a further cache, which is only read (repeatable)", 0},
     {"no-cache", OPTION_FLAG, NULL, "neither read nor fill the cache", FATBIN_NO_CACHE},
     {"fail-on", OPTION_FAIL_ON, "WHAT", "what gives status 1: any, cannot-run or never", 0},

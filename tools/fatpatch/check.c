@@ -121,7 +121,7 @@ const struct command check_command = {
         "no ptxas, and changes nothing. With --driver it adds what that driver cannot load.",
     .epilogue =
         "Examples:\n"
-        "  fatpatch check rtx5090 \"$CONDA_PREFIX\"\n"
+        "  fatpatch check rtx5090 " ACTIVE_ENVIRONMENT "\n"
         "  fatpatch check sm_80,sm_90,sm_120 --driver 535 dist/*.whl\n\n"
         "Exit status: 0 all runs natively; 1 something needs JIT or cannot run; 2 an error.",
     .options =

@@ -4,6 +4,7 @@
 
 #include "../../libfatbin/base/spelling.h"
 #include "arguments.h"
+#include PLATFORM_WORDS
 
 enum exit_status {
     EXIT_DONE = 0,

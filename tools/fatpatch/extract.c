@@ -64,7 +64,7 @@ const struct command extract_command = {
                    "number when the file is patched. --arch matches the architecture that an entry "
                    "was built for.",
     .epilogue =
-        "Example:\n  fatpatch extract libxgboost.so -o ptx/ --kind ptx --kernel '*Histogram*'\n\n"
+        "Example:\n  fatpatch extract libxgboost.so -o ptx/ --kind ptx --kernel \"*Histogram*\"\n\n"
         "Exit status: 0 done; 2 an error.",
     .options = "output kind arch kernel exclude dry-run",
     .least_operands = 1,

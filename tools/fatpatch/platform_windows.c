@@ -148,8 +148,9 @@ static void set_quoted(FILE *stream, bool *is_quoted, bool wanted) {
     *is_quoted = wanted;
 }
 
-/* Two read the line: cmd, which acts on % and ! even between quotes and knows no \", and then the
- * program, to which backslashes are special only before a quote. */
+/* Two read the line. cmd knows no \", and expands %NAME% and !NAME! even between quotes, so those
+ * marks stand outside them, where any name would have a quote in it. To the program, backslashes
+ * are special only before a quote. */
 void platform_print_quoted(FILE *stream, const char *text) {
     static const char special[] = "%!\"";
     bool is_quoted = false;
@@ -165,8 +166,8 @@ void platform_print_quoted(FILE *stream, const char *text) {
             if (strchr(special, text[length]))
                 fwrite(text, 1, length, stream);
         }
-        if (is_special)
-            fputs(*text == '"' ? "\\^" : "^", stream);
+        if (*text == '"')
+            fputs("\\^", stream);
         /* No line of cmd can hold a control character. */
         if (length)
             fwrite(text, 1, length, stream);

@@ -138,7 +138,7 @@ const struct command prune_command = {
     .epilogue = "Examples:\n"
                 "  fatpatch prune --keep sm_120 --dry-run libtensorflow_cc.so.2\n"
                 "  fatpatch prune --keep sm_90,sm_120 --drop-ptx xgboost-*.whl -o dist/\n"
-                "  fatpatch prune --keep native --yes \"$CONDA_PREFIX\"\n\n"
+                "  fatpatch prune --keep native --yes " ACTIVE_ENVIRONMENT "\n\n"
                 "Exit status: 0 done; 1 a kept GPU cannot run some module, or a file cannot be\n"
                 "changed; 2 an error, and that input is unchanged; 130 interrupted.",
     .options = "keep drop-ptx yes output dry-run " PACKAGE_OPTIONS " drop-signature exclude loader",

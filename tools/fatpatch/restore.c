@@ -52,7 +52,7 @@ const struct command restore_command = {
         "Rebuilds the original from the record inside a patched file, and checks it against the\n"
         "recorded hash. In an environment it restores the packages' records too.",
     .epilogue =
-        "Example:\n  fatpatch restore \"$CONDA_PREFIX\"\n\n"
+        "Example:\n  fatpatch restore " ACTIVE_ENVIRONMENT "\n\n"
         "Exit status: 0 done, or nothing was patched; 2 an error, and that file is unchanged.",
     .options = "output dry-run exclude override-frozen",
     .least_operands = 1,

@@ -5,7 +5,8 @@
  *     fatpatch-nvjitlink --library PATH --version
  *     fatpatch-nvjitlink --library PATH -arch sm_120 [-g] -o OUTPUT CUBIN...
  */
-#include <dlfcn.h>
+#include "library.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -38,25 +39,19 @@ struct api {
     int (*log)(void *link, char *log);
 };
 
-static bool find(void *library, const char *name, void *function) {
-    void *address = dlsym(library, name);
-    memcpy(function, &address, sizeof address);
-    return address != NULL;
-}
-
 static bool load(const char *path, struct api *api) {
-    void *library = dlopen(path, RTLD_NOW);
-    bool loaded = library && find(library, "nvJitLinkVersion", &api->version) &&
-                  find(library, "nvJitLinkCreate", &api->create) &&
-                  find(library, "nvJitLinkDestroy", &api->destroy) &&
-                  find(library, "nvJitLinkAddFile", &api->add_file) &&
-                  find(library, "nvJitLinkComplete", &api->complete) &&
-                  find(library, "nvJitLinkGetLinkedCubinSize", &api->cubin_size) &&
-                  find(library, "nvJitLinkGetLinkedCubin", &api->cubin) &&
-                  find(library, "nvJitLinkGetErrorLogSize", &api->log_size) &&
-                  find(library, "nvJitLinkGetErrorLog", &api->log);
+    void *library = library_open(path);
+    bool loaded = library && library_find(library, "nvJitLinkVersion", &api->version) &&
+                  library_find(library, "nvJitLinkCreate", &api->create) &&
+                  library_find(library, "nvJitLinkDestroy", &api->destroy) &&
+                  library_find(library, "nvJitLinkAddFile", &api->add_file) &&
+                  library_find(library, "nvJitLinkComplete", &api->complete) &&
+                  library_find(library, "nvJitLinkGetLinkedCubinSize", &api->cubin_size) &&
+                  library_find(library, "nvJitLinkGetLinkedCubin", &api->cubin) &&
+                  library_find(library, "nvJitLinkGetErrorLogSize", &api->log_size) &&
+                  library_find(library, "nvJitLinkGetErrorLog", &api->log);
     if (!loaded)
-        fprintf(stderr, "%s\n", dlerror());
+        library_print_failure();
     return loaded;
 }
 

@@ -66,14 +66,10 @@ library(archive libarchive SOURCES ${parts} INCLUDES libarchive contrib/android/
         HEADERS libarchive/archive.h libarchive/archive_entry.h
         DEFINES LIBARCHIVE_STATIC PLATFORM_CONFIG_H="windows_host.h" HAVE_BZLIB_H HAVE_ZSTD_H
                 HAVE_LIBZSTD HAVE_LIBZSTD_COMPRESSOR HAVE_ZSTD_compressStream)
-# libarchive keeps this beside its table of all formats, which would need every one of them.
-file(WRITE ${PROJECT_BINARY_DIR}/unsupported.c [[
-#include <archive.h>
-void __archive_write_entry_filetype_unsupported(struct archive *archive, struct archive_entry *entry,
-                                                const char *format) {
-    archive_set_error(archive, -1, "%s cannot hold this kind of file", format);
-}
-]])
-target_sources(archive PRIVATE ${PROJECT_BINARY_DIR}/unsupported.c)
+target_sources(archive PRIVATE libarchive.c)
+set_source_files_properties(${SOURCES}/libarchive/libarchive/archive_entry.c PROPERTIES
+  COMPILE_DEFINITIONS archive_mstring_copy_mbs_len_l=copy_unconverted)
+set_source_files_properties(${SOURCES}/libarchive/libarchive/archive_write_set_format_gnutar.c
+  PROPERTIES COMPILE_DEFINITIONS __la_win_entry_in_posix_pathseparator=keep_separators)
 
 install(DIRECTORY ${generated} DESTINATION .)

@@ -11,6 +11,11 @@
     (FILE_ATTRIBUTE_READONLY | FILE_ATTRIBUTE_HIDDEN | FILE_ATTRIBUTE_SYSTEM |                     \
      FILE_ATTRIBUTE_NOT_CONTENT_INDEXED)
 
+/* FileRenameInfoEx and its flags, which older headers lack. */
+#define RENAME_WITH_FLAGS ((FILE_INFO_BY_HANDLE_CLASS)22)
+#define RENAME_REPLACES 0x01
+#define RENAME_IGNORES_READ_ONLY 0x40
+
 struct draft {
     struct pool pool; /* Holds the draft itself. */
     HANDLE file;
@@ -43,7 +48,6 @@ static bool create_file(struct draft *draft, const char *directory, struct error
     draft->name = draft->directory ? win32_temporary_name(&draft->pool, directory, error) : NULL;
     if (!draft->name)
         return false;
-    /* Not sharing deletion is the lock that tells it from a leftover. */
     draft->file = win32_open(draft->name, GENERIC_READ | GENERIC_WRITE | DELETE, FILE_SHARE_READ,
                              CREATE_NEW, FILE_ATTRIBUTE_NORMAL);
     if (!draft->file)
@@ -151,12 +155,23 @@ static void take_permissions(struct draft *draft) {
     LocalFree(own);
 }
 
+/* From Windows 10 1809, on NTFS. The request's first field then holds flags. */
+static bool rename_over_read_only(struct draft *draft, FILE_RENAME_INFO *request, size_t size) {
+    request->ReplaceIfExists = RENAME_REPLACES | RENAME_IGNORES_READ_ONLY;
+    bool renamed = SetFileInformationByHandle(draft->file, RENAME_WITH_FLAGS, request, (DWORD)size);
+    request->ReplaceIfExists = true;
+    return renamed;
+}
+
 static bool rename_over(struct draft *draft, const wchar_t *path, FILE_RENAME_INFO *request,
                         size_t size) {
     DWORD attributes = GetFileAttributesW(path);
-    /* Windows does not replace a read-only file. */
-    bool unlocked = attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_READONLY &&
-                    SetFileAttributesW(path, attributes & ~(DWORD)FILE_ATTRIBUTE_READONLY);
+    bool read_only = attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_READONLY;
+    if (read_only && rename_over_read_only(draft, request, size))
+        return true;
+    /* Elsewhere the attribute must go first, which the file's other hard links then lose too. */
+    bool unlocked =
+        read_only && SetFileAttributesW(path, attributes & ~(DWORD)FILE_ATTRIBUTE_READONLY);
     if (SetFileInformationByHandle(draft->file, FileRenameInfo, request, (DWORD)size))
         return true;
     DWORD number = GetLastError();

@@ -51,8 +51,12 @@ static const char *remedy_for(DWORD number) {
 
 void win32_error(struct error *error, const char *action, const char *path) {
     DWORD number = GetLastError();
+    /* No name holds a quote, but "dist\" on a command line becomes one that does. */
+    const char *remedy =
+        strchr(path, '"') ? "; put no backslash before a closing quote" : remedy_for(number);
     error_set(error, FATBIN_ERROR_SYSTEM, "cannot %s %s: %s%s", action, path,
-              win32_cause(number).text, remedy_for(number));
+              win32_cause(number).text, remedy);
+    SetLastError(number);
 }
 
 bool win32_is_held(void) {

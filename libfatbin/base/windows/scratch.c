@@ -1,4 +1,4 @@
-/* A handle that does not share deletion is the lock. */
+/* A handle that may write is the lock, since then no open succeeds that denies writing. */
 #include "base/scratch.h"
 
 #include "base/path.h"
@@ -47,7 +47,7 @@ bool scratch_create(struct pool *pool, struct scratch *scratch, struct error *er
         const char *path = win32_temporary_name(pool, parent, error);
         if (!path || !directory_create_one(path, error))
             break;
-        HANDLE lock = win32_open(path, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE,
+        HANDLE lock = win32_open(path, FILE_ADD_FILE, FILE_SHARE_READ | FILE_SHARE_WRITE,
                                  OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
         /* Only 32 bits of a handle count. */
         *scratch = (struct scratch){path, HandleToLong(lock)};
@@ -72,7 +72,8 @@ void scratch_remove_leftovers(const char *directory) {
     directory_list(&pool, directory, &entries, &ignored);
     FOR_EACH (path, &entries) {
         HANDLE unheld = scratch_is_temporary_name(path_name(*path))
-                            ? win32_open(*path, DELETE, SHARE_ALL, OPEN_EXISTING,
+                            ? win32_open(*path, FILE_READ_DATA, FILE_SHARE_READ | FILE_SHARE_DELETE,
+                                         OPEN_EXISTING,
                                          FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
                             : NULL;
         if (unheld) {

@@ -18,14 +18,16 @@ static bool is_for_windows(struct survey *survey) {
         const char *format = host_format_name(&(*unit)->subject->binary.host);
         lead += (strcmp(format, "pe") == 0) - (strcmp(format, "elf") == 0);
     }
-    return lead ? lead > 0 : has_match(survey, "python.exe:Scripts/python.exe");
+    return lead                ? lead > 0
+           : system_is_windows ? !has_match(survey, "bin/python")
+                               : has_match(survey, "python.exe:Scripts/python.exe");
 }
 
 static void add_site(struct survey *survey, const char *path) {
     struct error dangling;
     const char *real = path_resolve(&survey->pool, path, &dangling);
     FOR_EACH (site, &survey->sites) {
-        if (real && strcmp(*site, real) == 0)
+        if (real && path_equal(*site, real))
             return;
     }
     if (real)
@@ -85,18 +87,29 @@ static void list_packages(struct survey *survey) {
 }
 
 const char *environment_windows_path(struct survey *survey, const char *path) {
-    if (!is_letter(path[0]) || path[1] != ':')
+    if (!path || !is_letter(path[0]) || path[1] != ':')
         return NULL;
-    return survey_join(survey, system_root(),
-                       SURVEY_FORMAT(survey, "mnt/%c%s", to_lower(path[0]), path + 2));
+    if (!system_is_windows)
+        return survey_join(survey, system_root(),
+                           SURVEY_FORMAT(survey, "mnt/%c%s", to_lower(path[0]), path + 2));
+    return strcmp(system_root(), "/") == 0
+               ? path
+               : survey_join(survey, system_root(), path + path_root_length(path));
+}
+
+static void add_programs(struct survey *survey) {
+    if (survey->windows && survey->conda)
+        SURVEY_PUSH(survey, &survey->program_path, survey->root);
+    survey_expand(survey, survey->root,
+                  !survey->windows ? "bin"
+                  : survey->conda  ? "Library/bin:Scripts:bin"
+                                   : "Scripts",
+                  &survey->program_path);
 }
 
 /* Our PATH is not Windows's, but WSL appends that one to it. */
-static void find_windows_path(struct survey *survey) {
-    survey_expand(survey, survey->root, survey->conda ? "Library/bin:Scripts:bin" : "Scripts",
-                  &survey->program_path);
-    if (survey->conda)
-        SURVEY_PUSH(survey, &survey->program_path, survey->root);
+static void find_foreign_path(struct survey *survey) {
+    add_programs(survey);
     const char *drives = survey_join(survey, system_root(), "mnt");
     string_list ours = {0};
     survey_add_variable(survey, "PATH", &ours);
@@ -108,15 +121,16 @@ static void find_windows_path(struct survey *survey) {
 }
 
 /* Activation puts the environment's programs first, but the user may have put more before them. */
-static void find_linux_path(struct survey *survey) {
+static void find_local_path(struct survey *survey) {
     string_list ours = {0};
     survey_add_variable(survey, "PATH", &ours);
-    struct file_info programs = file_info(survey_join(survey, survey->root, "bin"));
+    struct file_info programs =
+        file_info(survey_join(survey, survey->root, survey->windows ? "Scripts" : "bin"));
     bool active = false;
     FOR_EACH (directory, &ours)
         active |= file_is_same(file_info(*directory), programs);
     if (!active)
-        survey_expand(survey, survey->root, "bin", &survey->program_path);
+        add_programs(survey);
     survey_add_variable(survey, "PATH", &survey->program_path);
     survey->sees_search_paths = true;
 }
@@ -124,7 +138,7 @@ static void find_linux_path(struct survey *survey) {
 /* Activation may extend the search paths, and its scripts cannot be run. */
 static bool activation_is_unseen(struct survey *survey) {
     const char *active = system_variable("CONDA_PREFIX");
-    if (!survey->windows && active && file_is_same(file_info(active), survey->input->info))
+    if (survey->is_local && active && file_is_same(file_info(active), survey->input->info))
         return false;
     string_list scripts = {0};
     survey_expand(survey, survey->root,
@@ -143,11 +157,10 @@ static void survey_directory(struct survey *survey) {
     survey->conda = has_match(survey, "conda-meta");
     find_sites(survey);
     list_packages(survey);
-    if (survey->windows) {
-        find_windows_path(survey);
-    } else {
-        find_linux_path(survey);
-    }
+    if (survey->is_local)
+        find_local_path(survey);
+    else
+        find_foreign_path(survey);
     survey->sees_search_paths &= !activation_is_unseen(survey);
 }
 
@@ -155,6 +168,7 @@ void environment_survey(struct survey *survey) {
     const struct input *input = survey->input;
     survey->root = input->info.kind == FILE_DIRECTORY ? input->real_path : NULL;
     survey->windows = is_for_windows(survey);
+    survey->is_local = survey->root && survey->windows == system_is_windows;
     if (survey->root) {
         survey_directory(survey);
     } else if (input->kind == &wheel_kind) {
@@ -169,7 +183,7 @@ void environment_survey(struct survey *survey) {
 
     survey->driver = survey->run->options.oldest_driver;
     survey->driver_source = "given with --driver";
-    if (!survey->driver && survey->root && !survey->windows) {
+    if (!survey->driver && survey->is_local) {
         survey->driver = system_driver_version(&survey->pool);
         survey->driver_source = "loaded on this machine; --driver names another";
     }

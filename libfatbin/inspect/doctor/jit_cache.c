@@ -10,17 +10,11 @@
 
 #define DEFAULT_LIMIT GIB
 #define LARGEST_LIMIT (4 * GIB)
-#define DEFAULT_PLACE ".nv/ComputeCache"
 
 #define SYMPTOM "the same long wait at every start"
 
-/* Ours say nothing of a Windows environment's variables, nor of where a package will go. */
-static bool shares_our_variables(const struct survey *survey) {
-    return survey->root && !survey->windows;
-}
-
 static bool is_on(const struct survey *survey, const char *name) {
-    const char *value = shares_our_variables(survey) ? system_variable(name) : NULL;
+    const char *value = survey->is_local ? system_variable(name) : NULL;
     return value && strcmp(value, "1") == 0;
 }
 
@@ -31,14 +25,21 @@ static void report_switch(struct survey *survey, const char *name, const struct 
     finding.told.symptom = symptom;
     finding_add_evidence(&finding, "%s is 1", variable);
     finding.told.remedy = "Remove the variable, also from the script or the image that sets it.";
-    finding_add_step(&finding, "in this shell", (const char *const[]){"unset", variable, NULL});
+    if (survey->windows)
+        finding_add_cmd_step(
+            &finding, "for what starts from it",
+            (const char *const[]){"set", SURVEY_FORMAT(survey, "%s=", variable), NULL});
+    else
+        finding_add_step(&finding, "in this shell", (const char *const[]){"unset", variable, NULL});
     survey_report(survey, &finding);
 }
 
 static void check_place(struct survey *survey, const struct arch *gpu) {
     const char *given = system_variable("CUDA_CACHE_PATH");
-    const char *home = system_variable("HOME");
-    const char *place = given ? given : home ? survey_join(survey, home, DEFAULT_PLACE) : NULL;
+    const char *variable = survey->windows ? "APPDATA" : "HOME";
+    const char *usual = survey->windows ? "NVIDIA/ComputeCache" : ".nv/ComputeCache";
+    const char *home = system_variable(variable);
+    const char *place = given ? given : home ? survey_join(survey, home, usual) : NULL;
     if (place && system_may_fill(&survey->pool, place))
         return;
     struct finding finding = survey_finding(survey, "jit-cache-unwritable", place != NULL, gpu);
@@ -50,7 +51,7 @@ static void check_place(struct survey *survey, const struct arch *gpu) {
         finding_add_evidence(&finding, "%s is %s", given ? "CUDA_CACHE_PATH" : "its default place",
                              place);
     else
-        finding_add_evidence(&finding, "neither CUDA_CACHE_PATH nor HOME is set");
+        finding_add_evidence(&finding, "neither CUDA_CACHE_PATH nor %s is set", variable);
     finding.told.remedy =
         "Set CUDA_CACHE_PATH to a writable directory that outlasts the job or the container.";
     survey_report(survey, &finding);
@@ -59,13 +60,13 @@ static void check_place(struct survey *survey, const struct arch *gpu) {
 /* How much room compiled code takes there was never measured, so PTX stands in for it. Other
  * programs share the cache, hence the warning from half of it on. */
 static bool report_if_small(struct survey *survey, const struct arch *gpu, uint64_t ptx_size) {
-    const char *given = shares_our_variables(survey) ? system_variable("CUDA_CACHE_MAXSIZE") : NULL;
+    const char *given = survey->is_local ? system_variable("CUDA_CACHE_MAXSIZE") : NULL;
     uint64_t limit =
         given && is_digit(given[0]) ? MIN(strtoull(given, NULL, 10), LARGEST_LIMIT) : DEFAULT_LIMIT;
     if (ptx_size <= limit / 2 || limit == LARGEST_LIMIT)
         return false;
     struct finding finding =
-        survey_finding(survey, "jit-cache-too-small", !survey->windows && ptx_size > limit, gpu);
+        survey_finding(survey, "jit-cache-too-small", survey->is_local && ptx_size > limit, gpu);
     finding.told.summary = "The driver's cache may not hold all that the driver compiles here. It "
                            "drops the oldest code when it is full.";
     finding.told.symptom = SYMPTOM;
@@ -76,7 +77,7 @@ static bool report_if_small(struct survey *survey, const struct arch *gpu, uint6
     else
         finding_add_evidence(
             &finding, "the cache holds %s, %s", phrase_size(survey, limit),
-            survey->windows
+            !survey->is_local
                 ? "unless CUDA_CACHE_MAXSIZE is set in Windows, which cannot be seen from here"
                 : "since CUDA_CACHE_MAXSIZE is not set");
     finding.told.remedy = "Enlarge the cache to the most that the driver allows.";
@@ -108,7 +109,7 @@ void check_jit_cache(struct survey *survey, const struct census *census) {
     uint64_t ptx_size = troubled[TROUBLE_CURABLE_JIT].ptx_size +
                         troubled[TROUBLE_LASTING_JIT].ptx_size +
                         troubled[TROUBLE_NVIDIA_JIT].ptx_size;
-    if (!ptx_size || !survey->root)
+    if (!ptx_size || !(survey->is_local || (survey->root && survey->windows)))
         return;
     if (is_on(survey, "CUDA_DISABLE_PTX_JIT")) {
         report_switch(survey, "jit-disabled", census->gpu, "CUDA_DISABLE_PTX_JIT",
@@ -119,7 +120,7 @@ void check_jit_cache(struct survey *survey, const struct census *census) {
         report_switch(survey, "jit-cache-disabled", census->gpu, "CUDA_CACHE_DISABLE",
                       "The driver's cache is off, so what the driver compiles is not kept.",
                       SYMPTOM);
-    } else if (!survey->windows) {
+    } else if (survey->is_local) {
         report_if_small(survey, census->gpu, ptx_size);
         check_place(survey, census->gpu);
     } else if (!report_if_small(survey, census->gpu, ptx_size)) {

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "host/needs.h"
+#include "inspect/doctor/environment.h"
 #include "inspect/doctor/frameworks.h"
 #include "package/nvidia.h"
 
@@ -77,6 +78,10 @@ static void add_windows_directories(struct survey *survey, const importer_list *
     FOR_EACH (importer, importers)
         SURVEY_PUSH(survey, directories, survey_parent(survey, importer->path));
     SURVEY_PUSH(survey, directories, survey->root);
+    /* These come before PATH, so a DLL that was once copied there hides the environment's. */
+    if (survey->is_local)
+        survey_expand(survey, environment_windows_path(survey, system_variable("SystemRoot")),
+                      "System32:System:.", directories);
     FOR_EACH (directory, &survey->program_path)
         SURVEY_PUSH(survey, directories, *directory);
     /* delvewheel makes a package add this one as it is imported. */
@@ -111,7 +116,7 @@ static const char *glob_for(struct survey *survey, const char *name) {
 static const char *resolve(struct survey *survey, const string_list *directories,
                            const char *name) {
     const char *path = survey_find(survey, directories, name);
-    if (!path && survey->root && !survey->windows)
+    if (!path && survey->is_local)
         path = system_library(&survey->pool, name);
     /* The environment's own directories may be on a file system that minds case. */
     string_list matches = {0};
@@ -127,6 +132,18 @@ static const char *resolve(struct survey *survey, const string_list *directories
     struct error ignored;
     const char *directory = path_resolve(&survey->pool, survey_parent(survey, path), &ignored);
     return directory ? survey_join(survey, directory, path_name(path)) : path;
+}
+
+static void add_toolkits(struct survey *survey, string_list *places) {
+    const char *programs = survey->is_local ? system_variable("ProgramFiles") : "C:/Program Files";
+    if (survey->windows)
+        survey_expand(
+            survey, environment_windows_path(survey, programs),
+            "NVIDIA GPU Computing Toolkit/CUDA/*/bin:NVIDIA GPU Computing Toolkit/CUDA/*/bin/x64",
+            places);
+    else
+        survey_expand(survey, system_root(),
+                      "usr/local/cuda*/lib64:usr/local/cuda*/lib:opt/cuda/lib64", places);
 }
 
 string_list loader_find_all(struct survey *survey, const char *globs, bool own) {
@@ -145,11 +162,7 @@ string_list loader_find_all(struct survey *survey, const char *globs, bool own) 
             SURVEY_PUSH(survey, &places, survey_parent(survey, (*unit)->location));
     }
     if (!own)
-        survey_expand(survey, system_root(),
-                      survey->windows
-                          ? "mnt/c/Program Files/NVIDIA GPU Computing Toolkit/CUDA/*/bin"
-                          : "usr/local/cuda*/lib64:usr/local/cuda*/lib:opt/cuda/lib64",
-                      &places);
+        add_toolkits(survey, &places);
     string_list matches = {0};
     FOR_EACH (place, &places)
         survey_expand(survey, *place, globs, &matches);

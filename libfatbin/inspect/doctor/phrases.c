@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "inspect/doctor/environment.h"
 
 #include <inttypes.h>
 
@@ -77,11 +78,14 @@ void step_export(struct survey *survey, struct finding *finding, const char *pur
 /* As cmd names it; NULL where a name from the input could mean something to cmd. */
 static const char *windows_name_of(struct survey *survey, const char *directory) {
     const char *inner = path_beneath(survey->root, directory);
-    const char *on_drive = path_beneath(survey_join(survey, system_root(), "mnt/c"), directory);
+    char drive[] = "C:";
+    if (environment_windows_path(survey, directory) == directory)
+        drive[0] = directory[0];
+    const char *on_drive = path_beneath(environment_windows_path(survey, drive), directory);
     const char *rest = inner ? inner : on_drive;
-    if (!rest || !text_is_made_of(rest, " ._-/"))
+    if (!rest || !text_is_made_of(rest, system_is_windows ? " ._-/\\" : " ._-/"))
         return NULL;
-    const char *base = !inner                                     ? "C:"
+    const char *base = !inner                                     ? drive
                        : survey->conda                            ? "%CONDA_PREFIX%"
                        : survey->input->kind == &environment_kind ? "%VIRTUAL_ENV%"
                                                                   : "%CD%";

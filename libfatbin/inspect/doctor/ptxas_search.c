@@ -9,7 +9,7 @@ static const char *find_ptxas(struct survey *survey, const string_list *director
 }
 
 static const char *own_variable(const struct survey *survey, const char *name) {
-    return survey->windows ? NULL : system_variable(name);
+    return survey->windows != system_is_windows ? NULL : system_variable(name);
 }
 
 static void add_wheel(struct survey *survey, string_list *directories) {

@@ -45,7 +45,7 @@ void survey_add_variable(struct survey *survey, const char *name, string_list *d
     const char *value = system_variable(name);
     struct bytes rest = bytes_of_text(value ? value : "");
     struct bytes directory;
-    while (text_take_word(&rest, path_list_separator, &directory))
+    while (path_take_listed(&rest, &directory))
         SURVEY_PUSH(survey, directories, survey_copy(survey, directory));
 }
 

@@ -57,6 +57,7 @@ struct survey {
 
     const char *root; /* NULL unless the input is a directory. */
     bool windows;
+    bool is_local; /* A directory for the system that we run on, so our variables are its own. */
     bool conda;
     bool sees_search_paths;   /* Those that the environment's programs will have. */
     string_list sites;        /* The directories of Python's packages; "" for a wheel. */

@@ -23,6 +23,15 @@ static const char *relative_path(const struct update *update, const char *path) 
     return path_beneath(update->root, path);
 }
 
+/* A record may spell a name otherwise than the disk does, where case does not count. */
+static const struct changed_file *find_changed(const struct update *update, const char *path) {
+    FOR_EACH (file, &update->files) {
+        if (path_equal(file->path, path))
+            return file;
+    }
+    return NULL;
+}
+
 /* Sets *file if the path is a patched file whose recorded size is wrong. Every patch changes the
  * size, so a file that is recorded truly need not be hashed. */
 static bool find_misrecorded(struct update *update, const char *path, uint64_t recorded_size,
@@ -32,15 +41,15 @@ static bool find_misrecorded(struct update *update, const char *path, uint64_t r
         const struct unit *unit = *known;
         const struct subject *subject = unit->subject;
         bool written = update->ahead || unit->action == FATBIN_WRITTEN;
-        struct changed_file changed = {relative_path(update, unit->location),
-                                       subject->patched_digest, 0};
-        if (strcmp(changed.path, path) != 0)
+        struct changed_file changed = {.digest = subject->patched_digest};
+        if (!path_equal(relative_path(update, unit->location), path))
             continue;
         changed.size = written ? subject->patched_size : file_info(unit->output).size;
         if (!written && changed.size == recorded_size)
             continue;
         if (!changed_file_at(&update->files, path) &&
-            ((!written && !file_digest(unit->output, &changed.digest, error)) ||
+            (!(changed.path = pool_copy(&update->pool, bytes_of_text(path), error)) ||
+             (!written && !file_digest(unit->output, &changed.digest, error)) ||
              !VECTOR_PUSH(&update->pool, error, &update->files, changed)))
             return false;
         *file = changed_file_at(&update->files, path);
@@ -65,7 +74,7 @@ static bool update_python_record(struct update *update, struct pool *pool, const
     struct bytes text;
     record_row_list rows = {0};
     /* It may have been met under two names. */
-    if (changed_file_at(&update->files, name))
+    if (find_changed(update, name))
         return true;
     if (!file_read(pool, output.source, &text, error) ||
         !python_record_parse(pool, text, &rows, error))
@@ -77,7 +86,7 @@ static bool update_python_record(struct update *update, struct pool *pool, const
         if (!path || !find_misrecorded(update, path, strtoull(row->size, NULL, 10), &file, error))
             return false;
         FOR_EACH (unit, &update->patched)
-            lists_patched |= strcmp(relative_path(update, (*unit)->location), path) == 0;
+            lists_patched |= path_equal(relative_path(update, (*unit)->location), path);
     }
     if (!lists_patched)
         return true;
@@ -111,7 +120,7 @@ static bool update_entry(struct update *update, struct pool *pool, json_t *entry
         return false;
     const char *hash = json_text_of(entry, "sha256_in_prefix");
     uint64_t size = (uint64_t)json_integer_value(json_object_get(entry, "size_in_bytes"));
-    const struct changed_file *file = path ? changed_file_at(&update->files, path) : NULL;
+    const struct changed_file *file = path ? find_changed(update, path) : NULL;
     if (path && !file && !find_misrecorded(update, path, size, &file, error))
         return false;
     if (!file ||

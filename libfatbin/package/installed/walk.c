@@ -135,7 +135,7 @@ static bool visit_directory(struct walk *walk, const char *path, struct file_inf
                    ? note(walk, "another environment, which was left alone", path, error)
                    : add_input(walk, path, true, error) != NULL;
     /* A base environment's package cache, which other environments are linked to. */
-    if (walk->in_environment && strcmp(relative_path(walk, path), "pkgs") == 0)
+    if (walk->in_environment && path_equal(relative_path(walk, path), "pkgs"))
         return true;
     const char *kept = pool_copy(&walk->input->pool, bytes_of_text(path), error);
     return kept && VECTOR_PUSH(&walk->input->pool, error, &walk->directories, kept);

@@ -1,0 +1,9 @@
+/* The words that differ with the system. The build chooses one of these files. */
+#ifndef FATPATCH_PLATFORM_POSIX_H
+#define FATPATCH_PLATFORM_POSIX_H
+
+#define SHELL_IS_CMD false
+#define ACTIVE_ENVIRONMENT "\"$CONDA_PREFIX\""
+#define DEFAULT_CACHE "$FATPATCH_CACHE_DIR or ~/.cache/fatpatch"
+
+#endif

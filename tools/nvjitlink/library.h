@@ -1,0 +1,13 @@
+/* Loading a shared library. */
+#ifndef NVJITLINK_LIBRARY_H
+#define NVJITLINK_LIBRARY_H
+
+#include <stdbool.h>
+
+void *library_open(const char *path);
+/* `function` is the address of a function pointer. */
+bool library_find(void *library, const char *name, void *function);
+/* Says on stderr why one of those failed. */
+void library_print_failure(void);
+
+#endif

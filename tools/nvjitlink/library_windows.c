@@ -1,0 +1,24 @@
+#include "library.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+void *library_open(const char *path) {
+    /* The loader wants backslashes. */
+    char full[4096];
+    DWORD length = GetFullPathNameA(path, sizeof full, full, NULL);
+    return LoadLibraryA(length && length < sizeof full ? full : path);
+}
+
+bool library_find(void *library, const char *name, void *function) {
+    FARPROC address = GetProcAddress(library, name);
+    memcpy(function, &address, sizeof address);
+    return address != NULL;
+}
+
+void library_print_failure(void) {
+    fprintf(stderr, "the library cannot be used (Windows error %lu)\n", GetLastError());
+}
