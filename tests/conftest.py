@@ -13,24 +13,52 @@ def pytest_addoption(parser):
     parser.addoption("--sanitized-build", default="build/sanitized", help="for scripts/coverage")
 
 
+def runs_on_windows(item):
+    """As its `windows` marker says."""
+    marker = item.get_closest_marker("windows")
+    if not marker or not marker.kwargs.get("runs", True):
+        return False
+    quick = marker.kwargs.get("quick")
+    if quick is None or quick not in item.name:
+        item.add_marker(pytest.mark.full)
+    return True
+
+
+def is_for_windows(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("fatpatch") == windows.BUILD
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if not is_for_windows(item) or runs_on_windows(item)]
     for item in items:
-        if "wine" in item.fixturenames:
+        if "wine" in item.fixturenames or is_for_windows(item):
             item.add_marker(pytest.mark.xdist_group("wine"))
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
-@pytest.fixture(params=["build", "build/sanitized"], ids=["plain", "sanitized"])
+@pytest.fixture(
+    params=["build", "build/sanitized", windows.BUILD], ids=["plain", "sanitized", "exe"]
+)
 def fatpatch(request, tmp_path):
-    """Every test runs on both builds, with a cache and a TMPDIR of its own."""
+    """Every test runs on both Linux builds, with a cache and a TMPDIR of its own."""
     is_sanitized = request.param == "build/sanitized"
     directory = request.config.getoption("--sanitized-build") if is_sanitized else request.param
-    program = Program(ROOT / directory / "bin/fatpatch", tmp_path)
+    if request.param == windows.BUILD:
+        fixtures = (request.getfixturevalue(name) for name in ("wine", "build_windows"))
+        program = windows.Executable(tmp_path, *fixtures)
+    else:
+        program = Program(ROOT / directory / "bin/fatpatch", tmp_path)
     yield program
     assert not list(program.scratch.iterdir()), "scratch files were left behind"
     assert not list(tmp_path.rglob(".fatpatch-*")), "a draft was left behind"
+
+
+@pytest.fixture
+def native(fatpatch, build):
+    """As `build`, but its libraries are for the system that fatpatch was built for."""
+    return fatpatch.native_builder(build)
 
 
 @pytest.fixture

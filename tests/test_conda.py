@@ -13,12 +13,13 @@ from support.builds import assert_gained
 from support.condas import LIBRARY, STEM, TWIN
 from support.tools import listed_cubins, sha256
 
+pytestmark = pytest.mark.windows
 EXTENSIONS = [".conda", ".tar.bz2"]
 
 
 @pytest.fixture(params=EXTENSIONS)
-def package(request, fatpatch, build):
-    source = condas.package(build, request.param)
+def package(request, fatpatch, native):
+    source = condas.package(native, request.param)
     return fatpatch.copy(source, f"channel/linux-64/{source.name}")
 
 
@@ -26,7 +27,8 @@ def output_of(fatpatch, *arguments):
     return fatpatch.directory / fatpatch.json(*arguments).input["output"]
 
 
-def test_the_package_stays_true(fatpatch, build, package):
+@pytest.mark.windows(quick="")
+def test_the_package_stays_true(fatpatch, native, package):
     before = package.read_bytes()
     report = fatpatch.json("sm_120", package)
     output = package.parents[1] / "patched/linux-64" / package.name
@@ -40,7 +42,7 @@ def test_the_package_stays_true(fatpatch, build, package):
     wheels.assert_installed_records_true(new / condas.SITE)
     assert str((new / condas.LINK).readlink()) == "libtwin.so"
     for name in (LIBRARY, TWIN, f"{TWIN}.1"):
-        assert_gained(build.observe(old / name), build.observe(new / name), 120)
+        assert_gained(native.observe(old / name), native.observe(new / name), 120)
     for name in ("info/index.json", "info/has_prefix", "info/files", condas.ODD_NAME):
         assert (new / name).read_bytes() == (old / name).read_bytes()
     provenance = json.loads((new / "info/about.json").read_text())["extra"]["fatpatch"]
@@ -48,7 +50,7 @@ def test_the_package_stays_true(fatpatch, build, package):
 
 
 @pytest.mark.parametrize("client", ["conda", "micromamba"])
-def test_a_client_installs_it_from_the_indexed_channel(fatpatch, build, package, client):
+def test_a_client_installs_it_from_the_indexed_channel(fatpatch, native, package, client):
     clients = condas.Clients(fatpatch.directory)
     index, *_ = fatpatch.printed_commands(fatpatch.run("sm_120", package, "-o", "new/linux-64/"))
     clients.shell(index)
@@ -61,13 +63,13 @@ def test_a_client_installs_it_from_the_indexed_channel(fatpatch, build, package,
     )
     installed = clients.prefix / LIBRARY
     assert f"{clients.prefix}/lib".encode() in installed.read_bytes()
-    assert_gained(build.observe(build.library()), build.observe(installed), 120)
+    assert_gained(native.observe(native.library()), native.observe(installed), 120)
 
 
 @pytest.mark.parametrize("options", [(), ("--bump-build-number",)])
 @pytest.mark.parametrize("client", ["conda", "micromamba"])
 def test_the_printed_commands_replace_an_installed_original(
-    fatpatch, build, package, client, options
+    fatpatch, native, package, client, options
 ):
     clients = condas.Clients(fatpatch.directory)
     clients.shell(f"python -m conda_index {package.parents[1]}")
@@ -75,7 +77,7 @@ def test_the_printed_commands_replace_an_installed_original(
     commands = fatpatch.printed_commands(fatpatch.run("sm_120", package, *options))
     (command,) = (command for command in commands if command.startswith(client))
     clients.shell(command, active=True)
-    assert record.read(clients.prefix / TWIN).original == build.library().read_bytes()
+    assert record.read(clients.prefix / TWIN).original == native.library().read_bytes()
     assert len(list(clients.prefix.glob("conda-meta/demo-*.json"))) == 1
 
 
@@ -113,8 +115,8 @@ def test_output_is_reproducible(fatpatch, package):
     assert (root / LIBRARY).stat().st_mtime == 1700000000
 
 
-def test_a_placeholder_in_the_new_code_is_refused(fatpatch, build):
-    package = fatpatch.copy(condas.package(build, ".conda", placeholder="\x7fELF"))
+def test_a_placeholder_in_the_new_code_is_refused(fatpatch, native):
+    package = fatpatch.copy(condas.package(native, ".conda", placeholder="\x7fELF"))
     fatpatch.refuses(package, saying="prefix placeholder")
 
 
@@ -137,9 +139,12 @@ def test_a_truncated_or_altered_package_is_refused(fatpatch, package):
         (TWIN, "", 1 << 23, f"{TWIN} inflates to 8388608 bytes"),
     ],
 )
-def test_a_bad_member_is_named(fatpatch, build, name, link, size, message):
+def test_a_bad_member_is_named(fatpatch, native, name, link, size, message):
     path = fatpatch.directory / f"{STEM}.tar.bz2"
-    with tarfile.open(condas.package(build, ".tar.bz2")) as old, tarfile.open(path, "w:bz2") as new:
+    with (
+        tarfile.open(condas.package(native, ".tar.bz2")) as old,
+        tarfile.open(path, "w:bz2") as new,
+    ):
         for member in old:
             new.addfile(member, old.extractfile(member) if member.isfile() else None)
         member = tarfile.TarInfo(name)
@@ -152,7 +157,28 @@ def test_a_bad_member_is_named(fatpatch, build, name, link, size, message):
     fatpatch.refuses(path, saying=message)
 
 
-def test_a_name_in_the_index_cannot_lead_out_of_the_output(fatpatch, build):
+@pytest.mark.parametrize("style", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT], ids=["pax", "gnu"])
+def test_names_pass_through_as_they_are(fatpatch, native, style):
+    path = fatpatch.directory / f"{STEM}.tar.bz2"
+    with (
+        tarfile.open(condas.package(native, ".tar.bz2")) as old,
+        tarfile.open(path, "w:bz2", format=style) as new,
+    ):
+        for member in old:
+            new.addfile(member, old.extractfile(member) if member.isfile() else None)
+        for name in ("漢😀", "a\\é", "aux/con.txt", "a/b:c"):
+            link = tarfile.TarInfo(f"share/{name}")
+            link.type, link.linkname, link.uname = tarfile.SYMTYPE, f"{name}.1", "Zoë"
+            new.addfile(link)
+
+    def listing(package):
+        with tarfile.open(package) as archive:
+            return [(each.name, each.linkname, each.uname) for each in archive]
+
+    assert set(listing(output_of(fatpatch, "sm_120", path))) >= set(listing(path))
+
+
+def test_a_name_in_the_index_cannot_lead_out_of_the_output(fatpatch, native):
     path = fatpatch.directory / f"{STEM}.tar.bz2"
     text = json.dumps({"name": "../../demo", "version": "1", "build": "0"}).encode()
     with tarfile.open(path, "w:bz2") as archive:
@@ -162,11 +188,11 @@ def test_a_name_in_the_index_cannot_lead_out_of_the_output(fatpatch, build):
     fatpatch.refuses(path, saying="no valid name")
 
 
-def test_a_conda_file_is_a_stored_zip_of_three_members(fatpatch, build):
+def test_a_conda_file_is_a_stored_zip_of_three_members(fatpatch, native):
     output = output_of(
         fatpatch,
         "sm_120",
-        fatpatch.copy(condas.package(build, ".conda"), "any"),
+        fatpatch.copy(condas.package(native, ".conda"), "any"),
         "--bump-build-number",
     )
     stem = STEM.replace("_4", "_fatpatch_5")
@@ -180,6 +206,7 @@ def test_a_conda_file_is_a_stored_zip_of_three_members(fatpatch, build):
 
 
 @pytest.mark.full
+@pytest.mark.windows(runs=False)
 def test_torchvision(fatpatch):
     package = corpus.conda_archive(corpus.torchvision_environment(), "torchvision")
     root = condas.extract(

@@ -2,13 +2,10 @@
 
 import re
 import shutil
-import signal
-import subprocess
 
 import pytest
 
-from devkit import corpus
-from support import condas, links, wheels
+from support import condas, links, wheels, windows
 from support.tools import snapshot
 
 # The quick tests try this many of a run's calls, evenly spread.
@@ -21,7 +18,7 @@ def library(fatpatch, build):
 
 
 def device_link(fatpatch, build):
-    fatpatch.copy(links.simple(build), "tree/lib.so")
+    fatpatch.copy(links.native(fatpatch, build), "tree/lib.so")
     return "add-arch", "sm_120", "tree/lib.so"
 
 
@@ -60,11 +57,11 @@ class Scene:
     """A command on the files under tree/, which can be put back as they were."""
 
     def __init__(self, fatpatch, build, prepare):
-        # A script is quicker to hash than the program.
-        (fatpatch.use_script_as_ptxas("true") / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+        # A stand-in is quicker to hash than the program.
+        fatpatch.use_counting_ptxas()
         verb, *arguments = prepare(fatpatch, build)
         self.program = fatpatch[verb]
-        self.program.path = fatpatch.path.with_name("fatpatch-faulty")
+        self.program.use_faulty()
         self.arguments = (*arguments, "-j1")
         self.tree = fatpatch.directory / "tree"
         self.saved = shutil.copytree(self.tree, fatpatch.directory / "saved", symlinks=True)
@@ -85,9 +82,7 @@ class Scene:
         self.program.variables = (
             self.program.variables | {"FAULT_AT": "0", "KILL_AT": "0"} | variables
         )
-        with self.program.start(*self.arguments) as process:
-            stdout, stderr = process.communicate()
-        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+        return self.program.attempt(*self.arguments)
 
     def calls(self, every, **variables):
         # Loops make most of the calls. ONCE_PER_STACK=0 in the environment counts those too.
@@ -133,13 +128,14 @@ SCENES = [
 EVERY = [pytest.param(False, id="some"), pytest.param(True, id="every", marks=pytest.mark.full)]
 
 
-@pytest.mark.parametrize("fatpatch", ["build/sanitized"], indirect=True)
+@pytest.mark.parametrize("fatpatch", ["build/sanitized", windows.BUILD], indirect=True)
 @pytest.mark.parametrize("every", EVERY)
 @pytest.mark.parametrize("prepare", SCENES)
+@pytest.mark.windows(quick="wheel-some")
 def test_a_failed_call_gives_an_error_or_the_right_result(
-    fatpatch, build, prepare, every, record_property
+    fatpatch, native, prepare, every, record_property
 ):
-    scene = Scene(fatpatch, build, prepare)
+    scene = Scene(fatpatch, native, prepare)
     statuses = []
     for number in scene.calls(every):
         result = scene.run(FAULT_AT=number)
@@ -158,17 +154,18 @@ def test_a_failed_call_gives_an_error_or_the_right_result(
     record_property("faults", len(statuses))
 
 
-@pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
+@pytest.mark.parametrize("fatpatch", ["build", windows.BUILD], indirect=True)
 @pytest.mark.parametrize("every", EVERY)
 @pytest.mark.parametrize("prepare", [library, wheel, environment, restored_environment])
-def test_the_next_run_finishes_after_a_kill(fatpatch, build, prepare, every, record_property):
-    scene = Scene(fatpatch, build, prepare)
+@pytest.mark.windows(quick="[wheel-some")
+def test_the_next_run_finishes_after_a_kill(fatpatch, native, prepare, every, record_property):
+    scene = Scene(fatpatch, native, prepare)
     kills = 0
     for number in scene.calls(every, NO_UNNAMED_FILES="1"):
         # Without unnamed files there is most to leave behind, but with them the calls differ.
         named = str(int(number) % 2)
         status = scene.run(KILL_AT=number, NO_UNNAMED_FILES=named).returncode
-        assert status in (0, -signal.SIGKILL)
+        assert status in (0, fatpatch.KILLED)
         kills += status != 0
         scene.assert_each_file_is_old_or_new(number)
         scene.assert_next_run_finishes(number)

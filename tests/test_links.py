@@ -248,26 +248,9 @@ def test_debug_code_links(fatpatch, build):
     assert linked_kernels(fatpatch, path) == [["first"]]
 
 
-def test_a_link_in_a_dll(fatpatch, build, build_windows, wine):
-    defines = []
-    for name, more in (("KERNEL", ()), ("CALLEE", ("-DCALLEE",))):
-        source = ("-fatbin", "-rdc=true", links.ONLY_PTX, TESTDATA / "linked.cu", *more)
-        fatbin = windows.as_built_on_windows(
-            links.nvcc(build, "member.fatbin", *source).read_bytes()
-        )
-        defines.append(f'-D{name}="{build.write("member.fatbin", fatbin)}"')
-    sources = [TESTDATA / name for name in ("loads.c", "blobs.S", "link.S")]
-    options = (
-        "-shared",
-        "-s",
-        "-O2",
-        "-mcmodel=small",
-        "-DOWN_WRAPPER",
-        *build_windows.defines,
-        *defines,
-    )
-    base = f"-Wl,--image-base={windows.PREFERRED_BASE:#x}"
-    original = build.make("links.dll", windows.MINGW, *options, base, *sources, build_windows.spy)
+@pytest.mark.windows
+def test_a_link_in_a_dll(fatpatch, build_windows, wine):
+    original = links.dll(fatpatch, build_windows)
     path = fatpatch.copy(original)
     fatpatch.run("sm_120", path)
     after = wine.observe(build_windows, path, relocated=True)

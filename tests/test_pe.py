@@ -10,6 +10,7 @@ from support import record, windows
 from support.builds import assert_gained
 from support.tools import TESTDATA, run
 
+pytestmark = pytest.mark.windows
 IMPORTED = "-DSPY_API=__declspec(dllimport)"
 LIBRARIES = {
     "mingw": lambda b: b.mingw(),
@@ -66,6 +67,7 @@ def patch_and_check(fatpatch, original, *options):
 
 
 @pytest.mark.parametrize("kind", LIBRARIES)
+@pytest.mark.windows(quick="lld-link-debug")
 def test_library(fatpatch, build_windows, wine, kind):
     original = LIBRARIES[kind](build_windows)
     path = patch_and_check(fatpatch, original)
@@ -337,6 +339,7 @@ def test_windows_text_is_read(fatpatch, build):
 
 
 @pytest.mark.parametrize("held", [False, True])
+@pytest.mark.windows(runs=False)
 def test_a_windows_drive_seen_from_wsl(fatpatch, build, build_windows, held):
     """The drive is imitated by failing the calls that fail there, which shows only our side."""
     shim = build.make(

@@ -15,17 +15,19 @@ from support.builds import assert_gained
 from support.tools import run, sha256
 from support.wheels import INFO, LIBRARY, NAME
 
+pytestmark = pytest.mark.windows
 PATCHED = "demo-1.0-1fatpatch-py3-none-any.whl"
 
 
 @pytest.fixture
-def wheel(fatpatch, build):
+def wheel(fatpatch, native):
     return wheels.write(
-        fatpatch.directory / "it's here" / NAME, wheels.members_for(build.library())
+        fatpatch.directory / "it's here" / NAME, wheels.members_for(native.library())
     )
 
 
-def test_only_what_must_change_does(fatpatch, build, wheel):
+@pytest.mark.windows(quick="")
+def test_only_what_must_change_does(fatpatch, native, wheel):
     before = wheel.read_bytes()
     report = fatpatch.json("sm_120", wheel)
     output = wheel.with_name(PATCHED)
@@ -38,7 +40,7 @@ def test_only_what_must_change_does(fatpatch, build, wheel):
     wheels.assert_sound(output)
     run(sys.executable, "-m", "wheel", "unpack", output, "-d", fatpatch.directory)
     library = fatpatch.directory / "demo-1.0" / LIBRARY
-    assert_gained(build.observe(build.library()), build.observe(library), 120)
+    assert_gained(native.observe(native.library()), native.observe(library), 120)
 
     sbom = f"{INFO}/sboms/fatpatch.cdx.json"
     with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(output) as new:
@@ -53,33 +55,33 @@ def test_only_what_must_change_does(fatpatch, build, wheel):
         assert new.read(f"{INFO}/WHEEL").endswith(b"Tag: py3-none-any\nBuild: 1fatpatch\n\n")
         (component,) = json.loads(new.read(sbom))["components"]
     assert component["hashes"][0]["content"] == sha256(library)
-    assert component["pedigree"]["ancestors"][0]["hashes"][0]["content"] == sha256(build.library())
+    assert component["pedigree"]["ancestors"][0]["hashes"][0]["content"] == sha256(native.library())
 
 
 @pytest.mark.parametrize("option", ["--build-tag=2", "--local-version=sm120", "--strict"])
 @pytest.mark.parametrize("installer", ["pip", "uv pip"])
-def test_installers_prefer_it_to_the_original(fatpatch, build, wheel, installer, option):
+def test_installers_prefer_it_to_the_original(fatpatch, native, wheel, installer, option):
     wheels.assert_sound(fatpatch.directory / fatpatch.json("sm_120", wheel, option).input["output"])
     environment = wheels.Environment(fatpatch.directory / "venv")
     environment.shell(
         f'{installer} install --no-index --find-links "{wheel.parent.as_uri()}" demo==1.0'
     )
-    assert record.read(environment.site / LIBRARY).original == build.library().read_bytes()
+    assert record.read(environment.site / LIBRARY).original == native.library().read_bytes()
     assert (environment.path / "share/demo.txt").exists()
 
 
-def test_each_printed_command_replaces_an_installed_original(fatpatch, build, wheel):
+def test_each_printed_command_replaces_an_installed_original(fatpatch, native, wheel):
     commands = fatpatch.printed_commands(fatpatch.run("sm_120", wheel))
     assert [command.split()[0] for command in commands] == ["pip", "uv"]
     environment = wheels.Environment(fatpatch.directory / "venv")
     for command in commands:
         environment.shell(f'uv pip install --reinstall "{wheel}"')
-        assert environment.library() == build.library().read_bytes()
+        assert environment.library() == native.library().read_bytes()
         environment.shell(command)
         assert environment.library() == wheels.read(wheel.with_name(PATCHED), LIBRARY)
 
 
-def test_names(fatpatch, build, wheel):
+def test_names(fatpatch, native, wheel):
     def patch(arch, path, *options):
         output = (
             fatpatch.directory / fatpatch.json(arch, path, "-o", "out", *options).input["output"]
@@ -93,7 +95,7 @@ def test_names(fatpatch, build, wheel):
     assert b"sm_86" in wheels.read(twice, f"{INFO}/sboms/fatpatch-2.cdx.json")
     assert patch("sm_120", fatpatch.copy(wheel, "download")).name == PATCHED
 
-    members = wheels.members_for(build.library(), version="1.0+cu118")
+    members = wheels.members_for(native.library(), version="1.0+cu118")
     local = wheels.write(fatpatch.directory / NAME.replace("1.0", "1.0+cu118"), members)
     output = patch("sm_120", local, "--local-version=sm120")
     assert output.name == "demo-1.0+cu118.sm120-py3-none-any.whl"
@@ -106,8 +108,8 @@ def test_names(fatpatch, build, wheel):
         assert fatpatch.json("sm_120", wheel, option, status=2)["error"]["kind"] == "usage"
 
 
-def test_only_our_own_output_is_ever_replaced(fatpatch, build, wheel):
-    other = wheels.write(wheel.with_name(PATCHED), wheels.members_for(build.spy()))
+def test_only_our_own_output_is_ever_replaced(fatpatch, native, wheel):
+    other = wheels.write(wheel.with_name(PATCHED), wheels.members_for(native.spy()))
     before = other.read_bytes()
     for arguments in ((wheel,), (wheel.parent,), (wheel, "--skip-existing")):
         assert "would replace the original" in fatpatch.run("sm_120", *arguments, status=2).stderr
@@ -119,11 +121,9 @@ def test_only_our_own_output_is_ever_replaced(fatpatch, build, wheel):
     assert [entry["action"] for entry in report["inputs"]] == ["skipped", "unchanged"]
 
 
-def test_output_is_reproducible(fatpatch, build):
-    filler = build.write(
-        "filler.s", ".section .note.GNU-stack\n.data\n.fill 900000, 4, 0x1234567\n"
-    )
-    wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(build.library(filler)))
+def test_output_is_reproducible(fatpatch, native):
+    filler = native.write("filler.c", "int filler[] = {[0 ... 900000] = 0x1234567};")
+    wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(native.library(filler)))
 
     def digest(*options):
         return fatpatch.json("sm_120", wheel, *options).input["output_sha256"]
@@ -152,8 +152,8 @@ ODD_MEMBERS = {"demo/sub/": b"", 'demo/é, "x".txt': b"odd"}
         ({"zip64": True, "descriptors": True}, {}),
     ],
 )
-def test_repacked_wheels_just_work(fatpatch, build, zip_options, csv_options):
-    members = wheels.members_for(build.library(), ODD_MEMBERS, **csv_options)
+def test_repacked_wheels_just_work(fatpatch, native, zip_options, csv_options):
+    members = wheels.members_for(native.library(), ODD_MEMBERS, **csv_options)
     wheel = wheels.write(fatpatch.directory / NAME, members, **zip_options)
     assert fatpatch.json("sm_120", wheel).input["notes"] == []
     wheels.assert_sound(wheel.with_name(PATCHED))
@@ -162,8 +162,8 @@ def test_repacked_wheels_just_work(fatpatch, build, zip_options, csv_options):
     assert (environment.site / 'demo/é, "x".txt').read_bytes() == b"odd"
 
 
-def test_stale_hashes_and_signatures_are_mentioned(fatpatch, build):
-    members = wheels.members_for(build.library())
+def test_stale_hashes_and_signatures_are_mentioned(fatpatch, native):
+    members = wheels.members_for(native.library())
     members |= {"demo/__init__.py": b"changed", f"{INFO}/RECORD.jws": b"{}"}
     wheel = wheels.write(fatpatch.directory / NAME, members)
     stale, signature = fatpatch.json("sm_120", wheel).input["notes"]
@@ -211,8 +211,8 @@ def test_a_bad_wheel_is_refused(fatpatch, wheel, damage, message):
     assert {path.name for path in fatpatch.directory.iterdir()} == {wheel.parent.name, "scratch"}
 
 
-def test_a_damaged_library_in_a_wheel_is_named(fatpatch, build):
-    cut = build.write("cut.so", build.library().read_bytes()[:-100])
+def test_a_damaged_library_in_a_wheel_is_named(fatpatch, native):
+    cut = native.write("cut.so", native.library().read_bytes()[:-100])
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(cut))
     fatpatch.refuses(wheel, saying=f"{LIBRARY}: it is truncated")
     assert "truncated" in fatpatch.run("sm_120", wheel, "--exclude=libfixture.so").stdout
@@ -222,11 +222,11 @@ def test_a_zip_that_is_no_wheel_is_refused(fatpatch):
     fatpatch.refuses(wheels.write(fatpatch.directory / NAME, {"a": b""}), saying="not a library")
 
 
-def test_identical_files_are_patched_once(fatpatch, build, wheel):
-    state = fatpatch.use_script_as_ptxas('echo run >> "$state/runs"')
-    twin = {"demo/libfixture.so.1": build.library().read_bytes()}
+def test_identical_files_are_patched_once(fatpatch, native, wheel):
+    runs = fatpatch.use_counting_ptxas()
+    twin = {"demo/libfixture.so.1": native.library().read_bytes()}
     other = wheels.write(
-        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.library(), twin)
+        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(native.library(), twin)
     )
     report = fatpatch.json("sm_120", wheel, other, "--no-cache")
     outputs = [fatpatch.directory / entry["output"] for entry in report["inputs"]]
@@ -239,12 +239,13 @@ def test_identical_files_are_patched_once(fatpatch, build, wheel):
         )
         == 1
     )
-    assert (state / "runs").read_text().count("run") == 3
+    distinct = {text for _, text in native.observe(native.library())}
+    assert runs.read_text().count("run") == len(distinct) < len(native.observe(native.library()))
 
 
-def test_a_pipeline_makes_a_whole_index_and_resumes(fatpatch, build, wheel):
+def test_a_pipeline_makes_a_whole_index_and_resumes(fatpatch, native, wheel):
     plain = wheels.write(
-        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(build.spy())
+        wheel.with_name(NAME.replace("py3", "py2")), wheels.members_for(native.spy())
     )
     broken = fatpatch.directory / NAME.replace("py3", "py4")
     broken.write_bytes(wheel.read_bytes()[:500])
@@ -274,21 +275,21 @@ OTHER_NAMES = [
 ]
 
 
-def test_nvidias_libraries_are_reported_but_left(fatpatch, build):
+def test_nvidias_libraries_are_reported_but_left(fatpatch, native):
     extra = {
-        f"demo.libs/{name}": build.library().read_bytes() for name in NVIDIA_NAMES + OTHER_NAMES
+        f"demo.libs/{name}": native.library().read_bytes() for name in NVIDIA_NAMES + OTHER_NAMES
     }
-    wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(build.library(), extra))
+    wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(native.library(), extra))
     files = fatpatch.json("sm_120", wheel).input["files"]
     assert [f["path"].split("/")[1] for f in files if f["action"] == "excluded"] == NVIDIA_NAMES
     assert (
         wheels.read(wheel.with_name(PATCHED), "demo.libs/libcublas.so.12")
-        == build.library().read_bytes()
+        == native.library().read_bytes()
     )
 
     summary = fatpatch.run("sm_120", wheel).stdout
     assert "is in NVIDIA's libraries" in summary and "--include-nvidia" in summary
-    assert "export CUDA_CACHE_MAXSIZE=4294967296" in summary and "DISABLE_PTX_JIT" not in summary
+    assert fatpatch.ENLARGE_CACHE in summary and "DISABLE_PTX_JIT" not in summary
     assert "redistribute" in summary
     files = fatpatch.json("sm_120", wheel, "--include-nvidia").input["files"]
     assert {file["action"] for file in files} == {"written"}
@@ -301,6 +302,7 @@ def test_a_named_library_of_nvidias_sets_the_status(fatpatch, build_windows):
     )
 
 
+@pytest.mark.windows(runs=False)
 def test_torchvision(fatpatch):
     report = fatpatch.json("sm_120", corpus.torchvision_wheel(), "-o", "out")
     outcomes = {
@@ -311,10 +313,10 @@ def test_torchvision(fatpatch):
 
 
 @pytest.mark.full
-def test_past_4_gib_and_65535_members(big, build):
+def test_past_4_gib_and_65535_members(big, native):
     """The huge member is stored, so that later offsets pass 4 GiB too."""
     wheel = big.directory / NAME
-    members = wheels.members_for(build.library(), {f"demo/{i}.txt": b"" for i in range(66000)})
+    members = wheels.members_for(native.library(), {f"demo/{i}.txt": b"" for i in range(66000)})
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         with archive.open(zipfile.ZipInfo("demo/huge.bin"), "w", force_zip64=True) as huge:
             for _ in range(257):
@@ -326,4 +328,4 @@ def test_past_4_gib_and_65535_members(big, build):
     wheels.assert_sound(wheel.with_name(PATCHED))
     environment = wheels.Environment(big.directory / "venv")
     environment.shell(f"uv pip install {wheel.with_name(PATCHED)}")
-    assert record.read(environment.site / LIBRARY).original == build.library().read_bytes()
+    assert record.read(environment.site / LIBRARY).original == native.library().read_bytes()

@@ -1,7 +1,7 @@
-/* Makes one of fatpatch's own calls go wrong. With FAULT_AT=N the Nth call fails; with KILL_AT=N
- * the process is killed just before it. ONCE_PER_STACK counts only the first call from each place,
- * NO_UNNAMED_FILES takes O_TMPFILE away, and ON_NFS reports that file system. At its exit it prints
- * the number of calls. */
+/* Wraps the calls that fatpatch makes on Linux. NO_UNNAMED_FILES takes O_TMPFILE away, and ON_NFS
+ * reports that file system. */
+#include "calls.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,38 +18,19 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-static atomic_long calls;
-static long fault_at;
-static long kill_at;
 static bool no_unnamed_files;
-static bool once_per_stack;
 static pid_t own_id;
 
-static long number_in(const char *variable) {
-    const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : 0;
+int capture_stack(void **frames, int limit) {
+    return backtrace(frames, limit);
 }
 
-static bool is_new_stack(void) {
-    static _Atomic uint64_t seen[1 << 16];
-    void *frames[64];
-    uint64_t hash = 1;
-    for (int count = backtrace(frames, 64); count--;)
-        hash = (hash ^ (uintptr_t)frames[count]) * 0x100000001B3;
-    for (uint16_t slot = (uint16_t)(hash >> 32);; slot++) {
-        uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&seen[slot], &found, hash) || found == hash)
-            return found == 0;
-    }
+void die_at_once(void) {
+    kill(own_id, SIGKILL);
 }
 
 static bool fails(const char *name, int number) {
-    if (once_per_stack && !is_new_stack())
-        return false;
-    long call = ++calls;
-    if (call == kill_at)
-        kill(own_id, SIGKILL);
-    if (call != fault_at)
+    if (!call_fails())
         return false;
     /* A child's output is not ours. */
     if (getpid() == own_id)
@@ -116,14 +96,7 @@ int __wrap_fstatfs(int file, struct statfs *facts) {
 }
 
 __attribute__((constructor)) static void start(void) {
-    fault_at = number_in("FAULT_AT");
-    kill_at = number_in("KILL_AT");
     no_unnamed_files = number_in("NO_UNNAMED_FILES") != 0;
-    once_per_stack = number_in("ONCE_PER_STACK") != 0;
     own_id = getpid();
 }
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier, cert-dcl*) */
-
-__attribute__((destructor)) static void finish(void) {
-    fprintf(stderr, "calls: %ld\n", (long)calls);
-}

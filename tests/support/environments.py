@@ -6,6 +6,7 @@ from support import windows
 from support.tools import TESTDATA
 
 CUDA_ROOT = "usr/local/cuda"
+KEPT_VARIABLES = ("TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS")
 
 
 def sass(build, *gpus):
@@ -88,7 +89,7 @@ class Doctor:
             "FATPATCH_SYSTEM_ROOT": str(self.system.path),
             "HOME": str(self.system.path / "home"),
             "CUDA_VISIBLE_DEVICES": "",
-        } | {name: fatpatch.variables[name] for name in ("TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS")}
+        } | {name: value for name, value in fatpatch.variables.items() if name in KEPT_VARIABLES}
 
     def findings(self, path, arch, *arguments, status):
         chosen = [f"--arch={arch}"] if arch else []

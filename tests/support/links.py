@@ -3,6 +3,7 @@
 from functools import cache
 
 from devkit import corpus
+from support import windows
 from support.tools import TESTDATA
 
 OLD = "-gencode=arch=compute_60,code=[sm_60,compute_60]"
@@ -34,3 +35,36 @@ def library(build, *parts):
 @cache
 def simple(build):
     return library(build, *objects(build, "first"))
+
+
+@cache
+def build_dll(build_windows):
+    build = build_windows.build
+    defines = []
+    for name, more in (("KERNEL", ()), ("CALLEE", ("-DCALLEE",))):
+        source = ("-fatbin", "-rdc=true", ONLY_PTX, TESTDATA / "linked.cu", *more)
+        fatbin = windows.as_built_on_windows(nvcc(build, "member.fatbin", *source).read_bytes())
+        defines.append(f'-D{name}="{build.write("member.fatbin", fatbin)}"')
+    sources = [TESTDATA / name for name in ("loads.c", "blobs.S", "link.S")]
+    options = (
+        "-shared",
+        "-s",
+        "-O2",
+        "-mcmodel=small",
+        "-DOWN_WRAPPER",
+        *build_windows.defines,
+        *defines,
+    )
+    base = f"-Wl,--image-base={windows.PREFERRED_BASE:#x}"
+    return build.make("links.dll", windows.MINGW, *options, base, *sources, build_windows.spy)
+
+
+def dll(fatpatch, build_windows):
+    if isinstance(fatpatch, windows.Executable):
+        fatpatch.use_linker()
+    return build_dll(build_windows)
+
+
+def native(fatpatch, build):
+    is_windows = isinstance(build, windows.NativeBuilder)
+    return dll(fatpatch, build.builder) if is_windows else simple(build)

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -37,6 +38,9 @@ class Report(dict):
 
 
 class Program:
+    KILLED = -signal.SIGKILL
+    ENLARGE_CACHE = "export CUDA_CACHE_MAXSIZE=4294967296"
+
     def __init__(self, path, directory):
         self.path = path
         self.directory = directory
@@ -69,6 +73,19 @@ class Program:
         chosen = [f"--ptxas={path}" for path in self.ptxas]
         return [self.path, self.verb, *chosen, *arguments]
 
+    def native_builder(self, build):
+        return build
+
+    def use_faulty(self):
+        """The build in which tests/faults makes calls fail."""
+        self.path = self.path.with_name("fatpatch-faulty")
+
+    def use_counting_ptxas(self):
+        """Gives the file that gains a line with each compilation."""
+        state = self.use_script_as_ptxas('echo run >> "$state/runs"')
+        (state / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+        return state / "runs"
+
     def start(self, *arguments, prefix=(), **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         command = [*prefix, *self.command(*arguments)]
@@ -76,11 +93,16 @@ class Program:
             command, env=self.variables, cwd=self.directory, **streams | options
         )
 
-    def run(self, *arguments, status=0, **options):
+    def attempt(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
             stdout, stderr = process.communicate()
-        assert process.returncode == status, f"status {process.returncode}\n{stdout}{stderr}"
-        return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def run(self, *arguments, status=0, **options):
+        result = self.attempt(*arguments, **options)
+        said = f"{result.stdout}{result.stderr}"
+        assert result.returncode == status, f"status {result.returncode}\n{said}"
+        return result
 
     def json(self, *arguments, status=0, **options):
         report = Report(json.loads(self.run("--json", *arguments, status=status, **options).stdout))

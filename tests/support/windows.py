@@ -1,14 +1,18 @@
 """Builds Windows fixtures, and runs them under Wine."""
 
 import os
+import shutil
 import struct
 import subprocess
 from functools import cache
+from pathlib import Path
 
-from devkit import downloads, fatbins
+from devkit import corpus, downloads, fatbins
 from support.builds import parse_observation
-from support.tools import TESTDATA, run
+from support.program import Program
+from support.tools import ROOT, TESTDATA, run
 
+BUILD = "build/windows"
 MINGW = "x86_64-w64-mingw32-gcc"
 PREFERRED_BASE = 0x180000000
 HOST_LINUX, HOST_WINDOWS = 0x10, 0x40
@@ -43,6 +47,18 @@ class Builder:
         return [TESTDATA / name for name in (code, "blobs.S", "wrapper.S")]
 
     @cache
+    def helper(self, name, *options):
+        """A program from testdata/windows."""
+        source = TESTDATA / f"windows/{name}.c"
+        return self.build.make(
+            f"{name}.exe", MINGW, "-s", "-DWIN32_LEAN_AND_MEAN", *options, source
+        )
+
+    @cache
+    def native(self, wine):
+        return NativeBuilder(self, wine)
+
+    @cache
     def mingw(self, *options, code="loads.c", name="fixture.dll"):
         """One wrapped module and two bare ones."""
         kind = ("-shared", f"-Wl,--image-base={PREFERRED_BASE:#x}") if ".dll" in name else ()
@@ -63,23 +79,50 @@ class Builder:
         return output
 
 
+class NativeBuilder:
+    """As builds.Builder, but its libraries are DLLs, whatever their names say."""
+
+    def __init__(self, builder, wine):
+        self.builder, self.wine = builder, wine
+
+    def __getattr__(self, name):
+        return getattr(self.builder.build, name)
+
+    def library(self, *options):
+        """A DLL has no search path, so one that is asked for becomes a string in it."""
+        parts = []
+        for option in options:
+            text = str(option).removeprefix("-Wl,-rpath,")
+            is_path = text != str(option)
+            parts.append(self.write("path.c", f'char path[] = "{text}";') if is_path else option)
+        return self.builder.mingw(*parts)
+
+    def spy(self):
+        return self.builder.spy
+
+    def observe(self, path):
+        return self.wine.observe(self.builder, path)
+
+
 class Wine:
     """Keeps one server running, since starting it takes most of a short program's time."""
 
     def __init__(self):
-        self.variables = os.environ | {
-            "WINEPREFIX": str(downloads.ROOT / "wine"),
+        self.prefix = downloads.ROOT / "wine"
+        self.settings = {
+            "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": "mscoree,mshtml=",
             "LC_ALL": "C.UTF-8",
         }
+        self.variables = os.environ | self.settings
 
     def detached(self, *command):
         quiet = subprocess.DEVNULL
         subprocess.run(command, env=self.variables, stdout=quiet, stderr=quiet, check=False)
 
     def __enter__(self):
-        (downloads.ROOT / "wine").mkdir(exist_ok=True)
+        self.prefix.mkdir(exist_ok=True)
         self.detached("wineserver", "--persistent=600")
         self.detached("wine", "wineboot")
         return self
@@ -97,3 +140,62 @@ class Wine:
         (_, base), *rest = parse_observation(self.run(build_windows.caller, path, *occupied))
         assert (int(base) != PREFERRED_BASE) == relocated
         return rest
+
+
+def as_windows_writes(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+class Executable(Program):
+    """fatpatch.exe with NVIDIA's ptxas.exe. Linux's paths work on its current drive, Z."""
+
+    KILLED = 9
+    ENLARGE_CACHE = "setx CUDA_CACHE_MAXSIZE 4294967296"
+
+    def __init__(self, directory, wine, builder):
+        super().__init__(ROOT / BUILD / "fatpatch.exe", directory)
+        self.wine, self.builder = wine, builder
+        self.ptxas = [corpus.cuda12_for_windows() / "ptxas.exe"]
+        # Wine looks for its server in TMPDIR, so the program uses Windows' own place.
+        self.variables = wine.variables | {"FATPATCH_CACHE_DIR": str(self.cache)}
+        self.scratch = next(wine.prefix.glob("drive_c/users/**/Temp"))
+        shutil.rmtree(self.scratch)
+        self.scratch.mkdir()
+
+    def command(self, *arguments):
+        # Wine decodes arguments by the locale, which a test may have changed.
+        return ["env", "LC_ALL=C.UTF-8", "wine", *super().command(*arguments)]
+
+    def attempt(self, *arguments, **options):
+        """Takes the drive off the paths that it prints."""
+        result = super().attempt(*arguments, **options)
+        if result.returncode == self.KILLED:
+            # Wine's server closes a dead process's files, and has done so once it serves another.
+            self.wine.run(self.builder.helper("echo", "-municode"))
+        result.stdout = result.stdout and result.stdout.replace("Z:/", "/")
+        result.stderr = result.stderr and result.stderr.replace("Z:/", "/")
+        return result
+
+    def native_builder(self, build):
+        return self.builder.native(self.wine)
+
+    def use_faulty(self):
+        self.path = ROOT / BUILD / "bin/fatpatch-faulty.exe"
+        # For its companion.
+        self.variables["WINEPATH"] = str(ROOT / BUILD)
+
+    def use_counting_ptxas(self):
+        state = self.directory / "tools"
+        state.mkdir()
+        self.variables |= {"STATE": str(state), "REAL_PTXAS": as_windows_writes(self.ptxas[0])}
+        self.ptxas = [shutil.copy(self.builder.helper("ptxas"), state)]
+        return state / "runs"
+
+    def use_linker(self):
+        """Lays ptxas and nvJitLink out as pip does, under a name that no code page holds."""
+        site = self.directory / "é 漢/nvidia"
+        ptxas = self.copy(Path(self.ptxas[0]), site / "cuda_nvcc/bin/ptxas.exe")
+        library = corpus.nvjitlink_for_windows()
+        (site / "nvjitlink").mkdir()
+        (site / "nvjitlink/bin").symlink_to(library.parent)
+        self.ptxas = [ptxas]

@@ -175,3 +175,14 @@ def nvidia_libraries() -> Path:
     """The directory of CUDA 12.9's mathematical libraries."""
     specs = ["libcublas=12.9", "libcufft=11.4", "libcurand=10.3.10", "libcusparse=12.5.10"]
     return conda("cuda12-libraries", "--no-deps", *specs) / "targets/x86_64-linux/lib"
+
+
+def cuda12_for_windows() -> Path:
+    """The directory of ptxas.exe 12.9."""
+    archive = wheel("nvidia-cuda-nvcc-cu12==12.9.86", "win_amd64")
+    return unpacked(archive, "bin/ptxas.exe") / "nvidia/cuda_nvcc/bin"
+
+
+def nvjitlink_for_windows() -> Path:
+    name = "nvidia/nvjitlink/bin/nvJitLink_120_0.dll"
+    return unpacked(wheel("nvidia-nvjitlink-cu12==12.9.86", "win_amd64"), name) / name

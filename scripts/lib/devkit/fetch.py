@@ -5,6 +5,7 @@ from devkit import corpus
 if __name__ == "__main__":
     corpus.cuda11()
     corpus.cuda12()
+    corpus.cuda12_for_windows()
     corpus.cuda13()
     corpus.nvjitlink()
     corpus.new_patchelf()
