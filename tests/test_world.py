@@ -70,7 +70,8 @@ def test_a_read_only_folder(fatpatch, build):
     prefix = ("unshare", "-rm", "sh", "-c", 'mount --bind -o ro fixed fixed && exec "$@"', "sh")
     fatpatch.refuses(path, saying="write elsewhere with -o", prefix=prefix)
     assert not fatpatch.cache.exists(), "it compiled before it found that out"
-    fatpatch.run("sm_120", path, "-o", "out.so", "--cache-dir=fixed", prefix=prefix)
+    result = fatpatch.run("sm_120", path, "-o", "out.so", "--cache-dir=fixed", prefix=prefix)
+    assert "Read-only file system)" in result.stderr and "with -o" not in result.stderr
     assert_gained(build.observe(path), build.observe(fatpatch.directory / "out.so"), 120)
 
 

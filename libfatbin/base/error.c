@@ -24,6 +24,12 @@ void error_add_context(struct error *error, const char *format, ...) {
     error_set(error, cause.status, "%s: %s", context, cause.message);
 }
 
+void error_drop_remedy(struct error *error) {
+    char *cause = strrchr(error->message, ':');
+    if (cause)
+        cause[strcspn(cause, ";")] = 0;
+}
+
 bool error_blame_output(struct error *error) {
     if (error->status == FATBIN_ERROR_SYSTEM || error->status == FATBIN_ERROR_CANCELLED)
         return false;

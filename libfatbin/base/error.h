@@ -18,6 +18,9 @@ void error_set(struct error *error, enum fatbin_status status, const char *forma
 /* Puts "context: " before the message. */
 void error_add_context(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
+/* Cuts "what: cause; remedy" at the semicolon, for a caller that knows a better remedy. */
+void error_drop_remedy(struct error *error);
+
 /* For a fault found in what we wrote, which is ours and not the input's. Returns false. */
 bool error_blame_output(struct error *error);
 

@@ -146,16 +146,18 @@ bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits
         return false;
     FOR_EACH (link, &batch->links)
         link_inherit_fault(*link);
-    if (batch->shard.count)
-        return store->cache_fault.status == FATBIN_OK ||
-               FAIL(error, FATBIN_ERROR_SYSTEM,
-                    "the shard's results were not all cached; choose a writable --cache-dir (%s)",
-                    store->cache_fault.message);
-    if (!settle(batch, &batch->links, limits, monitor, error))
+    if (!batch->shard.count && !settle(batch, &batch->links, limits, monitor, error))
         return false;
-    if (store->cache_fault.status != FATBIN_OK)
-        monitor_message(monitor, FATBIN_MESSAGE_WARNING,
-                        "not all results were cached; choose a writable --cache-dir (%s)",
-                        store->cache_fault.message);
+    struct error *fault = &store->cache_fault;
+    if (fault->status == FATBIN_OK)
+        return true;
+    error_drop_remedy(fault);
+    if (batch->shard.count)
+        return FAIL(error, FATBIN_ERROR_SYSTEM,
+                    "the shard's results were not all cached; choose a writable --cache-dir (%s)",
+                    fault->message);
+    monitor_message(monitor, FATBIN_MESSAGE_WARNING,
+                    "not all results were cached; choose a writable --cache-dir (%s)",
+                    fault->message);
     return true;
 }

@@ -202,6 +202,45 @@ static void add_word(struct word_list *list, const char *word) {
     list->items[list->count++] = word;
 }
 
+/* For the options whose value is any text. */
+static void keep_text(int id, const char *value, struct arguments *arguments) {
+    struct fatbin_options *options = &arguments->options;
+    switch (id) {
+    case OPTION_KERNEL:
+        options->kernel = value;
+        break;
+    case OPTION_LIBDEVICE:
+        options->libdevice = value;
+        break;
+    case 'o':
+        options->output = value;
+        break;
+    case OPTION_CACHE_DIR:
+        options->cache_dir = value;
+        break;
+    case OPTION_BUILD_TAG:
+        options->build_tag = value;
+        break;
+    case OPTION_LOCAL_VERSION:
+        options->local_version = value;
+        break;
+    case OPTION_PTXAS:
+        add_word(&arguments->ptxas, value);
+        break;
+    case OPTION_READ_CACHE:
+        add_word(&arguments->read_caches, value);
+        break;
+    case OPTION_LOADER:
+        add_word(&arguments->loaders, value);
+        break;
+    case OPTION_EXCLUDE:
+        add_word(&arguments->excludes, value);
+        break;
+    default:
+        break;
+    }
+}
+
 /* Returns what the value should have been, or NULL. */
 static const char *apply(const struct option_spec *spec, const char *value,
                          struct arguments *arguments) {
@@ -233,41 +272,12 @@ static const char *apply(const struct option_spec *spec, const char *value,
             return "one list with commas, given once";
         options->targets = value;
         break;
-    case OPTION_KERNEL:
-        options->kernel = value;
-        break;
-    case OPTION_LIBDEVICE:
-        options->libdevice = value;
-        break;
-    case 'o':
-        options->output = value;
-        break;
-    case OPTION_CACHE_DIR:
-        options->cache_dir = value;
-        break;
-    case OPTION_BUILD_TAG:
-        options->build_tag = value;
-        break;
-    case OPTION_LOCAL_VERSION:
-        options->local_version = value;
-        break;
-    case OPTION_PTXAS:
-        add_word(&arguments->ptxas, value);
-        break;
-    case OPTION_READ_CACHE:
-        add_word(&arguments->read_caches, value);
-        break;
-    case OPTION_LOADER:
-        add_word(&arguments->loaders, value);
-        break;
-    case OPTION_EXCLUDE:
-        add_word(&arguments->excludes, value);
-        break;
     case 'q':
     case 'v':
         arguments->verbosity = spec->id == 'v' ? 1 : -1;
         break;
     default:
+        keep_text(spec->id, value, arguments);
         options->flags |= spec->flag;
         arguments->json |= spec->id == OPTION_JSON;
         arguments->help |= spec->id == 'h';
