@@ -202,7 +202,7 @@ def test_dry_runs_write_nothing(fatpatch, cache, archive):
         (("purge",), "'cache purge' is not one of"),
         (("clean", "30d"), "takes no path"),
         (("export",), "needs one FILE"),
-        (("export", ""), "no archive"),
+        (("export", ""), "a path is empty"),
         (("export", "x", "--max-size=1G"), "'cache clean' does"),
         (("export", "thesis"), "thesis exists and is not a cache archive"),
         (("export", "new/"), "not a regular file"),

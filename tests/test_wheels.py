@@ -239,8 +239,9 @@ def test_identical_files_are_patched_once(fatpatch, native, wheel):
         )
         == 1
     )
-    distinct = {text for _, text in native.observe(native.library())}
-    assert runs.read_text().count("run") == len(distinct) < len(native.observe(native.library()))
+    seen = native.observe(native.library())
+    distinct = {text for kind, text in seen if kind in ("wrapped", "bare")}
+    assert runs.read_text().count("run") == len(distinct) > 1
 
 
 def test_a_pipeline_makes_a_whole_index_and_resumes(fatpatch, native, wheel):
