@@ -8,7 +8,7 @@ import time
 import pytest
 
 from devkit import synthetic
-from support import record
+from support import condas, record
 from support.builds import assert_gained, parse_observation
 
 
@@ -73,6 +73,17 @@ def test_a_read_only_folder(fatpatch, build):
     result = fatpatch.run("sm_120", path, "-o", "out.so", "--cache-dir=fixed", prefix=prefix)
     assert "Read-only file system)" in result.stderr and "with -o" not in result.stderr
     assert_gained(build.observe(path), build.observe(fatpatch.directory / "out.so"), 120)
+
+
+def test_records_that_cannot_be_listed_are_an_error(fatpatch, clients):
+    if subprocess.run(["unshare", "-U", "true"], check=False).returncode:
+        pytest.skip("root reads every folder, except from a user namespace")
+    path, records = clients.prefix / condas.TWIN, clients.prefix / "conda-meta"
+    records.chmod(0o300)
+    result = fatpatch.run("sm_120", path, status=2, prefix=("unshare", "-U"))
+    assert f"cannot read {records}" in result.stderr
+    records.chmod(0o700)
+    assert "1 package record was brought up to date" in fatpatch.run("sm_120", path).stdout
 
 
 def test_temporary_files_are_private(fatpatch, build):

@@ -92,3 +92,23 @@ bool path_matches(const char *path, const char *glob) {
     }
     return true;
 }
+
+bool path_expand_strictly(struct pool *pool, const char *directory, const char *glob,
+                          string_list *paths, struct error *error) {
+    if (file_info(directory).kind != FILE_DIRECTORY)
+        return true;
+    size_t length = strcspn(glob, "/");
+    const char *part = pool_copy(pool, bytes_of(glob, length), error);
+    string_list entries = {0};
+    if (!part || !directory_list(pool, directory, &entries, error))
+        return false;
+    FOR_EACH (entry, &entries) {
+        const char *name = path_name(*entry);
+        if (name[0] == '.' || !path_matches_whole(name, part))
+            continue;
+        if (glob[length] ? !path_expand_strictly(pool, *entry, glob + length + 1, paths, error)
+                         : !VECTOR_PUSH(pool, error, paths, *entry))
+            return false;
+    }
+    return true;
+}

@@ -44,9 +44,13 @@ bool name_matches(const char *name, const char *glob);
 bool path_matches_whole(const char *path, const char *glob);
 /* Whether the glob matches the path, or its end from some directory on. `*` matches `/` too. */
 bool path_matches(const char *path, const char *glob);
-/* Adds the paths under `directory` that match `glob`, sorted. `directory` is no pattern. */
+/* Adds the paths under `directory` that match `glob`, sorted. `directory` is no pattern. It is for
+ * searches, and passes over a directory that cannot be read. */
 bool path_expand(struct pool *pool, const char *directory, const char *glob, string_list *paths,
                  struct error *error);
+/* The same where no match may be missed: a directory that cannot be read is an error. */
+bool path_expand_strictly(struct pool *pool, const char *directory, const char *glob,
+                          string_list *paths, struct error *error);
 /* Adds what a user means by the argument. On Windows, whose shell leaves `*` and `?` to programs
  * and whose names cannot hold them, that is its matches if it has any. */
 bool path_expand_argument(struct pool *pool, const char *argument, string_list *paths,

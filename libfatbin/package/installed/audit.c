@@ -76,7 +76,8 @@ bool installation_audit(struct input *input, string_list *faults, struct error *
     string_list conda_records = {0};
     tree.is_condas = POOL_NEW(&input->pool, bool, tree.audit.files.count, error);
     return tree.is_condas &&
-           path_expand(&input->pool, tree.root, "conda-meta/*.json", &conda_records, error) &&
+           path_expand_strictly(&input->pool, tree.root, "conda-meta/*.json", &conda_records,
+                                error) &&
            audit_each(&tree, &conda_records, audit_conda_record, error) &&
            audit_each(&tree, &installation->python_records, audit_python_record, error);
 }

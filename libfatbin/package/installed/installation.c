@@ -20,10 +20,10 @@ static bool find_environment_around(struct input *input, const char **root, stru
 static bool add_python_records(struct installation *installation, struct pool *pool,
                                struct error *error) {
     string_list found = {0};
-    if (!path_expand(pool, installation->root, "lib*/python*/site-packages/*.dist-info/RECORD",
-                     &found, error) ||
-        !path_expand(pool, installation->root, "Lib/site-packages/*.dist-info/RECORD", &found,
-                     error))
+    if (!path_expand_strictly(pool, installation->root,
+                              "lib*/python*/site-packages/*.dist-info/RECORD", &found, error) ||
+        !path_expand_strictly(pool, installation->root, "Lib/site-packages/*.dist-info/RECORD",
+                              &found, error))
         return false;
     FOR_EACH (path, &found) {
         const char *real;

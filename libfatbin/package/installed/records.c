@@ -185,7 +185,7 @@ static bool update_all(struct update *update, const string_list *python_records,
     const char *meta = path_join(&update->pool, update->root, "conda-meta", error);
     return meta && update_each(update, python_records, update_python_record, error) &&
            (file_link_info(meta).kind != FILE_DIRECTORY ||
-            path_expand(&update->pool, meta, "*.json", &conda_records, error)) &&
+            path_expand_strictly(&update->pool, meta, "*.json", &conda_records, error)) &&
            update_each(update, &conda_records, update_conda_record, error);
 }
 
