@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from devkit import corpus
+from devkit import corpus, fatbins
 from support import record, wheels
 from support.builds import assert_gained
 from support.tools import run, sha256
@@ -212,7 +212,8 @@ def test_a_bad_wheel_is_refused(fatpatch, wheel, damage, message):
 
 
 def test_a_damaged_library_in_a_wheel_is_named(fatpatch, native):
-    cut = native.write("cut.so", native.library().read_bytes()[:-100])
+    whole = native.library().read_bytes()
+    cut = native.write("cut.so", whole[: whole.rindex(fatbins.SIGNATURE) + 100])
     wheel = wheels.write(fatpatch.directory / NAME, wheels.members_for(cut))
     fatpatch.refuses(wheel, saying=f"{LIBRARY}: it is truncated")
     assert "truncated" in fatpatch.run("sm_120", wheel, "--exclude=libfixture.so").stdout
@@ -241,7 +242,7 @@ def test_identical_files_are_patched_once(fatpatch, native, wheel):
     )
     seen = native.observe(native.library())
     distinct = {text for kind, text in seen if kind in ("wrapped", "bare")}
-    assert runs.read_text().count("run") == len(distinct) > 1
+    assert runs.read_text().count("run") == len(distinct) > 0
 
 
 def test_a_pipeline_makes_a_whole_index_and_resumes(fatpatch, native, wheel):

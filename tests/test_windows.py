@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import hashlib
+import io
 import json
 import os
 import pty
@@ -14,12 +16,13 @@ import time
 
 import pefile
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from devkit import corpus
+from devkit import corpus, fatbins
 from support import condas, record, wheels, windows
 from support.environments import Doctor, Environment, modern, ptx
 from support.program import Program
-from support.tools import ROOT, cuda, run, sha256
+from support.tools import ROOT, run, sha256
 from support.windows import as_windows_writes
 from test_cli import read_until_closed
 from test_corpus import COMPUTE, KEPT_CACHE, clone
@@ -395,15 +398,23 @@ def test_tensorflow(big, wine, driver):
     assert sha256(path) == sha256(corpus.tensorflow_windows_library())
 
 
+def section_digests(cubin):
+    """Even when run alone, ptxas and ptxas.exe differ in a byte of some Mercury capsules."""
+    return {
+        section.name: hashlib.sha256(section.data()).hexdigest()
+        for section in ELFFile(io.BytesIO(cubin)).iter_sections()
+        if not section.name.startswith(".nv.capmerc.")
+    }
+
+
 def new_cubins(program):
-    """Of xgboost's wheel, as cuobjdump finds them after a patch."""
+    """Of xgboost's wheel, after a patch. Linux's cuobjdump finds no code in a DLL."""
     report = program.json("sm_120", corpus.xgboost_windows_wheel(), "-o", "out", KEPT_CACHE)
     output = program.directory / report.input["output"]
     wheels.assert_sound(output)
-    library = output.with_name("xgboost.dll")
-    library.write_bytes(wheels.read(output, report.file["path"]))
-    cuda("cuobjdump", "-xelf", "sm_120", library, cwd=library.parent)
-    return {path.name: sha256(path) for path in library.parent.glob("*.cubin")}
+    containers = fatbins.containers(wheels.read(output, report.file["path"]))
+    entries = (entry for container in containers for entry in fatbins.entries(container))
+    return [section_digests(entry.payload) for entry in entries if entry.arch == 120]
 
 
 @pytest.mark.full
@@ -411,3 +422,4 @@ def test_xgboosts_wheel_gains_the_same_code_as_on_linux(big):
     (big.directory / "linux").mkdir()
     linux = new_cubins(Program(ROOT / "build/bin/fatpatch", big.directory / "linux"))
     assert new_cubins(big) == linux and len(linux) == 41
+    assert any(name.startswith(".text.") for cubin in linux for name in cubin)

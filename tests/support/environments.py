@@ -6,7 +6,7 @@ from support import windows
 from support.tools import TESTDATA
 
 CUDA_ROOT = "usr/local/cuda"
-KEPT_VARIABLES = ("TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+KEPT_VARIABLES = ("TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "LLVM_PROFILE_FILE")
 
 
 def sass(build, *gpus):
