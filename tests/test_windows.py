@@ -169,6 +169,14 @@ def test_a_file_that_a_scanner_holds_for_a_moment_is_replaced(fatpatch, build):
     assert fatpatch.json("sm_120", build.pack(), "--no-cache").input["action"] == "written"
 
 
+def test_a_start_that_fails_is_tried_again_for_a_while(fatpatch, build):
+    fatpatch.use_faulty()
+    fatpatch.variables["FAILED_STARTS"] = "1000"
+    assert "cannot run" in fatpatch.run("sm_120", build.pack(), status=2).stderr
+    fatpatch.variables["FAILED_STARTS"] = "3"
+    assert fatpatch.json("sm_120", build.pack()).totals["compiled"] == 1
+
+
 @pytest.mark.parametrize(
     ("behaviour", "option", "message"),
     [

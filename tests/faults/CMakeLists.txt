@@ -3,7 +3,7 @@ add_executable(fatpatch-faulty calls.c)
 target_link_libraries(fatpatch-faulty PRIVATE fatpatch_objects)
 if(WIN32)
   target_sources(fatpatch-faulty PRIVATE inject_windows.c)
-  set(names CreateDirectoryW CreateFileW CreatePipe FindFirstFileExW FlushFileBuffers
+  set(names CreateDirectoryW CreateFileW CreatePipe CreateProcessW FindFirstFileExW FlushFileBuffers
             GetFileInformationByHandleEx MapViewOfFile ReadFile SetFileInformationByHandle
             UpdateProcThreadAttribute WriteFile)
   list(TRANSFORM names PREPEND __imp_)

@@ -1,6 +1,7 @@
 /* Wraps the calls that fatpatch.exe makes, each through its slot in the import table.
  * NO_UNNAMED_FILES makes every drive a network drive, where a draft cannot be marked for deletion.
- * With HELD_FOR=N the first N renames find their target in use. */
+ * With HELD_FOR=N the first N renames find their target in use, and with FAILED_STARTS=N the
+ * first N programs do not start. */
 #include "calls.h"
 
 #include <stdio.h>
@@ -27,6 +28,13 @@ static bool is_held(int kind) {
     bool held = kind == FileRenameInfo && InterlockedIncrement(&renames) <= number_in("HELD_FOR");
     SetLastError(ERROR_SHARING_VIOLATION);
     return held;
+}
+
+static bool start_fails(void) {
+    static long starts;
+    bool failed = InterlockedIncrement(&starts) <= number_in("FAILED_STARTS");
+    SetLastError(ERROR_INTERNAL_ERROR);
+    return failed;
 }
 
 /* The linker chooses these names. */
@@ -68,5 +76,9 @@ WRAP(BOOL, CreatePipe, (HANDLE *from, HANDLE *to, void *security, DWORD size),
 WRAP(BOOL, UpdateProcThreadAttribute,
      (void *list, DWORD flags, DWORD_PTR kind, void *value, SIZE_T size, void *old, SIZE_T *used),
      (list, flags, kind, value, size, old, used), ERROR_NOT_ENOUGH_MEMORY)
+WRAP_IF(start_fails(), BOOL, CreateProcessW,
+        (LPCWSTR program, LPWSTR line, void *process, void *thread, BOOL inherit, DWORD flags,
+         void *variables, LPCWSTR directory, void *start, void *started),
+        (program, line, process, thread, inherit, flags, variables, directory, start, started), FALSE)
 /* clang-format on */
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-reserved-identifier, cert-dcl*) */

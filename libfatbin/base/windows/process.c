@@ -45,6 +45,12 @@ static bool prepare(struct child *child) {
            SetHandleInformation(child->streams[1], HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
 }
 
+/* A scanner may hold the program for a moment, and under Wine a start now and then just fails. */
+static bool may_start_later(void) {
+    DWORD number = GetLastError();
+    return number == ERROR_SHARING_VIOLATION || number == ERROR_INTERNAL_ERROR;
+}
+
 static bool spawn(struct pool *pool, const struct process_request *request, struct child *child) {
     const wchar_t *program = win32_plain_path(pool, request->arguments[0]);
     const wchar_t *directory = program ? win32_plain_path(pool, request->directory) : NULL;
@@ -74,9 +80,11 @@ static bool spawn(struct pool *pool, const struct process_request *request, stru
         UpdateProcThreadAttribute(start.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
                                   child->streams, sizeof child->streams, NULL, NULL) &&
         UpdateProcThreadAttribute(start.lpAttributeList, 0, ATTRIBUTE_JOB_LIST, &child->job,
-                                  sizeof child->job, NULL, NULL) &&
-        CreateProcessW(program, line, NULL, NULL, true, flags, NULL, directory, &start.StartupInfo,
-                       &started);
+                                  sizeof child->job, NULL, NULL);
+    for (unsigned attempt = 0;
+         spawned && !CreateProcessW(program, line, NULL, NULL, true, flags, NULL, directory,
+                                    &start.StartupInfo, &started);)
+        spawned = may_start_later() && win32_wait_for_holder(&attempt);
     DWORD number = GetLastError();
     DeleteProcThreadAttributeList(start.lpAttributeList);
     close_handle(&started.hThread);
