@@ -93,22 +93,34 @@ bool path_matches(const char *path, const char *glob) {
     return true;
 }
 
-bool path_expand_strictly(struct pool *pool, const char *directory, const char *glob,
-                          string_list *paths, struct error *error) {
-    if (file_info(directory).kind != FILE_DIRECTORY)
-        return true;
-    size_t length = strcspn(glob, "/");
-    const char *part = pool_copy(pool, bytes_of(glob, length), error);
+static bool add_listed_matches(struct pool *pool, const char *directory, const char *glob,
+                               string_list *found, struct error *error) {
     string_list entries = {0};
-    if (!part || !directory_list(pool, directory, &entries, error))
+    if (file_info(directory).kind == FILE_DIRECTORY &&
+        !directory_list(pool, directory, &entries, error))
         return false;
     FOR_EACH (entry, &entries) {
         const char *name = path_name(*entry);
-        if (name[0] == '.' || !path_matches_whole(name, part))
-            continue;
-        if (glob[length] ? !path_expand_strictly(pool, *entry, glob + length + 1, paths, error)
-                         : !VECTOR_PUSH(pool, error, paths, *entry))
+        if (name[0] != '.' && path_matches_whole(name, glob) &&
+            !VECTOR_PUSH(pool, error, found, *entry))
             return false;
+    }
+    return true;
+}
+
+bool path_expand_strictly(struct pool *pool, const char *directory, const char *glob,
+                          string_list *paths, struct error *error) {
+    string_list level = {.items = &directory, .count = 1};
+    struct bytes rest = bytes_of_text(glob);
+    for (struct bytes part; text_take_word(&rest, "/", &part);) {
+        const char *pattern = pool_copy(pool, part, error);
+        string_list next = {0};
+        FOR_EACH (parent, &level) {
+            if (!pattern ||
+                !add_listed_matches(pool, *parent, pattern, rest.size ? &next : paths, error))
+                return false;
+        }
+        level = next;
     }
     return true;
 }

@@ -26,11 +26,11 @@ static const uint8_t empty_final_block[] = {3, 0};
 
 struct block {
     struct bytes plain;
-    bool last;
     struct pool pool;
     uint8_t *deflated;
     size_t size;
     uint32_t crc;
+    bool last;
 };
 
 static bool compress_block(struct block *block, struct error *error) {
