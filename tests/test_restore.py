@@ -19,7 +19,7 @@ def test_after_several_patches(fatpatch, build, build_windows, case):
     original = SOURCES[case](build, build_windows)
     path, restore = fatpatch.copy(original), fatpatch["restore"]
     for arch in ("sm_120", "sm_86,sm_90"):
-        fatpatch.run(arch, path)
+        assert fatpatch.json(arch, path).input["output_sha256"] == sha256(path)
     patched = path.read_bytes()
     assert restore.json(path, "--dry-run").input["action"] == "would-write"
     assert restore.json(path, "-o", "copy").input["output_sha256"] == sha256(original)

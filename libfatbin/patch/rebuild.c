@@ -1,7 +1,7 @@
 #include "patch/rebuild.h"
 
+#include "base/background_hash.h"
 #include "base/stream.h"
-#include "base/thread.h"
 #include "patch/original.h"
 #include "patch/restore.h"
 
@@ -36,66 +36,83 @@ static bool describe_superseded(struct rebuild *rebuild, struct error *error) {
     span_list *spans = &rebuild->record.superseded;
     *spans = rebuild->layout.superseded;
     FOR_EACH (span, &rebuild->base->record.superseded) {
-        if (!VECTOR_PUSH(&rebuild->pool, error, spans, *span))
+        if (!VECTOR_PUSH(&rebuild->layout_pool, error, spans, *span))
             return false;
     }
     VECTOR_SORT(spans, compare_spans);
     return true;
 }
 
+static bool lay_out_once(struct rebuild *rebuild, uint64_t *record_size, struct error *error) {
+    const struct host *host = &rebuild->base->host;
+    struct pool *pool = &rebuild->layout_pool;
+    pool_free(pool);
+    rebuild->layout = (struct layout){.pool = pool, .error = error, .old_file = host->file};
+    struct pool scratch = {0};
+    struct bytes encoded = {0};
+    bool laid_out =
+        host_lay_out(host, &rebuild->rewrite, &rebuild->layout) &&
+        (rebuild->record.pruned || restore_plan(pool, &rebuild->layout, &rebuild->record, error)) &&
+        describe_superseded(rebuild, error) &&
+        record_encode(&scratch, &rebuild->record, &encoded, error);
+    *record_size = align_up(encoded.size, 8);
+    pool_free(&scratch);
+    return laid_out;
+}
+
 /* The record describes the layout that holds it, so lay out until its room is enough. */
 static bool lay_out(struct rebuild *rebuild, struct error *error) {
-    const struct host *host = &rebuild->base->host;
-    rebuild->record.original_size = rebuild->record.pruned ? 0 : host->file.size;
+    rebuild->record.original_size = rebuild->record.pruned ? 0 : rebuild->base->host.file.size;
     rebuild->record.loaders = rebuild->binary->loaders;
-    for (;;) {
-        rebuild->layout =
-            (struct layout){.pool = &rebuild->pool, .error = error, .old_file = host->file};
-        struct bytes encoded;
-        if (!host_lay_out(host, &rebuild->rewrite, &rebuild->layout) ||
-            (!rebuild->record.pruned &&
-             !restore_plan(&rebuild->pool, &rebuild->layout, &rebuild->record, error)) ||
-            !describe_superseded(rebuild, error) ||
-            !record_encode(&rebuild->pool, &rebuild->record, &encoded, error))
-            return false;
-        if (encoded.size <= rebuild->rewrite.record_size)
+    uint64_t needed;
+    while (lay_out_once(rebuild, &needed, error)) {
+        if (needed <= rebuild->rewrite.record_size)
             return true;
-        rebuild->rewrite.record_size = align_up(encoded.size, 8);
+        rebuild->rewrite.record_size = needed;
     }
+    return false;
 }
 
-/* A hash that is made on another thread. */
-struct hashing {
-    struct bytes bytes;
-    struct digest *digest;
+/* The output's hash starts early, on the head that writing the record and checksum leaves alone. */
+struct output_hash {
+    struct mapping early;
+    uint64_t head_size;
+    struct background_hash hash;
 };
 
-static void hash(void *context) {
-    const struct hashing *hashing = context;
-    *hashing->digest = digest_of(hashing->bytes);
+static bool start_output_hash(const struct rebuild *rebuild, struct draft *draft,
+                              struct output_hash *output, struct error *error) {
+    uint64_t checksum = rebuild->base->host.checksum_offset;
+    output->head_size = MIN(rebuild->layout.record_offset, checksum ? checksum : UINT64_MAX);
+    return draft_map(draft, &output->early, error) &&
+           background_hash_add(&output->hash, bytes_of(output->early.bytes.data, output->head_size),
+                               error);
 }
 
-static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct error *error) {
-    struct hashing original = {rebuild->base->host.file, &rebuild->record.original_digest};
-    struct thread *thread = rebuild->record.pruned ? NULL : thread_start(hash, &original, error);
-    bool written = thread || rebuild->record.pruned;
+static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct output_hash *output,
+                         struct error *error) {
+    struct background_hash original = {0};
+    bool written =
+        rebuild->record.pruned || background_hash_add(&original, rebuild->base->host.file, error);
     FOR_EACH (piece, &rebuild->layout.pieces)
         written = written && stream_append(draft, *piece, rebuild->monitor, error);
-    thread_join(thread);
+    written = written && start_output_hash(rebuild, draft, output, error);
+    if (!rebuild->record.pruned)
+        rebuild->record.original_digest = background_hash_finish(&original);
     return written;
 }
 
-static bool write_record(struct rebuild *rebuild, struct draft *draft, struct error *error) {
+static bool write_record(struct rebuild *rebuild, struct draft *draft, struct bytes written,
+                         struct error *error) {
     struct span place = {rebuild->layout.record_offset, rebuild->rewrite.record_size};
-    struct mapping written = {0};
+    struct pool scratch = {0};
     struct bytes encoded;
-    bool done = draft_map(draft, &written, error) &&
-                (rebuild->record.pruned || restore_make_seal(&rebuild->record, written.bytes, place,
+    bool done = (rebuild->record.pruned || restore_make_seal(&rebuild->record, written, place,
                                                              rebuild->base->host.checksum_offset,
                                                              &rebuild->record.seal, error)) &&
-                record_encode(&rebuild->pool, &rebuild->record, &encoded, error) &&
+                record_encode(&scratch, &rebuild->record, &encoded, error) &&
                 draft_overwrite(draft, place.start, encoded, error);
-    file_unmap(&written);
+    pool_free(&scratch);
     return done;
 }
 
@@ -111,29 +128,25 @@ static bool write_checksum(const struct host *host, struct draft *draft, struct 
                            error);
 }
 
-static bool verify(struct rebuild *rebuild, struct draft *draft, rebuild_check check,
-                   const void *context, struct digest *digest, struct error *error) {
-    struct mapping written;
-    if (!draft_map(draft, &written, error))
-        return false;
-    struct hashing output = {written.bytes, digest};
-    struct thread *thread = thread_start(hash, &output, error);
-    bool sound = thread && check(rebuild, written.bytes, context, error);
-    thread_join(thread);
-    file_unmap(&written);
-    return sound;
-}
-
 bool rebuild_write(struct rebuild *rebuild, struct draft *draft, rebuild_check check,
                    const void *context, struct digest *digest, struct error *error) {
-    return lay_out(rebuild, error) && write_pieces(rebuild, draft, error) &&
-           write_record(rebuild, draft, error) &&
-           write_checksum(&rebuild->base->host, draft, error) &&
-           verify(rebuild, draft, check, context, digest, error);
+    struct output_hash output = {0};
+    struct mapping written = {0};
+    bool sound =
+        lay_out(rebuild, error) && write_pieces(rebuild, draft, &output, error) &&
+        write_record(rebuild, draft, output.early.bytes, error) &&
+        write_checksum(&rebuild->base->host, draft, error) && draft_map(draft, &written, error) &&
+        background_hash_add(&output.hash, bytes_from(written.bytes, output.head_size), error) &&
+        check(rebuild, written.bytes, context, error);
+    *digest = background_hash_finish(&output.hash);
+    file_unmap(&written);
+    file_unmap(&output.early);
+    return sound;
 }
 
 void rebuild_close(struct rebuild *rebuild) {
     binary_close(&rebuild->original);
     file_unmap(&rebuild->original_bytes);
+    pool_free(&rebuild->layout_pool);
     pool_free(&rebuild->pool);
 }

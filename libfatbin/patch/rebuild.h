@@ -17,6 +17,7 @@ struct rebuild {
     struct rewrite rewrite;
     struct record record;
     struct layout layout;
+    struct pool layout_pool; /* Also holds what the record says of the layout. */
 };
 
 typedef bool (*rebuild_check)(const struct rebuild *rebuild, struct bytes output,

@@ -5,6 +5,8 @@ struct survivor {
     uint64_t new_offset;
 };
 
+typedef VECTOR(struct survivor) survivor_list;
+
 /* The second key makes the order the same under any qsort. */
 static int compare_survivors(const void *a, const void *b) {
     const struct survivor *first = a;
@@ -24,22 +26,24 @@ static bool add_lost_bytes(struct pool *pool, struct bytes original, uint64_t fr
     return VECTOR_PUSH(pool, error, &record->steps, step);
 }
 
-bool restore_plan(struct pool *pool, const struct layout *layout, struct record *record,
-                  struct error *error) {
-    VECTOR(struct survivor) survivors = {0};
+static bool list_survivors(struct pool *pool, const struct layout *layout, survivor_list *survivors,
+                           struct error *error) {
     uint64_t offset = 0;
     FOR_EACH (piece, &layout->pieces) {
         struct survivor survivor = {.old.size = piece->size, .new_offset = offset};
         if (layout_origin(layout, *piece, &survivor.old.start) &&
-            !VECTOR_PUSH(pool, error, &survivors, survivor))
+            !VECTOR_PUSH(pool, error, survivors, survivor))
             return false;
         offset += piece->size;
     }
-    VECTOR_SORT(&survivors, compare_survivors);
+    VECTOR_SORT(survivors, compare_survivors);
+    return true;
+}
 
-    record->steps.count = 0;
+static bool add_steps(struct pool *pool, struct bytes original, const survivor_list *survivors,
+                      struct record *record, struct error *error) {
     uint64_t covered = 0;
-    FOR_EACH (survivor, &survivors) {
+    FOR_EACH (survivor, survivors) {
         uint64_t start = MAX(covered, survivor->old.start);
         uint64_t end = survivor->old.start + survivor->old.size;
         if (end <= start)
@@ -49,12 +53,23 @@ bool restore_plan(struct pool *pool, const struct layout *layout, struct record 
             .bytes.size = end - start,
             .offset = survivor->new_offset + (start - survivor->old.start),
         };
-        if (!add_lost_bytes(pool, layout->old_file, covered, start, record, error) ||
+        if (!add_lost_bytes(pool, original, covered, start, record, error) ||
             !VECTOR_PUSH(pool, error, &record->steps, copy))
             return false;
         covered = end;
     }
-    return add_lost_bytes(pool, layout->old_file, covered, layout->old_file.size, record, error);
+    return add_lost_bytes(pool, original, covered, original.size, record, error);
+}
+
+bool restore_plan(struct pool *pool, const struct layout *layout, struct record *record,
+                  struct error *error) {
+    struct pool scratch = {0};
+    survivor_list survivors = {0};
+    memset(&record->steps, 0, sizeof record->steps);
+    bool planned = list_survivors(&scratch, layout, &survivors, error) &&
+                   add_steps(pool, layout->old_file, &survivors, record, error);
+    pool_free(&scratch);
+    return planned;
 }
 
 bool restore_make_seal(const struct record *record, struct bytes file, struct span record_place,
