@@ -13,7 +13,7 @@ enum {
     BLOCK_SIZE = 1024 * 1024,
     BLOCKS_PER_THREAD = 16,
     BLOCK_LIMIT = 64,
-    /* docs/performance.md compares it with zlib's default. */
+    /* `scripts/bench wheel` compares the size with that at zlib's default level. */
     LEVEL = 2,
     /* What inflate reports in `data_type` when it stops between deflate's own blocks. */
     UNUSED_BITS_MASK = 7,
