@@ -239,3 +239,18 @@ def test_a_killed_runs_draft_is_no_input_and_is_removed(fatpatch, build):
     draft.write_bytes(path.read_bytes()[:-100])
     assert fatpatch.json("sm_120", "tree").file["path"] == "lib.so"
     assert not draft.exists()
+
+
+def test_every_library_of_a_large_tree_is_found_in_one_order(fatpatch, build):
+    """More entries than the walk takes at once, among them files too short to tell by."""
+    expected = []
+    for index in range(12):
+        name = f"{'deep/' * (index // 4)}{index:02}/lib.so"
+        library = fatpatch.copy(build.library(), f"tree/{name}")
+        expected.append(name)
+        for number in range(800):
+            library.with_name(str(number)).write_bytes(b"\x7fEL and"[: number % 8])
+    for jobs in (1, 7):
+        report = fatpatch.json("sm_120", "tree", "--dry-run", f"--jobs={jobs}")
+        assert [file["path"] for file in report.input["files"]] == expected
+        assert not report.input["incomplete"] and len(report["inputs"]) == 1

@@ -52,6 +52,8 @@ void file_unmap(struct mapping *mapping);
 
 /* Copies a file that may change or vanish into the pool, with a NUL after it. */
 bool file_read(struct pool *pool, const char *path, struct bytes *content, struct error *error);
+/* False unless one read fills the room. */
+bool file_read_start(const char *path, uint8_t *room, unsigned size);
 /* For scratch files only: see draft.h for files that matter. */
 bool file_write(const char *path, struct bytes content, struct error *error);
 void file_remove(const char *path);

@@ -8,8 +8,8 @@ static bool is_bzip2(struct bytes content) {
     return bytes_start_with(content, bytes_of_text("BZh"));
 }
 
-bool kind_may_be_package(struct bytes content) {
-    return zip_starts(content) || is_bzip2(content);
+bool kind_may_be_package(struct bytes prefix) {
+    return zip_starts(prefix) || is_bzip2(prefix);
 }
 
 bool kind_has_package_name(const char *path) {

@@ -7,7 +7,11 @@
 /* Sets NULL for a file of no kind. */
 bool kind_of(struct input *input, const struct input_kind **kind, struct error *error);
 
-bool kind_may_be_package(struct bytes content);
+/* Needs no more than the first KIND_PREFIX_SIZE bytes. */
+bool kind_may_be_package(struct bytes prefix);
+enum {
+    KIND_PREFIX_SIZE = 4
+};
 /* Only for a file too damaged to tell from its content. */
 bool kind_has_package_name(const char *path);
 /* Whether the directory is the root of a conda or virtual environment. */

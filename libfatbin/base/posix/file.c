@@ -144,6 +144,15 @@ bool file_read(struct pool *pool, const char *path, struct bytes *content, struc
     return complete;
 }
 
+bool file_read_start(const char *path, uint8_t *room, unsigned size) {
+    int descriptor = open_for_reading(path);
+    if (descriptor < 0)
+        return false;
+    bool filled = read(descriptor, room, size) == (ssize_t)size;
+    close(descriptor);
+    return filled;
+}
+
 bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes) {
     while (bytes.size) {
         ssize_t written = pwrite(descriptor, bytes.data, bytes.size, (off_t)offset);

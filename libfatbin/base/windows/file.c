@@ -182,6 +182,16 @@ bool file_read(struct pool *pool, const char *path, struct bytes *content, struc
     return complete;
 }
 
+bool file_read_start(const char *path, uint8_t *room, unsigned size) {
+    HANDLE file = win32_open(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, 0);
+    if (!file)
+        return false;
+    DWORD got;
+    bool filled = ReadFile(file, room, size, &got, NULL) && got == size;
+    CloseHandle(file);
+    return filled;
+}
+
 bool win32_write_at(HANDLE file, uint64_t offset, struct bytes bytes) {
     for (DWORD written; bytes.size; offset += written, bytes = bytes_from(bytes, written)) {
         OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};

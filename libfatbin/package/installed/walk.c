@@ -2,9 +2,15 @@
 #include "base/path.h"
 #include "base/scratch.h"
 #include "package/installed/directory.h"
+#include "package/installed/glance.h"
 #include "package/kinds.h"
 #include "package/output.h"
 #include "package/python_record.h"
+
+/* Most directories are too small to be worth threads, so several are listed at once. */
+enum {
+    ENTRIES_PER_BATCH = 4096
+};
 
 struct walk {
     struct input *input;
@@ -13,6 +19,7 @@ struct walk {
     bool in_environment;
     struct file_info output_info;
     string_list directories; /* Real paths, in the order of their visit. */
+    size_t listed_count;
 };
 
 static const char *relative_path(const struct walk *walk, const char *path) {
@@ -89,12 +96,15 @@ static bool note_gap(struct walk *walk, const char *what, const char *path, stru
     return note(walk, what, path, error);
 }
 
-static bool visit_file(struct walk *walk, const char *path, struct error *error) {
+static bool visit_file(struct walk *walk, const struct tree_entry *entry, struct error *error) {
+    const char *path = entry->path;
     struct pool *pool = &walk->input->pool;
     if (python_record_has_name(path)) {
         const char *name = pool_copy(pool, bytes_of_text(path), error);
         return name && VECTOR_PUSH(pool, error, walk->python_records, name);
     }
+    if (entry->is_ordinary)
+        return true;
     struct mapping content;
     struct error fault;
     if (!file_map(path, &content, &fault))
@@ -141,20 +151,36 @@ static bool visit_directory(struct walk *walk, const char *path, struct file_inf
     return kept && VECTOR_PUSH(&walk->input->pool, error, &walk->directories, kept);
 }
 
-static bool visit_entries(struct walk *walk, struct pool *pool, const char *directory,
-                          struct error *error) {
+static bool list_entries(struct walk *walk, struct pool *pool, const char *directory,
+                         tree_entry_list *entries, struct error *error) {
     string_list paths = {0};
     if (!directory_list(pool, directory, &paths, error))
         return directory != walk->input->real_path && !file_may_be_read(directory) &&
                note_gap(walk, "could not be read, so it was not examined", directory, error);
     FOR_EACH (path, &paths) {
-        if (scratch_is_temporary_name(path_name(*path)))
-            continue;
-        struct file_info info = file_link_info(*path);
-        bool visited = info.kind == FILE_REGULAR     ? visit_file(walk, *path, error)
-                       : info.kind == FILE_DIRECTORY ? visit_directory(walk, *path, info, error)
-                       : info.kind == FILE_LINK      ? visit_link(walk, pool, *path, error)
-                                                     : true;
+        if (!scratch_is_temporary_name(path_name(*path)) &&
+            !VECTOR_PUSH(pool, error, entries, (struct tree_entry){.path = *path}))
+            return false;
+    }
+    return true;
+}
+
+static bool visit_batch(struct walk *walk, struct pool *pool, struct error *error) {
+    tree_entry_list entries = {0};
+    while (entries.count < ENTRIES_PER_BATCH && walk->listed_count < walk->directories.count) {
+        if (!list_entries(walk, pool, walk->directories.items[walk->listed_count++], &entries,
+                          error))
+            return false;
+    }
+    if (!glance_at(&entries, walk->run, error))
+        return false;
+    FOR_EACH (entry, &entries) {
+        enum file_kind kind = entry->info.kind;
+        bool visited = kind == FILE_REGULAR ? visit_file(walk, entry, error)
+                       : kind == FILE_DIRECTORY
+                           ? visit_directory(walk, entry->path, entry->info, error)
+                       : kind == FILE_LINK ? visit_link(walk, pool, entry->path, error)
+                                           : true;
         if (!visited || !monitor_continue(walk->run->monitor, error))
             return false;
     }
@@ -168,9 +194,9 @@ bool directory_walk(struct input *input, struct run *run, string_list *python_re
     if (input->output_dir)
         walk.output_info = file_info(input->output_dir);
     bool walked = VECTOR_PUSH(&input->pool, error, &walk.directories, input->real_path);
-    for (size_t i = 0; walked && i < walk.directories.count; i++) {
+    while (walked && walk.listed_count < walk.directories.count) {
         struct pool pool = {0};
-        walked = visit_entries(&walk, &pool, walk.directories.items[i], error);
+        walked = visit_batch(&walk, &pool, error);
         pool_free(&pool);
     }
     return walked;
