@@ -51,7 +51,6 @@ static struct subject *new_subject(struct mapping content, bool nvidias, struct 
 
 bool unit_examine(struct unit *unit, struct input *input, struct mapping content, struct run *run,
                   struct error *error) {
-
     unit->nvidia = nvidia_owns(unit->location);
     bool licensed_away = unit->nvidia && !run_has_flag(run, FATBIN_INCLUDE_NVIDIA);
     unit->action = unit->excluded || licensed_away ? FATBIN_EXCLUDED : FATBIN_UNCHANGED;
@@ -63,6 +62,10 @@ bool unit_examine(struct unit *unit, struct input *input, struct mapping content
         file_unmap(&content);
     else if (!(unit->subject = new_subject(content, unit->nvidia, run, error)))
         return false;
+    if (unit->is_member) {
+        unit->subject->binary.has_digest = true;
+        unit->subject->binary.digest = unit->digest;
+    }
     unit->subject->waiting++;
     bool examined = !run->operation->examine || run->operation->examine(unit, input, run, error);
     if (!examined || !unit_changes(unit))

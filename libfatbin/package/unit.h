@@ -27,7 +27,8 @@ struct unit {
     const char *output;   /* For a file that is written on its own. */
     bool was_named;       /* By the user, rather than found in something. */
     bool excluded;        /* By a glob. */
-    struct digest digest; /* For a member of a package. */
+    bool is_member;       /* Of a package. Only then does it have a digest. */
+    struct digest digest;
 
     struct file_info info;
     struct subject *subject;

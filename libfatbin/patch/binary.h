@@ -24,6 +24,8 @@ struct binary {
     struct record record; /* Zeroed if there is none. */
     string_list loaders;  /* The caller's and the record's, sorted; a NULL follows them. */
     VECTOR(struct container_by_id) by_id;
+    bool has_digest; /* Whoever has hashed the file already may say so, once it is open. */
+    struct digest digest;
 };
 
 /* Finds its containers. Close it even after a failure. */

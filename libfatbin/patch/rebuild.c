@@ -28,6 +28,8 @@ bool rebuild_start(struct rebuild *rebuild, const char *scratch_directory, struc
         rebuild->base = &rebuild->original;
         if (!binary_open(rebuild->base, rebuild->original_bytes.bytes, &rebuild->options, error))
             return FAIL_IN(error, "its original");
+        rebuild->base->has_digest = true;
+        rebuild->base->digest = binary->record.original_digest;
     }
     return host_prepare(&rebuild->base->host, error);
 }
@@ -91,14 +93,16 @@ static bool start_output_hash(const struct rebuild *rebuild, struct draft *draft
 
 static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct output_hash *output,
                          struct error *error) {
+    const struct binary *base = rebuild->base;
     struct background_hash original = {0};
-    bool written =
-        rebuild->record.pruned || background_hash_add(&original, rebuild->base->host.file, error);
+    bool written = rebuild->record.pruned || base->has_digest ||
+                   background_hash_add(&original, base->host.file, error);
     FOR_EACH (piece, &rebuild->layout.pieces)
         written = written && stream_append(draft, *piece, rebuild->monitor, error);
     written = written && start_output_hash(rebuild, draft, output, error);
     if (!rebuild->record.pruned)
-        rebuild->record.original_digest = background_hash_finish(&original);
+        rebuild->record.original_digest =
+            base->has_digest ? base->digest : background_hash_finish(&original);
     return written;
 }
 

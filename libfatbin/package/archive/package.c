@@ -55,7 +55,8 @@ bool package_pass_over_own(struct input *input, struct error *error) {
 
 bool package_add_unit(struct input *input, const char *member, const struct digest *digest,
                       struct mapping *content, struct run *run, struct error *error) {
-    struct unit unit = {.digest = *digest,
+    struct unit unit = {.is_member = true,
+                        .digest = *digest,
                         .excluded = run_excludes(run, member) || input->excluded};
     unit.name = unit.location = pool_copy(&input->pool, bytes_of_text(member), error);
     if (!unit.name ||
