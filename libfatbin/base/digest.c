@@ -6,13 +6,22 @@
 
 struct hasher hasher_start(void) {
     struct hasher hasher;
+#ifdef HAVE_LIBCRYPTO
+    SHA256_Init(&hasher.state);
+#else
     sha256_init(&hasher.state);
+#endif
     return hasher;
 }
 
 void hasher_add(struct hasher *hasher, struct bytes bytes) {
-    if (bytes.size)
-        sha256_update(&hasher->state, bytes.size, bytes.data);
+    if (!bytes.size)
+        return;
+#ifdef HAVE_LIBCRYPTO
+    SHA256_Update(&hasher->state, bytes.data, bytes.size);
+#else
+    sha256_update(&hasher->state, bytes.size, bytes.data);
+#endif
 }
 
 void hasher_add_field(struct hasher *hasher, struct bytes bytes) {
@@ -23,7 +32,11 @@ void hasher_add_field(struct hasher *hasher, struct bytes bytes) {
 
 struct digest hasher_finish(struct hasher *hasher) {
     struct digest digest;
+#ifdef HAVE_LIBCRYPTO
+    SHA256_Final(digest.bytes, &hasher->state);
+#else
     sha256_digest(&hasher->state, sizeof digest.bytes, digest.bytes);
+#endif
     return digest;
 }
 

@@ -5,18 +5,31 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+/* OpenSSL's is much faster on an x86 without SHA instructions. Its older calls are used, since they
+ * neither allocate nor fail. */
+#ifdef HAVE_LIBCRYPTO
+#define OPENSSL_API_COMPAT 10101
+#include <openssl/sha.h>
+typedef SHA256_CTX hasher_state;
+#else
 #include <nettle/sha2.h>
+typedef struct sha256_ctx hasher_state;
+#endif
+
+enum {
+    DIGEST_SIZE = 32
+};
 
 struct digest {
-    uint8_t bytes[SHA256_DIGEST_SIZE];
+    uint8_t bytes[DIGEST_SIZE];
 };
 
 struct digest_text {
-    char text[2 * SHA256_DIGEST_SIZE + 1];
+    char text[2 * DIGEST_SIZE + 1];
 };
 
 struct hasher {
-    struct sha256_ctx state;
+    hasher_state state;
 };
 
 struct hasher hasher_start(void);

@@ -31,6 +31,7 @@ requirements:
     - libdeflate
     - lz4-c
     - nettle
+    - openssl 3.*
     - zlib
     - zstd
   run:

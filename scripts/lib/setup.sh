@@ -5,7 +5,7 @@
 downloads=${FATPATCH_DOWNLOADS:-${XDG_CACHE_HOME:-$HOME/.cache}/fatpatch-dev}
 build_packages=(gcc libc6-dev binutils cmake ninja-build pkg-config libelf-dev liblz4-dev
     libzstd-dev libzydis-dev libjansson-dev nettle-dev libarchive-dev zlib1g-dev libdeflate-dev
-    python3 python3-venv ca-certificates)
+    libssl-dev python3 python3-venv ca-certificates)
 windows_packages=(gcc-mingw-w64-x86-64 libz-mingw-w64-dev libzycore-dev dpkg-dev cmake ninja-build
     pkg-config)
 windows_sources=(bzip2 jansson libarchive libdeflate libzstd lz4 nettle zydis)

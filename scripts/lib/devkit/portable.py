@@ -29,6 +29,8 @@ LIBRARIES = {
     "nettle": "libnettle.so.8",
     "zstd": "libzstd.so.1",
 }
+# Only for its SHA-256, which is linked statically. Elsewhere Nettle's serves.
+OPENSSL = ["openssl=3", "libopenssl-static=3"] if platform.machine() == "x86_64" else []
 
 
 def compiler() -> Path:
@@ -48,12 +50,13 @@ def bundle(prefix: Path, directory: Path) -> None:
 
 
 def libraries() -> Path:
-    specs = [*LIBRARIES, "zlib", "libarchive=*=lgpl*", "nettle=3"]
+    specs = [*LIBRARIES, *OPENSSL, "zlib", "libarchive=*=lgpl*", "nettle=3"]
     prefix = conda("portable-libraries", "--no-deps", *specs)
 
     def prepare(directory: Path) -> None:
-        for path in [*prefix.glob("lib/libarchive.so*"), prefix / "lib/pkgconfig/libarchive.pc"]:
-            path.unlink()
+        for pattern in ("libarchive.so*", "libcrypto.so*", "pkgconfig/libarchive.pc"):
+            for path in (prefix / "lib").glob(pattern):
+                path.unlink()
         (prefix / "lib/pkgconfig/libarchive.pc").write_text(
             "Name: libarchive\nDescription: Static\nVersion: 3\nLibs: -larchive -lbz2 -liconv\n"
         )
