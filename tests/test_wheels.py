@@ -6,6 +6,7 @@ import struct
 import sys
 import warnings
 import zipfile
+import zlib
 
 import pytest
 
@@ -311,7 +312,11 @@ def test_torchvision(fatpatch):
         file["path"].split("/")[1].split(".")[0]: file["action"] for file in report.input["files"]
     }
     assert outcomes == {"_C": "written", "libnvjpeg": "excluded"}
-    wheels.assert_sound(fatpatch.directory / report.input["output"])
+    output = fatpatch.directory / report.input["output"]
+    wheels.assert_sound(output)
+    member = "torchvision/_C.so"
+    at_zlibs_default = len(zlib.compress(wheels.read(output, member)))
+    assert len(wheels.stored_bytes(output, member)) <= 1.05 * at_zlibs_default
 
 
 @pytest.mark.full

@@ -14,7 +14,12 @@ enum {
     BLOCKS_PER_THREAD = 16,
     BLOCK_LIMIT = 64,
     /* `scripts/bench wheel` compares the size with that at zlib's default level. */
-    LEVEL = 2,
+    THOROUGH_LEVEL = 6,
+    QUICK_LEVEL = 2,
+    QUICKEST_LEVEL = 1,
+    /* Up to this size, even the thorough level takes too little time to matter. */
+    LARGEST_SMALL_CONTENT = 32 * 1024 * 1024,
+    SAMPLE_SIZE = 16 * 1024,
     /* What inflate reports in `data_type` when it stops between deflate's own blocks. */
     UNUSED_BITS_MASK = 7,
     IN_FINAL_BLOCK = 64,
@@ -31,10 +36,27 @@ struct block {
     size_t size;
     uint32_t crc;
     bool last;
+    bool hurried;
 };
 
+/* What is compressed already, as most GPU code is, takes longest and gains least from a level.
+ * Returns 0 if there is no memory. */
+static int choose_level(const struct block *block) {
+    if (!block->hurried || block->plain.size < SAMPLE_SIZE)
+        return THOROUGH_LEVEL;
+    uint8_t half[SAMPLE_SIZE / 2];
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(QUICKEST_LEVEL);
+    if (!compressor)
+        return 0;
+    bool halves =
+        libdeflate_deflate_compress(compressor, block->plain.data, SAMPLE_SIZE, half, sizeof half);
+    libdeflate_free_compressor(compressor);
+    return halves ? QUICK_LEVEL : QUICKEST_LEVEL;
+}
+
 static bool compress_block(struct block *block, struct error *error) {
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(LEVEL);
+    int level = choose_level(block);
+    struct libdeflate_compressor *compressor = level ? libdeflate_alloc_compressor(level) : NULL;
     if (!compressor)
         return FAIL_NO_MEMORY(error);
     size_t room = libdeflate_deflate_compress_bound(compressor, block->plain.size);
@@ -104,6 +126,7 @@ bool deflate_append(struct draft *draft, struct bytes content, unsigned threads,
                     const struct fatbin_callbacks *monitor, uint32_t *crc, struct error *error) {
     struct block blocks[BLOCK_LIMIT];
     size_t batch = MIN((size_t)threads * BLOCKS_PER_THREAD, BLOCK_LIMIT);
+    bool hurried = content.size > LARGEST_SMALL_CONTENT;
     bool sound = true;
     *crc = 0;
     for (bool last = false; sound && !last;) {
@@ -112,7 +135,7 @@ bool deflate_append(struct draft *draft, struct bytes content, unsigned threads,
             struct bytes plain = bytes_of(content.data, MIN(content.size, BLOCK_SIZE));
             content = bytes_from(content, plain.size);
             last = !content.size;
-            blocks[count++] = (struct block){plain, .last = last};
+            blocks[count++] = (struct block){plain, .last = last, .hurried = hurried};
         }
         sound = parallel_for(count, threads, make_block, blocks, error);
         for (size_t i = 0; i < count; i++) {
