@@ -73,7 +73,7 @@ class Bench:
         self, path: Path, *options: str, cache: Path = KEPT_CACHE, arch: str = TARGET
     ) -> Command:
         ptxas = corpus.cuda12() / "ptxas"
-        common = ["-o", "out/", f"--ptxas={ptxas}", f"--cache-dir={cache}", "-q", "--json"]
+        common = ["-o", "out/", f"--ptxas={ptxas}", f"--cache-dir={cache}", "-q"]
         return [self.program, "add-arch", arch, path, *common, *options]
 
     def compare(
@@ -90,7 +90,7 @@ class Bench:
 
     def cold(self, name: str, library: Path) -> None:
         cache = self.work.with_name(f"cache-{library.name}")
-        ours = self.run(self.patch(library, cache=cache))
+        ours = self.run(self.patch(library, "--json", cache=cache))
         self.remark_on_result()
         jobs = extract_jobs(library, self.work)
         print_row(
@@ -147,13 +147,14 @@ class Bench:
         read: Command = ["sh", "-c", 'cat "$@" >/dev/null', "sh", *binaries]
         size = sum(path.stat().st_size for path in binaries) / 1e9
         ours = self.patch(prefix, "--fail-on=never", arch="sm_80")
-        self.compare(f"Nothing to do, {len(files):,} files", ours, f"`cat` of {size:.1f} GB", read)
+        baseline = f"`cat` of {size:.1f} GB"
+        self.compare(f"Nothing to do, {len(files):,} files", ours, baseline, read)
+        self.compare("The same with `--json`", [*ours, "--json"], baseline, read)
 
     def scale(self) -> None:
         def commands(count: int) -> dict[str, Command]:
             path = synthetic.library(self.work.with_name(f"{count}.so"), count)
-            patch = [word for word in self.patch(path) if word != "--json"]
-            return {"Warm": patch, "`verify`": [self.program, "verify", path]}
+            return {"Warm": self.patch(path), "`verify`": [self.program, "verify", path]}
 
         for count in (14_200, 142_000):
             large, small = commands(count), commands(count // 10)
@@ -166,7 +167,8 @@ class Bench:
     def libtorch(self) -> None:
         """It has a cache of its own, so that a run that was stopped goes on from there."""
         cache = downloads.ROOT / "libtorch-cache"
-        ours = self.run(self.patch(corpus.libtorch_library(), "--max-memory=12G", cache=cache))
+        library = corpus.libtorch_library()
+        ours = self.run(self.patch(library, "--max-memory=12G", "--json", cache=cache))
         self.remark_on_result()
         costs = simulation.noted_costs(cache)
         jobs = [seconds for seconds, _ in costs]
