@@ -167,13 +167,14 @@ def test_the_windows_wheel(user, wine, tmp_path_factory):
     user.variables |= {name: value for name, value in wine.variables.items() if "WINE" in name}
     user.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"Z:{user.home}/bundle"}
     user.variables |= {"WINEPATH": f"{python}/Library/bin", "PIPX_HOME": f"Z:{user.home}/pipx"}
-    user.shell(f"wine {python}/python.exe -m venv venv")
-    user.shell("wine venv/Scripts/python.exe -m pip install fatpatch pipx")
-    user.assert_patches("wine venv/Scripts/fatpatch.exe", windows=True)
+    launch = " ".join(wine.command)
+    user.shell(f"{launch} {python}/python.exe -m venv venv")
+    user.shell(f"{launch} venv/Scripts/python.exe -m pip install fatpatch pipx")
+    user.assert_patches(f"{launch} venv/Scripts/fatpatch.exe", windows=True)
     # pipx's own copy must not lean on the ptxas of this environment.
     shutil.rmtree(user.home / "venv/Lib/site-packages/nvidia")
-    user.assert_patches("wine venv/Scripts/python.exe -m pipx run fatpatch", windows=True)
+    user.assert_patches(f"{launch} venv/Scripts/python.exe -m pipx run fatpatch", windows=True)
 
     user.variables["PIPX_BIN_DIR"] = f"Z:{user.home}/apps"
-    user.shell("wine venv/Scripts/python.exe -m pipx install fatpatch")
-    user.assert_patches("wine apps/fatpatch.exe", windows=True)
+    user.shell(f"{launch} venv/Scripts/python.exe -m pipx install fatpatch")
+    user.assert_patches(f"{launch} apps/fatpatch.exe", windows=True)

@@ -155,7 +155,7 @@ def test_records_that_spell_a_name_otherwise_are_kept_true(fatpatch, build_windo
 def test_a_file_in_use_is_named_and_nothing_is_lost(fatpatch, build_windows, wine, how, message):
     path = fatpatch.copy(build_windows.mingw())
     fatpatch.copy(build_windows.spy)
-    command = ("wine", build_windows.helper("hold"), how, path)
+    command = (*wine.command, build_windows.helper("hold"), how, path)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=wine.variables, cwd=path.parent, **pipes) as holder:
         assert holder.stdout.readline().strip() == b"held"
@@ -260,7 +260,9 @@ def test_cmd_reads_a_printed_command_as_it_was_meant(fatpatch, build, build_wind
     fatpatch.copy(build.pack(), name.replace("\\", "/") + "a.fatbin")
     (command,) = fatpatch.printed_commands(fatpatch["check"].run("sm_120", name, status=1))
     fatpatch.copy(build_windows.helper("echo", "-municode"), "fatpatch.exe")
-    shown = run("wine", "cmd", input=f"{command}\r\n", env=wine.variables, cwd=fatpatch.directory)
+    shown = run(
+        *wine.command, "cmd", input=f"{command}\r\n", env=wine.variables, cwd=fatpatch.directory
+    )
     assert f"add-arch\0sm_120\0{name}\0" in shown
     assert '"%CONDA_PREFIX%"' in fatpatch.run("--help").stdout
 

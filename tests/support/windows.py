@@ -104,10 +104,19 @@ class NativeBuilder:
         return self.wine.observe(self.builder, path)
 
 
+def wine_command():
+    """Debian's Wine exits silently with 1 when a randomly placed heap covers 0x7ffe0000."""
+    unrandomised = ("setarch", "-R")
+    # Containers may forbid it.
+    probe = subprocess.run([*unrandomised, "true"], capture_output=True, check=False)
+    return (*unrandomised, "wine") if probe.returncode == 0 else ("wine",)
+
+
 class Wine:
     """Keeps one server running, since starting it takes most of a short program's time."""
 
     def __init__(self):
+        self.command = wine_command()
         self.prefix = downloads.ROOT / "wine"
         self.settings = {
             "WINEPREFIX": str(self.prefix),
@@ -124,14 +133,14 @@ class Wine:
     def __enter__(self):
         self.prefix.mkdir(exist_ok=True)
         self.detached("wineserver", "--persistent=600")
-        self.detached("wine", "wineboot")
+        self.detached(*self.command, "wineboot")
         return self
 
     def __exit__(self, *_):
         self.detached("wineserver", "--kill")
 
     def run(self, *command, **variables):
-        return run("wine", *command, env=self.variables | variables, timeout=600)
+        return run(*self.command, *command, env=self.variables | variables, timeout=600)
 
     def observe(self, build_windows, path, relocated=False):
         if path.suffix == ".exe":
@@ -164,7 +173,7 @@ class Executable(Program):
 
     def command(self, *arguments):
         # Wine decodes arguments by the locale, which a test may have changed.
-        return ["env", "LC_ALL=C.UTF-8", "wine", *super().command(*arguments)]
+        return ["env", "LC_ALL=C.UTF-8", *self.wine.command, *super().command(*arguments)]
 
     def attempt(self, *arguments, **options):
         """Takes the drive off the paths that it prints."""
