@@ -121,7 +121,7 @@ struct fatbin_options {
     const char *const *read_caches; /* Read after `cache_dir`, and never written. */
     uint32_t shard;       /* From 1: compile only this share into the cache, and write no output. */
     uint32_t shard_count; /* Of equal shares. */
-    uint64_t split_compile;  /* Threads for ptxas on a large module. The cubin records it. */
+    uint64_t split_compile;  /* Threads for ptxas on a large module; 0 to have them chosen. */
     uint64_t fail_on;        /* An enum fatbin_fail_on. */
     const char *sidecar_dir; /* Default: fatpatch-sidecar in the environment or directory. */
     const char *baseline; /* For checking: only what got worse than this file says is a finding. */
@@ -567,8 +567,8 @@ FATBIN_API struct fatbin_report *fatbin_cache_export(const char *archive,
 FATBIN_API struct fatbin_report *fatbin_cache_import(const char *archive,
                                                      const struct fatbin_options *options);
 
-/* Hands the report to `write` as one JSON document in ASCII, piece by piece. False if memory ran
- * out, or `write` gave other than 0. */
+/* Hands the report to `write` as one JSON document in ASCII, piece by piece. False if `write`
+ * gave other than 0. */
 FATBIN_API bool fatbin_report_write_json(const struct fatbin_report *report,
                                          int (*write)(const char *text, size_t size, void *context),
                                          void *context);

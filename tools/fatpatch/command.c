@@ -58,15 +58,13 @@ static int print_piece(const char *text, size_t size, void *stream) {
 
 static int present(const struct command *command, const struct fatbin_report *report,
                    const struct arguments *arguments) {
-    int status = report->exit_status;
-    if (!arguments->json) {
+    /* main finds out whether standard output took it. */
+    if (arguments->json)
+        fatbin_report_write_json(report, print_piece, stdout);
+    else
         command->print(report, arguments);
-    } else if (!fatbin_report_write_json(report, print_piece, stdout)) {
-        console_error("out of memory");
-        status = EXIT_ERROR;
-    }
     print_errors(command, report);
-    return status;
+    return report->exit_status;
 }
 
 static int call_and_present(const struct command *command, struct arguments *arguments) {
