@@ -164,15 +164,11 @@ def test_a_directory_that_another_run_has_just_made_is_opened_up(fatpatch, build
     assert modes == {0o044}
 
 
-def test_split_compile_is_for_large_modules_and_gives_one_output(fatpatch, build):
-    state = fatpatch.use_script_as_ptxas(
-        'echo "$(grep -o "k[0-9]" module.ptx) ${7-}" >> "$state/runs"'
-    )
-    paths = [modules(build, 2_000_000, 0) for _ in range(2)]
-    for jobs, path in enumerate(paths, start=1):
-        fatpatch.run("sm_120", path, "--split-compile=4", "--no-cache", f"-j{jobs}")
-    assert set((state / "runs").read_text().splitlines()) == {"k0 --split-compile=4", "k1 "}
-    assert paths[0].read_bytes() == paths[1].read_bytes()
+def test_a_long_run_learns_its_pace_from_short_jobs_first(fatpatch, build):
+    state = fatpatch.use_script_as_ptxas('stat -c %s module.ptx >> "$state/runs"')
+    fatpatch.run("sm_120", modules(build, 20_000_000, *range(25)), "-j1")
+    sizes = [int(size) for size in (state / "runs").read_text().split()]
+    assert sizes.index(max(sizes)) == 20 and len(sizes) == 26
 
 
 def test_a_large_member_is_deflated_in_parts_that_join(fatpatch, build):

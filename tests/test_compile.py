@@ -172,6 +172,15 @@ def test_the_longest_job_starts_first(fatpatch, build):
     assert sizes == sorted(set(sizes), reverse=True) and len(sizes) == 5
 
 
+@pytest.mark.parametrize("own", ["", "glibc.malloc.hugetlb=0"])
+def test_ptxas_is_given_huge_pages_unless_the_user_says_otherwise(fatpatch, build, own):
+    state = fatpatch.use_script_as_ptxas('echo "$GLIBC_TUNABLES" > "$state/tunables"')
+    fatpatch.variables["GLIBC_TUNABLES"] = own
+    fatpatch.run("sm_120", build.modules(1))
+    tunables = dict(each.split("=") for each in (state / "tunables").read_text().strip().split(":"))
+    assert tunables["glibc.malloc.hugetlb"] == ("0" if own else "1")
+
+
 NOTE_COMPANY = (
     'touch "$state/on.$$"; sleep 0.3; ls "$state"/on.* | wc -l >> "$state/runs"; rm "$state/on.$$"'
 )

@@ -11,6 +11,7 @@ struct process_request {
     /* May be NULL. Called about ten times a second; returning false kills the child. */
     bool (*watch)(void *context, uint64_t resident_bytes);
     void *context;
+    bool has_large_heap; /* Its allocator is asked for huge pages, where there is a way to. */
 };
 
 enum process_end {

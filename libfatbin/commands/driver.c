@@ -28,7 +28,7 @@ static bool run_program(const struct batch_of_trials *batch, const char *mode, c
     const struct driver *driver = batch->driver;
     const char *const arguments[] = {driver->program, mode, first, end, NULL};
     struct process_request request = {arguments, batch->directory, driver->timeout_seconds,
-                                      monitor_watch, (void *)driver->monitor};
+                                      .watch = monitor_watch, .context = (void *)driver->monitor};
     return process_run(batch->pool, &request, result, batch->error) &&
            monitor_continue(driver->monitor, batch->error);
 }

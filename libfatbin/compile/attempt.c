@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "compile/split.h"
 #include "fatbin/payload.h"
 
 bool attempt_check_output(const struct job *job, struct bytes bytes, struct cubin *cubin,
@@ -72,8 +73,9 @@ static bool collect_output(struct pool *pool, const struct job *job, const char 
     if (output.bytes.size && attempt_check_output(job, output.bytes, &attempt->cubin, &fault)) {
         struct bytes *compat = &attempt->cubin.compat;
         compat->data = (const uint8_t *)pool_copy(pool, *compat, error);
-        collected =
-            compat->data && payload_compress(pool, output.bytes, &attempt->compressed, error);
+        struct bytes cubin = output.bytes;
+        collected = compat->data && split_settle_cubin(pool, job, &cubin, error) &&
+                    payload_compress(pool, cubin, &attempt->compressed, error);
     } else {
         attempt->end = ATTEMPT_BROKE;
         attempt->message = pool_format(pool, error, "wrote %s (is TMPDIR full?)", fault.cause);
@@ -97,6 +99,7 @@ bool attempt_run(struct pool *pool, const struct job *job, const char *const *fi
     FOR_EACH (argument, more)
         arguments[count++] = *argument;
     request.arguments = arguments;
+    request.has_large_heap = true;
 
     /* The last job's cubin must not pass for this one's. */
     file_remove(output_path);

@@ -4,10 +4,7 @@
 #include "base/parallel.h"
 #include "compile/link.h"
 #include "compile/ptxas.h"
-
-#include <inttypes.h>
-
-#define SMALLEST_SPLIT_SIZE MIB
+#include "compile/split.h"
 
 struct pass {
     struct store *store;
@@ -15,28 +12,12 @@ struct pass {
     void (*act)(struct store *store, struct job *job);
 };
 
-/* ptxas writes its options into the cubin, so this is never chosen from the number of cores. */
-static bool split_if_large(struct batch *batch, struct job *job, struct error *error) {
-    if (!job || job->mode == JOB_LINK || batch->split_compile < 2 ||
-        job->ptx.plain_size < SMALLEST_SPLIT_SIZE)
-        return true;
-    const char *option =
-        pool_format(&batch->pool, error, "--split-compile=%" PRIu64, batch->split_compile);
-    string_list options = {0};
-    FOR_EACH (recorded, &job->options) {
-        if (!VECTOR_PUSH(&batch->pool, error, &options, *recorded))
-            return false;
-    }
-    job->options = options;
-    return option && VECTOR_PUSH(&batch->pool, error, &job->options, option);
-}
-
 bool batch_add(struct batch *batch, struct job *job, struct error *error) {
     FOR_EACH (input, &job->inputs) {
-        if (!split_if_large(batch, input->job, error))
+        if (input->job && !split_if_large(&batch->pool, input->job, batch->split_compile, error))
             return false;
     }
-    return split_if_large(batch, job, error) &&
+    return split_if_large(&batch->pool, job, batch->split_compile, error) &&
            VECTOR_PUSH(&batch->pool, error, job->mode == JOB_LINK ? &batch->links : &batch->jobs,
                        job);
 }

@@ -10,7 +10,7 @@ struct batch {
     job_list jobs; /* For ptxas. */
     job_list links;
     struct store store;
-    uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for one. */
+    uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for the default. */
     struct fatbin_shard shard; /* If it has a count, only its share is run, and no link. */
 };
 

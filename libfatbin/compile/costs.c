@@ -11,6 +11,7 @@
 /* Rough, from TensorFlow's modules. Size predicts neither time nor memory well. */
 #define BASE_MEMORY (64 * MIB)
 #define MEMORY_PER_PTX_BYTE 48
+#define MEMORY_FACTOR_IF_SPLIT 2
 /* A link costs about this share of what its members did. */
 #define LINK_SHARE 10
 /* The order of quicker jobs does not matter, and a file for each would. */
@@ -47,7 +48,8 @@ static bool recall(const char *directory, const struct digest_text *name, struct
 
 struct cost costs_expect(const struct caches *caches, const struct job *job) {
     uint64_t size = job->ptx.plain_size / (job->mode == JOB_LINK ? LINK_SHARE : 1);
-    struct cost cost = {guess_compile_seconds(size), BASE_MEMORY + MEMORY_PER_PTX_BYTE * size};
+    uint64_t memory = MEMORY_PER_PTX_BYTE * size * (job->is_split ? MEMORY_FACTOR_IF_SPLIT : 1);
+    struct cost cost = {guess_compile_seconds(size), BASE_MEMORY + memory};
     if (job->mode == JOB_LINK)
         return cost;
     struct digest_text name = name_of(job);

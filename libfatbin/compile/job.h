@@ -41,6 +41,7 @@ struct link_input {
 
 struct job {
     enum job_mode mode;
+    bool is_split;          /* By default: its last option is one whose count may be lowered. */
     struct entry ptx;       /* A link has only its members' flags here, and their size in all. */
     struct arch ptx_target; /* Replaces that of the PTX's text, unless its number is 0. */
     VECTOR(struct link_input) inputs; /* Of a link. */

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "compile/split.h"
 #include "fatbin/ptx.h"
 
 #define INPUT_NAME "module.ptx"
@@ -68,8 +69,8 @@ static bool quote_instruction(struct pool *pool, const char *directory, struct a
     return attempt->message != NULL;
 }
 
-bool ptxas_run(struct pool *pool, const struct job *job, struct process_request request,
-               struct attempt *attempt, struct error *error) {
+bool ptxas_run(struct pool *pool, const struct job *job, unsigned threads,
+               struct process_request request, struct attempt *attempt, struct error *error) {
     struct arch_name target = arch_name(job->target);
     const char *const fixed[] = {job->ptxas->path,
                                  "-arch",
@@ -80,7 +81,9 @@ bool ptxas_run(struct pool *pool, const struct job *job, struct process_request 
                                  ATTEMPT_OUTPUT,
                                  job->mode == JOB_MEMBER ? "--compile-only" : NULL,
                                  NULL};
-    return attempt_run(pool, job, fixed, &job->options, request, attempt, error) &&
+    string_list options;
+    return split_options(pool, job, threads, &options, error) &&
+           attempt_run(pool, job, fixed, &options, request, attempt, error) &&
            (attempt->end != ATTEMPT_REFUSED ||
             quote_instruction(pool, request.directory, attempt, error));
 }

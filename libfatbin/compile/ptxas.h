@@ -10,7 +10,7 @@ bool ptxas_make_key(struct job *job, struct error *error);
 /* Puts the PTX into the scratch directory. */
 bool ptxas_prepare(const struct job *job, const char *directory, struct error *error);
 /* attempt_run, in that directory. */
-bool ptxas_run(struct pool *pool, const struct job *job, struct process_request request,
-               struct attempt *attempt, struct error *error);
+bool ptxas_run(struct pool *pool, const struct job *job, unsigned threads,
+               struct process_request request, struct attempt *attempt, struct error *error);
 
 #endif

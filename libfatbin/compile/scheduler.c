@@ -7,13 +7,18 @@
 #include "compile/costs.h"
 #include "compile/link.h"
 #include "compile/ptxas.h"
+#include "compile/split.h"
 
 #include <inttypes.h>
 
 /* Expectations are rough, so memory is watched and the time estimate is corrected as jobs end.
  * This many seconds of measurement weigh as much as they do. */
-#define GUESS_WEIGHT 5.0
+#define GUESS_WEIGHT 1.0
 #define TICK_SECONDS 0.1
+/* The sample of short jobs that a long run starts with takes a twentieth of one core's work. */
+#define SAMPLE_SHARE 0.05
+#define SAMPLE_JOBS 20
+#define SHORTEST_SAMPLED_SECONDS 60.0
 
 struct task {
     struct job *job;
@@ -28,7 +33,8 @@ struct worker {
     struct thread *thread;
     const char *directory;
     struct task *task;
-    double started;
+    unsigned threads;
+    double spent; /* Seconds of one core. */
     uint64_t resident;
     uint64_t peak;
     bool had_company;
@@ -39,6 +45,7 @@ struct scheduler {
     struct store *store;
     struct schedule_limits limits;
     struct lock *lock;
+    unsigned cores; /* There are fewer workers where there are fewer tasks. */
     uint64_t budget;
     VECTOR(struct task) tasks;
     size_t first_untaken;
@@ -48,7 +55,35 @@ struct scheduler {
     double guessed_total;
     double guessed_done;
     double measured_done;
+    double charged_until;
 };
+
+/* With split jobs there can be more threads than cores, which then all run slower. */
+static void charge_time(struct scheduler *scheduler) {
+    double wanted = 0;
+    for (unsigned i = 0; i < scheduler->limits.workers; i++)
+        wanted += scheduler->workers[i].task ? split_speed(scheduler->workers[i].threads) : 0;
+    double now = system_seconds();
+    double share =
+        (now - scheduler->charged_until) * scheduler->cores / MAX(wanted, scheduler->cores);
+    scheduler->charged_until = now;
+    for (unsigned i = 0; i < scheduler->limits.workers; i++) {
+        struct worker *worker = &scheduler->workers[i];
+        worker->spent += worker->task ? share * split_speed(worker->threads) : 0;
+    }
+}
+
+/* Enough that it ends well before the rest, though it may take longer than expected. */
+static unsigned choose_threads(const struct scheduler *scheduler, const struct task *task) {
+    if (!task->job->is_split)
+        return 1;
+    double rest = (scheduler->guessed_total - scheduler->guessed_done) / scheduler->cores;
+    unsigned threads = SPLIT_FEWEST_THREADS;
+    while (!task->alone && threads < MIN(scheduler->cores, SPLIT_MOST_THREADS) &&
+           task->expected.seconds / split_speed(threads) > rest / 4)
+        threads++;
+    return threads;
+}
 
 static struct task *next_task(struct scheduler *scheduler) {
     uint64_t reserved = 0;
@@ -74,13 +109,17 @@ static struct task *next_task(struct scheduler *scheduler) {
 
 static bool take_task(struct worker *worker) {
     struct scheduler *scheduler = worker->scheduler;
+    struct task *task = NULL;
     lock_acquire(scheduler->lock);
     while (!scheduler->stopping && scheduler->done < scheduler->tasks.count &&
-           !(worker->task = next_task(scheduler)))
+           !(task = next_task(scheduler)))
         lock_wait(scheduler->lock, 1);
-    if (worker->task) {
-        worker->task->taken = true;
-        worker->started = system_seconds();
+    if (task) {
+        charge_time(scheduler);
+        task->taken = true;
+        worker->task = task;
+        worker->threads = choose_threads(scheduler, task);
+        worker->spent = 0;
         worker->resident = worker->peak = 0;
         worker->had_company = false;
     }
@@ -92,6 +131,7 @@ static void return_task(struct worker *worker) {
     struct scheduler *scheduler = worker->scheduler;
     struct task *task = worker->task;
     lock_acquire(scheduler->lock);
+    charge_time(scheduler);
     if (task->job->result.state == JOB_WAITING) {
         task->taken = false;
         scheduler->first_untaken =
@@ -99,7 +139,7 @@ static void return_task(struct worker *worker) {
     } else {
         scheduler->done++;
         scheduler->guessed_done += task->expected.seconds;
-        scheduler->measured_done += system_seconds() - worker->started;
+        scheduler->measured_done += worker->spent;
     }
     worker->task = NULL;
     lock_notify(scheduler->lock);
@@ -130,6 +170,8 @@ static bool watch_memory(void *context, uint64_t resident) {
     return goes_on;
 }
 
+#define REMEDY(job, text) ((job)->is_split ? "give --split-compile=1, or " text : (text))
+
 /* Leaves the job waiting where it deserves another try. */
 static bool judge(struct worker *worker, const struct attempt *attempt, struct error *error) {
     struct scheduler *scheduler = worker->scheduler;
@@ -137,22 +179,28 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
     const struct ptxas *ptxas = task->job->ptxas;
     const char *tool = task->job->mode == JOB_LINK ? ptxas->linker.program : ptxas->path;
     bool for_memory = attempt->end == ATTEMPT_STOPPED || attempt->end == ATTEMPT_OUT_OF_MEMORY;
+    bool could_take_less = worker->had_company || worker->threads > SPLIT_FEWEST_THREADS;
     if (attempt->end == ATTEMPT_SUCCEEDED) {
-        costs_remember(&scheduler->store->caches, task->job,
-                       (struct cost){system_seconds() - worker->started, worker->peak});
+        lock_acquire(scheduler->lock);
+        charge_time(scheduler);
+        struct cost cost = {worker->spent, worker->peak};
+        lock_release(scheduler->lock);
+        costs_remember(&scheduler->store->caches, task->job, cost);
         store_keep_cubin(scheduler->store, task->job, attempt);
     } else if (attempt->end == ATTEMPT_REFUSED) {
         store_keep_refusal(scheduler->store, task->job, attempt->message);
-    } else if (attempt->end == ATTEMPT_STOPPED && !worker->had_company) {
-        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, "raise --max-memory",
+    } else if (attempt->end == ATTEMPT_STOPPED && !could_take_less) {
+        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, REMEDY(task->job, "raise --max-memory"),
                          "%s needs more than %" PRIu64 " MiB for it", tool,
                          scheduler->budget / MIB);
     } else if (for_memory && task->alone) {
-        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, "use a machine with more memory",
+        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN,
+                         REMEDY(task->job, "use a machine with more memory"),
                          "%s %s, even when run alone", tool, attempt->message);
     } else if (!for_memory && task->broke_before) {
-        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, "try another version with --ptxas",
-                         "%s %s, twice", tool, attempt->message);
+        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN,
+                         REMEDY(task->job, "try another version with --ptxas"), "%s %s, twice",
+                         tool, attempt->message);
     } else {
         lock_acquire(scheduler->lock);
         task->alone |= for_memory;
@@ -177,7 +225,7 @@ static bool run_tool(struct pool *pool, struct worker *worker, struct attempt *a
     store_claim_heap(store, job);
     bool prepared = ptxas_prepare(job, worker->directory, error);
     store_release_heap(store, job);
-    return prepared && ptxas_run(pool, job, request, attempt, error);
+    return prepared && ptxas_run(pool, job, worker->threads, request, attempt, error);
 }
 
 static void attempt_task(struct worker *worker) {
@@ -214,9 +262,9 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
         if (!worker->task)
             continue;
         double expected = worker->task->expected.seconds * pace;
-        double spent = MIN(system_seconds() - worker->started, expected);
+        double spent = MIN(worker->spent, expected);
         left -= spent;
-        longest = MAX(longest, expected - spent);
+        longest = MAX(longest, (expected - spent) / split_speed(worker->threads));
     }
     left = MAX(left, 0);
     return (struct fatbin_progress){
@@ -224,7 +272,7 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
         .done = scheduler->done,
         .total = scheduler->tasks.count,
         .fraction = 1 - MIN(left / (scheduler->guessed_total * pace), 1),
-        .seconds_left = MAX(left / scheduler->limits.workers, longest),
+        .seconds_left = MAX(left / scheduler->cores, longest),
     };
 }
 
@@ -234,6 +282,7 @@ static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks
         lock_acquire(scheduler->lock);
         if (!first && scheduler->done < scheduler->tasks.count)
             lock_wait(scheduler->lock, TICK_SECONDS);
+        charge_time(scheduler);
         struct fatbin_progress progress = measure_progress(scheduler);
         lock_release(scheduler->lock);
         monitor_progress(monitor, progress);
@@ -262,6 +311,24 @@ static int compare_longest_first(const void *a, const void *b) {
                    ((const struct task *)a)->expected.seconds);
 }
 
+/* The longest jobs tell this machine's pace only when they end, so one worker starts on short ones.
+ */
+static void put_sample_first(struct scheduler *scheduler) {
+    double each_core = scheduler->guessed_total / scheduler->cores;
+    struct task *tasks = scheduler->tasks.items;
+    size_t place = scheduler->cores - 1;
+    size_t first = place;
+    while (first < scheduler->tasks.count &&
+           tasks[first].expected.seconds > each_core * SAMPLE_SHARE / SAMPLE_JOBS)
+        first++;
+    if (each_core < SHORTEST_SAMPLED_SECONDS || first + SAMPLE_JOBS > scheduler->tasks.count)
+        return;
+    struct task sample[SAMPLE_JOBS];
+    memcpy(sample, tasks + first, sizeof sample);
+    memmove(tasks + place + SAMPLE_JOBS, tasks + place, (first - place) * sizeof *tasks);
+    memcpy(tasks + place, sample, sizeof sample);
+}
+
 static bool list_tasks(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
                        struct error *error) {
     FOR_EACH (job, jobs) {
@@ -273,6 +340,7 @@ static bool list_tasks(struct scheduler *scheduler, struct pool *pool, const job
             return false;
     }
     VECTOR_SORT(&scheduler->tasks, compare_longest_first);
+    put_sample_first(scheduler);
     return true;
 }
 
@@ -302,7 +370,8 @@ static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
 bool scheduler_run(const job_list *jobs, struct store *store, struct schedule_limits limits,
                    const struct fatbin_callbacks *monitor, struct error *error) {
     struct pool pool = {0};
-    struct scheduler scheduler = {.store = store, .limits = limits, .lock = lock_create(error)};
+    struct scheduler scheduler = {
+        .store = store, .limits = limits, .lock = lock_create(error), .cores = limits.workers};
     bool finished = scheduler.lock && list_tasks(&scheduler, &pool, jobs, error) &&
                     (!scheduler.tasks.count || run_tasks(&scheduler, &pool, monitor, error));
     lock_destroy(scheduler.lock);

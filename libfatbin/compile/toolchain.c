@@ -47,6 +47,7 @@ static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct err
 
     if (!toolchains_ask(toolchains, (const char *const[]){path, "--help", NULL}, &text, error))
         return false;
+    ptxas->can_split = text_contains(text, "--split-compile ");
     while (text_skip_past(&text, "'sm_")) {
         struct arch target;
         if (arch_take(&text, &target) && !VECTOR_PUSH(pool, error, &ptxas->targets, target))

@@ -19,6 +19,7 @@ struct ptxas {
     const char *version_text;
     unsigned newest_ptx; /* As PTX_VERSION. */
     arch_list targets;
+    bool can_split;
     struct digest identity; /* Set once it is chosen. */
     bool chosen;
     const char

@@ -175,6 +175,20 @@ bool cubin_list_symbols(struct pool *pool, struct bytes bytes, symbol_list *symb
     return true;
 }
 
+struct bytes cubin_tool_note(struct bytes bytes) {
+    struct sections sections;
+    struct bytes note = {0};
+    if (!cubin_starts(bytes) || !open_sections(bytes, &sections))
+        return note;
+    for (uint64_t i = 1; i < sections.count; i++) {
+        const char *name =
+            bytes_string_at(sections.names, load32(section_header(&sections, i) + SECTION_NAME));
+        if (name && strcmp(name, ".note.nv.tkinfo") == 0 && section_content(&sections, i, &note))
+            break;
+    }
+    return note;
+}
+
 char cubin_suffix(struct bytes bytes, const struct cubin *cubin) {
     return bytes.data[HEADER_FLAGS + (cubin->abi < SECOND_ABI)] & FLAG_FOR_ONE_GPU ? 'a' : 0;
 }

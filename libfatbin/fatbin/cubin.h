@@ -17,6 +17,9 @@ struct cubin {
 /* Checks that the cubin is whole. `compat` points into `bytes`. */
 bool cubin_parse(struct bytes bytes, struct cubin *cubin, struct error *error);
 
+/* Where ptxas names itself and its options. Empty if there is no such note. */
+struct bytes cubin_tool_note(struct bytes bytes);
+
 /* 'a' if its header says that it runs on its own GPU alone, which from CUDA 13 on none does. */
 char cubin_suffix(struct bytes bytes, const struct cubin *cubin);
 

@@ -2,6 +2,7 @@
 
 #include "base/posix/posix.h"
 #include "base/supervision.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,20 +16,43 @@
 #include <time.h>
 #include <unistd.h>
 
+#define TUNABLES "GLIBC_TUNABLES"
+/* These save ptxas most of its page faults. */
+#define LARGE_HEAP "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
+
 enum {
     STATUS_NOT_STARTED = 127,
 };
 
 struct child {
+    char **environment;
     pid_t id;
     int output; /* -1 once it is closed. */
     long pause_ns;
     struct transcript transcript;
 };
 
+/* The user's own tunables come after ours, and so win. */
+static char **environment_with_large_heap(struct pool *pool, struct error *error) {
+    const char *own = system_variable(TUNABLES);
+    VECTOR(char *) variables = {0};
+    for (char **each = environ; each && *each; each++) {
+        if (strncmp(*each, TUNABLES "=", strlen(TUNABLES "=")) != 0 &&
+            !VECTOR_PUSH(pool, error, &variables, *each))
+            return NULL;
+    }
+    char *ours =
+        pool_format(pool, error, TUNABLES "=" LARGE_HEAP "%s%s", own ? ":" : "", own ? own : "");
+    return ours && VECTOR_PUSH(pool, error, &variables, ours) &&
+                   VECTOR_PUSH(pool, error, &variables, NULL)
+               ? variables.items
+               : NULL;
+}
+
 /* Runs in the parent's memory until exec, so only plain system calls may appear. */
-__attribute__((noinline)) static _Noreturn void
-become_child(const struct process_request *request, pid_t parent, int output, int failure) {
+__attribute__((noinline)) static _Noreturn void become_child(const struct process_request *request,
+                                                             char **environment, pid_t parent,
+                                                             int output, int failure) {
     /* Its own group lets us kill a wrapper script together with what that started. */
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -46,7 +70,7 @@ become_child(const struct process_request *request, pid_t parent, int output, in
     int input = open("/dev/null", O_RDONLY);
     if (input >= 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
         dup2(output, STDERR_FILENO) >= 0 && chdir(request->directory) == 0)
-        execv(request->arguments[0], (char *const *)request->arguments);
+        execve(request->arguments[0], (char *const *)request->arguments, environment);
     int number = errno;
     (void)!write(failure, &number, sizeof number);
     _exit(STATUS_NOT_STARTED);
@@ -63,15 +87,16 @@ static int reap(pid_t id) {
 
 /* fork would copy the heap's page tables, which costs more than ptxas spends on a small module, and
  * posix_spawn cannot tie the child's life to ours. */
-static pid_t spawn(const struct process_request *request, int output, int failure) {
+static pid_t spawn(const struct process_request *request, char **environment, int output,
+                   int failure) {
     pid_t parent = getpid();
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t id = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
-    if (id == 0)
-        become_child(request, parent, output, failure); /* NOLINT(clang-analyzer-unix.Vfork) */
+    if (id == 0)        /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork) */
+        become_child(request, environment, parent, output, failure);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return id;
 }
@@ -81,7 +106,7 @@ static bool start_child(const struct process_request *request, struct child *chi
     int output[2] = {-1, -1};
     int failure[2] = {-1, -1};
     child->id = pipe2(output, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0
-                    ? spawn(request, output[1], failure[1])
+                    ? spawn(request, child->environment, output[1], failure[1])
                     : -1;
     int number = child->id < 0 ? errno : 0;
     close(output[1]);
@@ -146,8 +171,10 @@ static bool has_ended(void *context) {
 
 bool process_run(struct pool *pool, const struct process_request *request,
                  struct process_result *result, struct error *error) {
-    struct child child = {.pause_ns = 50000};
-    if (!transcript_start(&child.transcript, pool, error) || !start_child(request, &child, error))
+    struct child child = {environ, .pause_ns = 50000};
+    if ((request->has_large_heap &&
+         !(child.environment = environment_with_large_heap(pool, error))) ||
+        !transcript_start(&child.transcript, pool, error) || !start_child(request, &child, error))
         return false;
     enum process_end end = supervise(request, has_ended, resident_bytes, &child);
     kill(-child.id, SIGKILL);
