@@ -1,5 +1,6 @@
 """What the user reads, and what scripts and programs depend on."""
 
+import json
 import os
 import pty
 import re
@@ -43,6 +44,13 @@ def test_a_terminal_gets_a_bar(fatpatch, build, no_color):
     shown = read_until_closed(ours)
     assert re.search(r"\rcompiling \[[#.]+\] +\d+% .* left", shown)
     assert ("\033[32m" in shown) == (not no_color)
+
+
+def test_json_is_printable_ascii_whatever_a_name_holds(fatpatch):
+    name = "".join(map(chr, range(1, 47))) + "\\\x7f\x9b\uffff\U00010000\U0001f600\U0010ffff"
+    printed = fatpatch["list"].run("--json", "--", name, status=2).stdout
+    assert json.loads(printed)["inputs"][0]["path"] == name
+    assert printed.isascii() and printed.replace("\n", "").isprintable()
 
 
 def test_odd_names_stay_text(fatpatch, build):

@@ -223,6 +223,19 @@ def test_strict_holds_a_whole_directory_back(fatpatch, build):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as a second user needs root")
+def test_a_directory_that_may_be_listed_but_not_entered_is_not_examined(fatpatch, build):
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        shared = Path(name)
+        fatpatch.path = Path(shutil.copy(fatpatch.path, shared))
+        fatpatch.copy(build.library(), shared / "tree/closed/library.so").parent.chmod(0o744)
+        shared.chmod(0o755)
+        fatpatch.ptxas = []
+        nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+        report = fatpatch["check"].json("sm_120", shared / "tree", status=1, **nobody)
+        assert [each["path"] for each in report.input["unexamined"]] == ["closed/library.so"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as a second user needs root")
 def test_another_users_environment_needs_no_root(fatpatch, venv):
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         shared = Path(name)

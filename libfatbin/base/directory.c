@@ -20,6 +20,30 @@ bool directory_create(const char *path, struct error *error) {
     return created;
 }
 
+static int compare_entries(const void *a, const void *b) {
+    return strcmp(((const struct directory_entry *)a)->path,
+                  ((const struct directory_entry *)b)->path);
+}
+
+bool directory_list_entries(struct pool *pool, const char *path, directory_entry_list *entries,
+                            struct error *error) {
+    if (!directory_read(pool, path, entries, error))
+        return false;
+    FOR_EACH (entry, entries)
+        entry->kind = entry->kind == FILE_MISSING ? file_link_info(entry->path).kind : entry->kind;
+    VECTOR_SORT(entries, compare_entries);
+    return true;
+}
+
+bool directory_list(struct pool *pool, const char *path, string_list *paths, struct error *error) {
+    directory_entry_list entries = {0};
+    bool listed = directory_read(pool, path, &entries, error);
+    FOR_EACH (entry, &entries)
+        listed = listed && VECTOR_PUSH(pool, error, paths, entry->path);
+    VECTOR_SORT(paths, compare_strings);
+    return listed;
+}
+
 bool directory_check_space(const char *path, uint64_t size, struct error *error) {
     uint64_t available;
     return !directory_free_space(path, &available) || available >= size ||

@@ -70,8 +70,20 @@ bool file_replace(const char *existing, const char *path);
 /* Sets its time to now, if that is permitted. */
 void file_touch(const char *path);
 
+struct directory_entry {
+    const char *path;
+    enum file_kind kind; /* Of a link itself. */
+};
+typedef VECTOR(struct directory_entry) directory_entry_list;
+
+/* Adds its entries, in no order. Their kind is FILE_MISSING where the listing does not tell it. */
+bool directory_read(struct pool *pool, const char *path, directory_entry_list *entries,
+                    struct error *error);
+/* Adds its entries, sorted. */
+bool directory_list_entries(struct pool *pool, const char *path, directory_entry_list *entries,
+                            struct error *error);
 /* Adds the paths of its entries, sorted. */
-bool directory_list(struct pool *pool, const char *path, string_list *entries, struct error *error);
+bool directory_list(struct pool *pool, const char *path, string_list *paths, struct error *error);
 /* Fails if it is there already. */
 bool directory_create_one(const char *path, struct error *error);
 /* Creates the directory and its parents, where they are missing. */

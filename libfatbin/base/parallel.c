@@ -90,3 +90,70 @@ bool parallel_for_monitored(size_t count, unsigned threads,
     }
     return true;
 }
+
+struct lookahead {
+    size_t count;
+    void (*prepare)(void *context, size_t index);
+    void *context;
+    struct lock *lock; /* Guards the rest. */
+    size_t next;
+    bool *is_ready;
+};
+
+/* Call it with the lock held. False if nothing is left. */
+static bool prepare_next(struct lookahead *ahead) {
+    if (ahead->next == ahead->count)
+        return false;
+    size_t index = ahead->next++;
+    lock_release(ahead->lock);
+    ahead->prepare(ahead->context, index);
+    lock_acquire(ahead->lock);
+    ahead->is_ready[index] = true;
+    lock_notify(ahead->lock);
+    return true;
+}
+
+static void prepare_all(void *context) {
+    struct lookahead *ahead = context;
+    lock_acquire(ahead->lock);
+    while (prepare_next(ahead))
+        continue;
+    lock_release(ahead->lock);
+}
+
+static void await(struct lookahead *ahead, size_t index) {
+    lock_acquire(ahead->lock);
+    while (!ahead->is_ready[index]) {
+        if (!prepare_next(ahead))
+            lock_wait(ahead->lock, 1);
+    }
+    lock_release(ahead->lock);
+}
+
+bool parallel_ahead(size_t count, unsigned threads, void (*prepare)(void *context, size_t index),
+                    bool (*use)(void *context, size_t index, struct error *error), void *context,
+                    struct error *error) {
+    struct pool pool = {0};
+    size_t helper_count = MAX(MIN(count, threads), 1) - 1;
+    struct thread **helpers = POOL_NEW(&pool, struct thread *, helper_count, error);
+    struct lookahead ahead = {count, prepare, context, lock_create(error),
+                              .is_ready = POOL_NEW(&pool, bool, count, error)};
+    bool goes_on = helpers && ahead.lock && ahead.is_ready;
+    if (goes_on) {
+        struct error ignored;
+        for (size_t i = 0; i < helper_count; i++)
+            helpers[i] = thread_start(prepare_all, &ahead, &ignored);
+        for (size_t index = 0; goes_on && index < count; index++) {
+            await(&ahead, index);
+            goes_on = use(context, index, error);
+        }
+        lock_acquire(ahead.lock);
+        ahead.next = count;
+        lock_release(ahead.lock);
+        for (size_t i = 0; i < helper_count; i++)
+            thread_join(helpers[i]);
+    }
+    lock_destroy(ahead.lock);
+    pool_free(&pool);
+    return goes_on;
+}

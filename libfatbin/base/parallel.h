@@ -16,4 +16,10 @@ bool parallel_for_monitored(size_t count, unsigned threads,
                             void *context, const struct fatbin_callbacks *monitor,
                             struct error *error);
 
+/* Has the caller's thread `use` each index in order, once one of the `threads` has run `prepare`
+ * for it. They go on ahead meanwhile. A failure of `use` ends it. */
+bool parallel_ahead(size_t count, unsigned threads, void (*prepare)(void *context, size_t index),
+                    bool (*use)(void *context, size_t index, struct error *error), void *context,
+                    struct error *error);
+
 #endif

@@ -24,7 +24,15 @@ char *path_join(struct pool *pool, const char *directory, const char *name, stru
      */
     bool is_ready =
         path_ends_in_separator(directory) || (is_root && text_ends_with(directory, ":"));
-    return pool_format(pool, error, "%s%s%s", directory, is_ready ? "" : "/", name);
+    size_t length = strlen(directory);
+    size_t name_size = strlen(name) + 1;
+    char *path = pool_alloc(pool, length + 1 + name_size, 1, error);
+    if (path) {
+        memcpy(path, directory, length + 1);
+        path[length] = '/';
+        memcpy(path + length + !is_ready, name, name_size);
+    }
+    return path;
 }
 
 const char *path_name(const char *path) {

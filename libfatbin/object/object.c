@@ -25,9 +25,14 @@ const struct section *object_section_at(const struct object *object, uint64_t ad
 }
 
 struct fatbin *object_fatbin_at(const struct object *object, uint64_t address) {
-    size_t count = VECTOR_COUNT_UP_TO(&object->fatbins, address, address);
-    struct fatbin *fatbin = count ? &object->fatbins.items[count - 1] : NULL;
-    return fatbin && range_holds(fatbin->address, fatbin->bytes.size, address) ? fatbin : NULL;
+    /* Most of a library's million pointers lead elsewhere. */
+    size_t count = object->fatbins.count;
+    if (!count || address < object->fatbins.items[0].address)
+        return NULL;
+    if (address < object->fatbins.items[count - 1].address)
+        count = VECTOR_COUNT_UP_TO(&object->fatbins, address, address);
+    struct fatbin *fatbin = &object->fatbins.items[count - 1];
+    return range_holds(fatbin->address, fatbin->bytes.size, address) ? fatbin : NULL;
 }
 
 struct bytes object_bytes_at(const struct object *object, uint64_t address) {

@@ -9,7 +9,7 @@ static bool has_at(const char *text, size_t size, size_t at, const char *word) {
 
 /* To just after `end`, or to the end of the text. */
 static size_t skip_past(const char *text, size_t size, size_t at, const char *end) {
-    while (at < size && text[at] && !has_at(text, size, at, end))
+    while (at < size && text[at] && (text[at] != end[0] || !has_at(text, size, at, end)))
         at++;
     return at < size && text[at] ? at + strlen(end) : at;
 }

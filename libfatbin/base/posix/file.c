@@ -207,7 +207,7 @@ void file_touch(const char *path) {
     utimensat(AT_FDCWD, path, NULL, 0);
 }
 
-bool directory_list(struct pool *pool, const char *path, string_list *entries,
+bool directory_read(struct pool *pool, const char *path, directory_entry_list *entries,
                     struct error *error) {
     DIR *directory = opendir(path);
     if (!directory)
@@ -216,12 +216,15 @@ bool directory_list(struct pool *pool, const char *path, string_list *entries,
     for (const struct dirent *entry; listed && (errno = 0, entry = readdir(directory));) {
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
-        const char *entry_path = path_join(pool, path, entry->d_name, error);
-        listed = entry_path && VECTOR_PUSH(pool, error, entries, entry_path);
+        struct directory_entry found = {path_join(pool, path, entry->d_name, error),
+                                        entry->d_type == DT_REG   ? FILE_REGULAR
+                                        : entry->d_type == DT_DIR ? FILE_DIRECTORY
+                                        : entry->d_type == DT_LNK ? FILE_LINK
+                                                                  : FILE_MISSING};
+        listed = found.path && VECTOR_PUSH(pool, error, entries, found);
     }
     listed = listed && (errno == 0 || FAIL_ERRNO(error, "read", path));
     closedir(directory);
-    VECTOR_SORT(entries, compare_strings);
     return listed;
 }
 

@@ -17,19 +17,23 @@ static HANDLE start_listing(const char *path, WIN32_FIND_DATAW *entry) {
     return search;
 }
 
-static bool add_entry(struct pool *pool, const char *directory, const wchar_t *wide,
-                      string_list *entries, struct error *error) {
+static bool add_entry(struct pool *pool, const char *directory, const WIN32_FIND_DATAW *entry,
+                      directory_entry_list *entries, struct error *error) {
+    const wchar_t *wide = entry->cFileName;
     if (wcscmp(wide, L".") == 0 || wcscmp(wide, L"..") == 0)
         return true;
     const char *name = win32_narrow(pool, wide);
     const char *path = name ? path_join(pool, directory, name, error) : NULL;
-    if (path && VECTOR_PUSH(pool, error, entries, path))
+    enum file_kind kind = entry->dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT ? FILE_MISSING
+                          : entry->dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY   ? FILE_DIRECTORY
+                                                                                 : FILE_REGULAR;
+    if (path && VECTOR_PUSH(pool, error, entries, (struct directory_entry){path, kind}))
         return true;
     SetLastError(ERROR_NOT_ENOUGH_MEMORY);
     return false;
 }
 
-bool directory_list(struct pool *pool, const char *path, string_list *entries,
+bool directory_read(struct pool *pool, const char *path, directory_entry_list *entries,
                     struct error *error) {
     WIN32_FIND_DATAW entry;
     HANDLE search = start_listing(path, &entry);
@@ -37,11 +41,10 @@ bool directory_list(struct pool *pool, const char *path, string_list *entries,
     if (search == INVALID_HANDLE_VALUE)
         return (GetLastError() == ERROR_FILE_NOT_FOUND && file_info(path).kind == FILE_DIRECTORY) ||
                FAIL_WIN32(error, "read", path);
-    while (add_entry(pool, path, entry.cFileName, entries, error) && FindNextFileW(search, &entry))
+    while (add_entry(pool, path, &entry, entries, error) && FindNextFileW(search, &entry))
         continue;
     DWORD number = GetLastError();
     FindClose(search);
-    VECTOR_SORT(entries, compare_strings);
     SetLastError(number);
     return number == ERROR_NO_MORE_FILES || FAIL_WIN32(error, "read", path);
 }

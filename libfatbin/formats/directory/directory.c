@@ -9,9 +9,10 @@
 #include "formats/records/installation.h"
 #include "formats/records/python_record.h"
 
-/* Most directories are too small to be worth threads, so several are listed at once. */
+/* Many directories are listed at once, so that other threads have files to glance at while one
+ * library is read. */
 enum {
-    ENTRIES_PER_BATCH = 4096
+    ENTRIES_PER_BATCH = 32768
 };
 
 struct place {
@@ -23,8 +24,8 @@ typedef VECTOR(struct place) place_list;
 
 struct entry_on_disk {
     struct place place;
-    struct file_info info; /* Of a link itself. */
-    bool is_ordinary;      /* It was read, and neither is nor holds GPU code. */
+    enum file_kind kind; /* A regular file or a link. */
+    bool is_ordinary;    /* It was read, and neither is nor holds GPU code. */
 };
 
 struct walk {
@@ -162,6 +163,18 @@ static bool visit_file(struct walk *walk, struct place place, bool is_kept_back,
                                      : push_place(walk, &walk->archives, place, error);
 }
 
+/* In a directory that may be listed but not entered, every file seems to be missing. */
+static bool has_vanished(const char *path) {
+    struct pool pool = {0};
+    struct error ignored;
+    const char *home = path_parent(&pool, path, &ignored);
+    const char *inside = home ? path_join(&pool, home, ".", &ignored) : NULL;
+    bool has = inside && file_link_info(path).kind == FILE_MISSING &&
+               file_info(inside).kind == file_info(home).kind;
+    pool_free(&pool);
+    return has;
+}
+
 /* Reading a few bytes costs far less than mapping the file. A link's target mostly lies in the
  * tree, and is judged there. */
 static bool is_ordinary(const struct input *input, const char *path, bool is_link) {
@@ -171,7 +184,7 @@ static bool is_ordinary(const struct input *input, const char *path, bool is_lin
     struct mapping content;
     struct error ignored;
     if (!file_read_start(path, prefix, &size))
-        return false;
+        return has_vanished(path);
     if (!walk_may_want(tree, path, bytes_of(prefix, size)))
         return true;
     if (is_link || !file_map(path, &content, &ignored))
@@ -181,16 +194,13 @@ static bool is_ordinary(const struct input *input, const char *path, bool is_lin
     return !is_wanted;
 }
 
-static bool glance(void *context, size_t index, struct error *error) {
-    (void)error;
+static void glance(void *context, size_t index) {
     const struct walk *walk = context;
     struct entry_on_disk *entry = &walk->batch.items[index];
-    entry->info = file_link_info(entry->place.path);
-    bool is_link = entry->info.kind == FILE_LINK;
-    enum file_kind kind = is_link ? file_info(entry->place.path).kind : entry->info.kind;
+    bool is_link = entry->kind == FILE_LINK;
+    enum file_kind kind = is_link ? file_info(entry->place.path).kind : entry->kind;
     entry->is_ordinary = kind == FILE_REGULAR ? is_ordinary(walk->input, entry->place.path, is_link)
                                               : kind != FILE_DIRECTORY;
-    return true;
 }
 
 static bool add_editable_places(struct walk *walk, const char *path, struct error *error) {
@@ -204,27 +214,29 @@ static bool add_editable_places(struct walk *walk, const char *path, struct erro
     return true;
 }
 
-static bool visit_entry(struct walk *walk, const struct entry_on_disk *entry, struct error *error) {
+static bool visit_entry(void *context, size_t index, struct error *error) {
+    struct walk *walk = context;
+    const struct entry_on_disk *entry = &walk->batch.items[index];
     struct place place = entry->place;
-    if (entry->info.kind == FILE_REGULAR && !place.name && python_record_has_name(place.path))
+    if (!monitor_continue(walk->input->tree->monitor, error))
+        return false;
+    if (entry->kind == FILE_REGULAR && !place.name && python_record_has_name(place.path))
         return keep_place(walk, &place, error) &&
                VECTOR_PUSH(walk->pool, error, &walk->root->members,
                            (struct member){.name = place.path});
     if (entry->is_ordinary)
         return !editable_has_name(place.path) || file_info(place.path).kind != FILE_REGULAR ||
                add_editable_places(walk, place.path, error);
-    if (entry->info.kind == FILE_REGULAR)
-        return visit_file(walk, place, false, error);
-    if (entry->info.kind == FILE_LINK)
-        return push_place(walk, &walk->links, place, error);
-    return file_is_same(entry->info, walk->output_info) ||
-           table_get_text(&walk->input->tree->named, place.path) ||
-           push_place(walk, &walk->directories, place, error);
+    return entry->kind == FILE_REGULAR ? visit_file(walk, place, false, error)
+                                       : push_place(walk, &walk->links, place, error);
 }
 
-static bool has_entry(const string_list *paths, const char *name) {
-    FOR_EACH (path, paths) {
-        if (path_equal(path_name(*path), name))
+static bool has_entry(const directory_entry_list *entries, const char *name) {
+    /* All have the same directory before their name. */
+    size_t start =
+        entries->count ? (size_t)(path_name(entries->items->path) - entries->items->path) : 0;
+    FOR_EACH (entry, entries) {
+        if (path_equal(entry->path + start, name))
             return true;
     }
     return false;
@@ -232,7 +244,8 @@ static bool has_entry(const string_list *paths, const char *name) {
 
 /* conda's or uv's. They link environments to its files, and trust those to be as they were. */
 static bool find_if_package_cache(struct walk *walk, struct pool *pool, const char *path,
-                                  const string_list *entries, bool *is_cache, struct error *error) {
+                                  const directory_entry_list *entries, bool *is_cache,
+                                  struct error *error) {
     bool has_name = path_equal(path_name(path), "pkgs");
     bool has_list = has_entry(entries, "urls.txt") || has_entry(entries, "urls");
     const char *inner = path_beneath(walk->root->location, path);
@@ -249,7 +262,8 @@ static bool find_if_package_cache(struct walk *walk, struct pool *pool, const ch
 
 /* Sets *enters unless it is walked apart, or not at all. */
 static bool judge_directory(struct walk *walk, struct pool *pool, struct place place,
-                            const string_list *entries, bool *enters, struct error *error) {
+                            const directory_entry_list *entries, bool *enters,
+                            struct error *error) {
     bool is_cache;
     if (!find_if_package_cache(walk, pool, place.path, entries, &is_cache, error))
         return false;
@@ -273,20 +287,31 @@ static bool judge_directory(struct walk *walk, struct pool *pool, struct place p
                     error);
 }
 
+static bool add_entry(struct walk *walk, struct pool *pool, struct place place, enum file_kind kind,
+                      struct error *error) {
+    if (kind == FILE_REGULAR || kind == FILE_LINK)
+        return VECTOR_PUSH(pool, error, &walk->batch, (struct entry_on_disk){place, .kind = kind});
+    return kind != FILE_DIRECTORY ||
+           (walk->output_info.kind == FILE_DIRECTORY &&
+            file_is_same(file_link_info(place.path), walk->output_info)) ||
+           table_get_text(&walk->input->tree->named, place.path) ||
+           push_place(walk, &walk->directories, place, error);
+}
+
 static bool list_entries(struct walk *walk, struct pool *pool, struct place directory,
                          struct error *error) {
-    string_list paths = {0};
+    directory_entry_list entries = {0};
     struct error failure;
     bool enters;
-    if (!directory_list(pool, directory.path, &paths, &failure)) {
+    if (!directory_list_entries(pool, directory.path, &entries, &failure)) {
         *error = failure;
         return directory.path != walk->root->location && !file_may_be_read(directory.path) &&
                add_unreadable(walk, directory, &failure, error);
     }
-    if (!judge_directory(walk, pool, directory, &paths, &enters, error))
+    if (!judge_directory(walk, pool, directory, &entries, &enters, error))
         return false;
-    for (size_t i = 0; enters && i < paths.count; i++) {
-        struct place place = {paths.items[i], NULL};
+    for (size_t i = 0; enters && i < entries.count; i++) {
+        struct place place = {entries.items[i].path, NULL};
         /* A project that is installed as editable may hold the tree itself. */
         if (scratch_is_temporary_name(path_name(place.path)) ||
             (directory.name && (table_get_text(&walk->reached, place.path) ||
@@ -294,7 +319,7 @@ static bool list_entries(struct walk *walk, struct pool *pool, struct place dire
             continue;
         if ((directory.name &&
              !(place.name = path_join(pool, directory.name, path_name(place.path), error))) ||
-            !VECTOR_PUSH(pool, error, &walk->batch, (struct entry_on_disk){.place = place}))
+            !add_entry(walk, pool, place, entries.items[i].kind, error))
             return false;
     }
     return true;
@@ -304,17 +329,11 @@ static bool visit_batch(struct walk *walk, struct pool *pool, struct error *erro
     const struct tree *tree = walk->input->tree;
     memset(&walk->batch, 0, sizeof walk->batch);
     while (walk->batch.count < ENTRIES_PER_BATCH && walk->listed_count < walk->directories.count) {
-        if (!list_entries(walk, pool, walk->directories.items[walk->listed_count++], error))
+        if (!monitor_continue(tree->monitor, error) ||
+            !list_entries(walk, pool, walk->directories.items[walk->listed_count++], error))
             return false;
     }
-    if (!parallel_for_monitored(walk->batch.count, tree->options.jobs, glance, walk, tree->monitor,
-                                error))
-        return false;
-    FOR_EACH (entry, &walk->batch) {
-        if (!visit_entry(walk, entry, error) || !monitor_continue(tree->monitor, error))
-            return false;
-    }
-    return true;
+    return parallel_ahead(walk->batch.count, tree->options.jobs, glance, visit_entry, walk, error);
 }
 
 /* Whether the walk of another input may stop there. */
