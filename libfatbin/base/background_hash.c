@@ -2,36 +2,30 @@
 
 #include "base/thread.h"
 
-struct part {
-    struct hasher *hasher;
-    struct bytes bytes;
-    struct thread *previous;
-};
-
-static void hash_part(void *context) {
-    const struct part *part = context;
-    thread_join(part->previous);
-    hasher_add(part->hasher, part->bytes);
+static void hash_pieces(void *context) {
+    static const uint8_t zeros[4 * KIB];
+    struct background_hash *hash = context;
+    const struct bytes *piece = hash->pieces;
+    for (uint64_t left = hash->size; left; piece++) {
+        uint64_t size = MIN(piece->size, left);
+        left -= size;
+        for (uint64_t part; size; size -= part) {
+            part = piece->data ? size : MIN(size, sizeof zeros);
+            hasher_add(&hash->hasher, bytes_of(piece->data ? piece->data : zeros, part));
+        }
+    }
 }
 
-bool background_hash_add(struct background_hash *hash, struct bytes bytes, struct error *error) {
-    struct part *part = POOL_NEW(&hash->pool, struct part, 1, error);
-    if (!part)
-        return false;
-    if (!hash->newest)
-        hash->hasher = hasher_start();
-    *part = (struct part){&hash->hasher, bytes, hash->newest};
-    struct thread *thread = thread_start(hash_part, part, error);
-    if (thread)
-        hash->newest = thread;
-    return thread != NULL;
+bool background_hash_start(struct background_hash *hash, const struct bytes *pieces, uint64_t size,
+                           struct error *error) {
+    hash->pieces = pieces;
+    hash->size = size;
+    hash->thread = thread_start(hash_pieces, hash, error);
+    return hash->thread != NULL;
 }
 
-struct digest background_hash_finish(struct background_hash *hash) {
-    if (!hash->newest)
-        hash->hasher = hasher_start();
-    thread_join(hash->newest);
-    hash->newest = NULL;
-    pool_free(&hash->pool);
-    return hasher_finish(&hash->hasher);
+struct hasher *background_hash_wait(struct background_hash *hash) {
+    thread_join(hash->thread);
+    hash->thread = NULL;
+    return &hash->hasher;
 }

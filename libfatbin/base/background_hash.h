@@ -1,20 +1,22 @@
-/* A hash that other threads make, of parts that become ready one after another. */
+/* A hash that another thread makes. */
 #ifndef BASE_BACKGROUND_HASH_H
 #define BASE_BACKGROUND_HASH_H
 
 #include "base/digest.h"
-#include "base/pool.h"
 
-/* A zeroed one has no parts. It must not move once it has. */
+/* Start its hasher and zero the rest. It must not move while it is at work. */
 struct background_hash {
-    struct pool pool;
     struct hasher hasher;
-    struct thread *newest;
+    const struct bytes *pieces;
+    uint64_t size;
+    struct thread *thread;
 };
 
-/* Does not wait. The bytes must stay as they are until background_hash_finish. */
-bool background_hash_add(struct background_hash *hash, struct bytes bytes, struct error *error);
-/* Waits for the parts. Call it even after a failure. */
-struct digest background_hash_finish(struct background_hash *hash);
+/* Goes on with the first `size` bytes of the pieces, of which those whose data is NULL are zeros.
+ * They must stay as they are until background_hash_wait. */
+bool background_hash_start(struct background_hash *hash, const struct bytes *pieces, uint64_t size,
+                           struct error *error);
+/* Call it before the next start, and even after a failure. */
+struct hasher *background_hash_wait(struct background_hash *hash);
 
 #endif

@@ -44,6 +44,16 @@ void pool_free(struct pool *pool) {
     }
 }
 
+void pool_release(struct pool *pool, void *allocation) {
+    if (!allocation)
+        return;
+    struct pool_block *block = (struct pool_block *)allocation - 1;
+    if (block->older)
+        block->older->newer = block->newer;
+    *(block->newer ? &block->newer->older : &pool->newest) = block->older;
+    free(block);
+}
+
 void pool_merge(struct pool *pool, struct pool *from) {
     while (from->newest) {
         struct pool_block *block = from->newest;

@@ -13,6 +13,8 @@ struct pool {
 /* Zeroed room for `count` items. */
 void *pool_alloc(struct pool *pool, size_t count, size_t item_size, struct error *error);
 void pool_free(struct pool *pool);
+/* Frees one allocation ahead of the rest. Accepts NULL. */
+void pool_release(struct pool *pool, void *allocation);
 /* Hands all that `from` holds over, and leaves it empty. */
 void pool_merge(struct pool *pool, struct pool *from);
 
@@ -40,6 +42,10 @@ bool pool_grow(struct pool *pool, void *items_address, size_t *capacity, size_t 
 #define VECTOR_PUSH(pool, error, vector, ...)                                                      \
     (VECTOR_RESERVE(pool, error, vector, (vector)->count + 1) &&                                   \
      ((vector)->items[(vector)->count++] = (__VA_ARGS__), true))
+
+/* Empties it, and gives its memory back. */
+#define VECTOR_RELEASE(pool, vector)                                                               \
+    (pool_release(pool, (vector)->items), (void)memset(vector, 0, sizeof *(vector)))
 
 #define VECTOR_SORT(vector, compare)                                                               \
     sort_items((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare)

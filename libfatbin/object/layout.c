@@ -22,9 +22,22 @@ void layout_align(struct layout *layout, uint64_t alignment) {
     layout_append_zeros(layout, align_up(layout->size, alignment) - layout->size);
 }
 
+static void *take_room(struct layout *layout, size_t size) {
+    size = align_up(size, sizeof(uint64_t));
+    if (!layout->failed && (!layout->spare || layout->spare_size < size)) {
+        layout->spare_size = MAX(size, 4 * KIB);
+        layout->spare = pool_alloc(layout->pool, layout->spare_size, 1, layout->error);
+        layout->failed = !layout->spare;
+    }
+    if (layout->failed)
+        return NULL;
+    layout->spare += size;
+    layout->spare_size -= size;
+    return layout->spare - size;
+}
+
 void *layout_append_room(struct layout *layout, size_t size) {
-    void *room = layout->failed ? NULL : pool_alloc(layout->pool, size, 1, layout->error);
-    layout->failed = !room;
+    void *room = take_room(layout, size);
     layout_append(layout, bytes_of(room, size));
     return layout->failed ? NULL : room;
 }
@@ -41,10 +54,9 @@ void layout_overwrite(struct layout *layout, uint64_t offset, struct bytes bytes
 }
 
 void layout_edit(struct layout *layout, uint64_t offset, uint64_t value, size_t width) {
-    const char *copy =
-        layout->failed ? NULL : pool_copy(layout->pool, bytes_of(&value, width), layout->error);
-    layout->failed = !copy;
-    layout_overwrite(layout, offset, bytes_of(copy, width));
+    void *copy = take_room(layout, width);
+    if (copy)
+        layout_overwrite(layout, offset, bytes_of(memcpy(copy, &value, width), width));
 }
 
 bool layout_origin(const struct layout *layout, struct bytes piece, uint64_t *offset) {
@@ -80,5 +92,6 @@ bool layout_finish(struct layout *layout) {
         else
             layout_append(layout, *piece);
     }
+    VECTOR_RELEASE(layout->pool, &unedited);
     return !layout->failed;
 }

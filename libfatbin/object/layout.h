@@ -19,6 +19,8 @@ struct layout {
     bytes_list pieces; /* Those whose data is NULL are zeros. */
     uint64_t size;
     VECTOR(struct layout_edit) edits;
+    uint8_t *spare; /* Room for fields and headers, of which each module has several. */
+    size_t spare_size;
     uint64_t record_offset;
     uint64_t image_size;  /* In memory, for a format that limits it; else 0. */
     span_list superseded; /* Addresses of old copies that stay in the file. */

@@ -183,6 +183,8 @@ static bool prove_bare_fatbins(struct object *object, struct error *error) {
                    "the code", use->instruction, error))
             return false;
     }
+    VECTOR_RELEASE(&object->pool, &uses);
+    VECTOR_RELEASE(&object->pool, &watched);
     return true;
 }
 
@@ -321,5 +323,7 @@ const struct strays *references_find_strays(struct object *object, const span_li
         found->access |= use->kind == USE_ACCESS;
         found->guess |= use->kind == USE_GUESS;
     }
+    VECTOR_RELEASE(&object->pool, &uses);
+    VECTOR_RELEASE(&object->pool, &search.known_fields);
     return search.found;
 }

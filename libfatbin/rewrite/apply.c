@@ -63,16 +63,12 @@ bool patch_make_entry(struct pool *pool, const struct store *store, const struct
     static const uint8_t padding[FATBIN_ALIGNMENT];
     struct bytes payload = store_cubin(store, job);
     struct entry entry = cubin_entry(&job->result.cubin, job->target, payload, &job->ptx);
-    /* There is one for each module, so it is kept without the room that a buffer has to grow. */
-    struct pool scratch = {0};
-    struct buffer built = {.pool = &scratch, .error = error};
-    entry_build_header(&built, &entry);
-    const char *header = built.failed ? NULL : pool_copy(pool, buffer_bytes(&built), error);
-    *added = (struct added_entry){job->target,
-                                  {bytes_of(header, built.content.count), payload,
-                                   bytes_of(padding, -payload.size % FATBIN_ALIGNMENT)}};
-    pool_free(&scratch);
-    return header != NULL;
+    struct buffer header = {.pool = pool, .error = error};
+    entry_build_header(&header, &entry);
+    *added = (struct added_entry){
+        job->target,
+        {buffer_bytes(&header), payload, bytes_of(padding, -payload.size % FATBIN_ALIGNMENT)}};
+    return !header.failed;
 }
 
 static bool list_compiled(struct pool *pool, const struct apply_request *request,
@@ -145,16 +141,11 @@ static bool gather_additions(struct pool *pool, const struct apply_request *requ
     }
     /* Also those in a file that another tool has changed, so that a faulty one is still found. */
     VECTOR_SORT(&record->additions, compare_additions);
-    const struct record anew = *record;
-    record->additions.items = NULL;
-    record->additions.count = record->additions.capacity = 0;
+    size_t new_count = record->additions.count;
     FOR_EACH (earlier, &request->binary->record.additions) {
+        struct record anew = {.additions = {record->additions.items, new_count, new_count}};
         if (!record_addition(&anew, earlier->module_id, earlier->arch) &&
             !VECTOR_PUSH(pool, error, &record->additions, *earlier))
-            return false;
-    }
-    FOR_EACH (addition, &anew.additions) {
-        if (!VECTOR_PUSH(pool, error, &record->additions, *addition))
             return false;
     }
     VECTOR_SORT(&record->additions, compare_additions);

@@ -106,14 +106,16 @@ bool plan_for_driver(struct plan *plan, struct binary *binary, const struct plan
     struct object *object = &binary->object;
     const arch_list *targets = plan->targets = request->targets;
     struct verdict *all_members = POOL_NEW(&plan->pool, struct verdict, targets->count, error);
-    if (!all_members || (needs_ids(binary, request) && !binary_prove(binary, error)))
+    struct verdict *unused =
+        POOL_NEW(&plan->pool, struct verdict, object->fatbins.count * targets->count, error);
+    if (!all_members || !unused || (needs_ids(binary, request) && !binary_prove(binary, error)))
         return false;
     FOR_EACH (fatbin, &object->fatbins) {
         if (!fatbin->is_module && !(fatbin->is_unloaded && request->with_unloaded))
             continue;
-        struct module module = {fatbin,
-                                POOL_NEW(&plan->pool, struct verdict, targets->count, error)};
-        if (!module.verdicts || !VECTOR_PUSH(&plan->pool, error, &plan->modules, module))
+        struct module module = {fatbin, unused};
+        unused += targets->count;
+        if (!VECTOR_PUSH(&plan->pool, error, &plan->modules, module))
             return false;
         for (size_t i = 0; i < targets->count; i++) {
             if (!judge_module(&plan->pool, request, binary, fatbin, targets->items[i],

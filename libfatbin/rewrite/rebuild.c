@@ -50,10 +50,14 @@ static bool lay_out_once(struct rebuild *rebuild, uint64_t *record_size, struct 
     struct pool *pool = &rebuild->layout_pool;
     pool_free(pool);
     rebuild->layout = (struct layout){.pool = pool, .error = error, .old_file = object->file};
+    if (!object_lay_out(object, &rebuild->rewrite, &rebuild->layout))
+        return false;
+    /* Only the check of a pruned file reads the edits again. */
+    if (!rebuild->record.pruned)
+        VECTOR_RELEASE(pool, &rebuild->layout.edits);
     struct pool scratch = {0};
     struct bytes encoded = {0};
     bool laid_out =
-        object_lay_out(object, &rebuild->rewrite, &rebuild->layout) &&
         (rebuild->record.pruned || restore_plan(pool, &rebuild->layout, &rebuild->record, error)) &&
         describe_superseded(rebuild, error) &&
         record_encode(&scratch, &rebuild->record, &encoded, error);
@@ -84,32 +88,21 @@ static bool check_size(const struct rebuild *rebuild, struct error *error) {
                      rebuild->layout.image_size);
 }
 
-/* The output's hash starts early, on the head that writing the record and checksum leaves alone. */
-struct output_hash {
-    struct mapping early;
-    uint64_t head_size;
-    struct background_hash hash;
-};
-
-static bool start_output_hash(const struct rebuild *rebuild, struct draft *draft,
-                              struct output_hash *output, struct error *error) {
+/* The part that writing the record and the checksum leaves alone, which can be hashed early. */
+static uint64_t head_size(const struct rebuild *rebuild) {
     uint64_t checksum = rebuild->base->object.checksum_offset;
-    output->head_size = MIN(rebuild->layout.record_offset, checksum ? checksum : UINT64_MAX);
-    return draft_map(draft, &output->early, error) &&
-           background_hash_add(&output->hash, bytes_of(output->early.bytes.data, output->head_size),
-                               error);
+    return MIN(rebuild->layout.record_offset, checksum ? checksum : UINT64_MAX);
 }
 
-static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct output_hash *output,
-                         struct error *error) {
+static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct error *error) {
     const struct binary *base = rebuild->base;
-    struct background_hash original = {0};
-    bool written = base->has_digest || background_hash_add(&original, base->object.file, error);
+    struct background_hash original = {.hasher = hasher_start()};
+    bool written = base->has_digest || background_hash_start(&original, &base->object.file,
+                                                             base->object.file.size, error);
     FOR_EACH (piece, &rebuild->layout.pieces)
         written = written && stream_append(draft, *piece, rebuild->monitor, error);
-    written = written && start_output_hash(rebuild, draft, output, error);
     rebuild->record.original_digest =
-        base->has_digest ? base->digest : background_hash_finish(&original);
+        base->has_digest ? base->digest : hasher_finish(background_hash_wait(&original));
     return written;
 }
 
@@ -127,14 +120,11 @@ static bool write_record(struct rebuild *rebuild, struct draft *draft, struct by
     return done;
 }
 
-static bool write_checksum(const struct object *object, struct draft *draft, struct error *error) {
-    struct mapping written;
+static bool write_checksum(const struct object *object, struct draft *draft, struct bytes written,
+                           struct error *error) {
     if (!object->checksum_offset)
         return true;
-    if (!draft_map(draft, &written, error))
-        return false;
-    uint32_t checksum = object_checksum(object, written.bytes);
-    file_unmap(&written);
+    uint32_t checksum = object_checksum(object, written);
     return draft_overwrite(draft, object->checksum_offset, bytes_of(&checksum, sizeof checksum),
                            error);
 }
@@ -148,20 +138,22 @@ static void drop_layout(struct rebuild *rebuild) {
 
 bool rebuild_write(struct rebuild *rebuild, struct draft *draft, rebuild_check check,
                    const void *context, struct digest *digest, struct error *error) {
-    struct output_hash output = {0};
+    struct background_hash hash = {.hasher = hasher_start()};
     struct mapping written = {0};
     bool sound =
         rebuild_lay_out(rebuild, error) && check_size(rebuild, error) &&
-        write_pieces(rebuild, draft, &output, error) &&
-        write_record(rebuild, draft, output.early.bytes, error) &&
-        write_checksum(&rebuild->base->object, draft, error) && draft_map(draft, &written, error) &&
-        background_hash_add(&output.hash, bytes_from(written.bytes, output.head_size), error);
+        background_hash_start(&hash, rebuild->layout.pieces.items, head_size(rebuild), error) &&
+        write_pieces(rebuild, draft, error) && draft_map(draft, &written, error) &&
+        write_record(rebuild, draft, written.bytes, error) &&
+        write_checksum(&rebuild->base->object, draft, written.bytes, error);
+    background_hash_wait(&hash);
+    struct bytes rest = bytes_from(written.bytes, hash.size);
     if (!rebuild->record.pruned)
         drop_layout(rebuild);
-    sound = sound && check(rebuild, written.bytes, context, error);
-    *digest = background_hash_finish(&output.hash);
+    sound = sound && background_hash_start(&hash, &rest, rest.size, error) &&
+            check(rebuild, written.bytes, context, error);
+    *digest = hasher_finish(background_hash_wait(&hash));
     file_unmap(&written);
-    file_unmap(&output.early);
     return sound;
 }
 

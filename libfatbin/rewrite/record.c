@@ -1,7 +1,10 @@
 #include "rewrite/record.h"
 
 enum {
-    RECORD_VERSION = 1
+    RECORD_VERSION = 1,
+    /* After the magic and the version. */
+    BODY_SIZE_OFFSET = 16,
+    CHECKSUM_OFFSET = 24,
 };
 
 static void encode_body(struct buffer *body, const struct record *record) {
@@ -39,18 +42,21 @@ static void encode_body(struct buffer *body, const struct record *record) {
 
 bool record_encode(struct pool *pool, const struct record *record, struct bytes *bytes,
                    struct error *error) {
-    struct buffer body = {.pool = pool, .error = error};
-    encode_body(&body, record);
-    struct digest checksum = digest_of(buffer_bytes(&body));
-
     struct buffer whole = {.pool = pool, .error = error};
+    struct digest checksum = {0};
     buffer_append(&whole, bytes_of_text(OBJECT_RECORD_MAGIC));
     buffer_integer(&whole, RECORD_VERSION, 8);
-    buffer_integer(&whole, body.content.count, 8);
+    buffer_integer(&whole, 0, 8);
     buffer_append(&whole, digest_bytes(&checksum));
-    buffer_append(&whole, buffer_bytes(&body));
+    encode_body(&whole, record);
     *bytes = buffer_bytes(&whole);
-    return !body.failed && !whole.failed;
+    if (whole.failed)
+        return false;
+    struct bytes body = bytes_from(*bytes, CHECKSUM_OFFSET + sizeof checksum);
+    checksum = digest_of(body);
+    store64(whole.content.items + BODY_SIZE_OFFSET, body.size);
+    memcpy(whole.content.items + CHECKSUM_OFFSET, &checksum, sizeof checksum);
+    return true;
 }
 
 static void take_digest(struct reader *reader, struct digest *digest) {

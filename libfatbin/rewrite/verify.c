@@ -183,9 +183,9 @@ static bool check_data(struct binary *output, const struct rebuild *rebuild, str
     return true;
 }
 
-static bool open_and_check(struct binary *output, struct bytes bytes, const struct rebuild *rebuild,
-                           struct error *error) {
-    return binary_open(output, bytes, &rebuild->options, error) &&
+static bool prove_and_check(struct binary *output, const struct rebuild *rebuild,
+                            struct error *error) {
+    return binary_prove(output, error) &&
            (!output->object.obstacle.present ||
             FAIL_CHECK(error, "its headers are not understood")) &&
            check_fatbins(output, rebuild->base, &rebuild->rewrite, error) &&
@@ -195,9 +195,12 @@ static bool open_and_check(struct binary *output, struct bytes bytes, const stru
 bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const struct plan *plan,
                     struct error *error) {
     struct binary output;
-    bool sound = open_and_check(&output, bytes, rebuild, error) &&
-                 check_service(&output, plan, error) &&
+    bool sound = binary_read(&output, bytes, &rebuild->options, error) &&
                  check_restore(&output, rebuild->base->object.file, error);
+    /* The proof needs as much memory as the steps hold. */
+    VECTOR_RELEASE(&output.pool, &output.record.steps);
+    sound =
+        sound && prove_and_check(&output, rebuild, error) && check_service(&output, plan, error);
     binary_close(&output);
     return sound || error_blame_output(error);
 }
@@ -206,7 +209,8 @@ bool verify_pruned(const struct rebuild *rebuild, struct bytes bytes, const arch
                    struct error *error) {
     const struct object *base = &rebuild->base->object;
     struct binary output;
-    bool sound = open_and_check(&output, bytes, rebuild, error) &&
+    bool sound = binary_read(&output, bytes, &rebuild->options, error) &&
+                 prove_and_check(&output, rebuild, error) &&
                  check_picks(&output, &rebuild->binary->object, gpus, error) &&
                  check_overwrites(&output.object, &rebuild->rewrite, error) &&
                  (!base->has_references || check_data(&output, rebuild, error));

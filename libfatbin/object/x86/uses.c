@@ -110,6 +110,11 @@ struct candidate {
     uint64_t suspect; /* What to report if the code cannot be decoded; 0 for nothing. */
 };
 
+static bool is_rip_relative(const ZydisDecodedInstruction *info) {
+    return (info->attributes & ZYDIS_ATTRIB_HAS_MODRM) && info->raw.modrm.mod == 0 &&
+           info->raw.modrm.rm == MODRM_RIP;
+}
+
 /* Describes the operand whose field the candidate is, if it is one. */
 static bool read_field(const struct instruction *instruction, const struct candidate *candidate,
                        struct use *use) {
@@ -119,8 +124,7 @@ static bool read_field(const struct instruction *instruction, const struct candi
     bool is_displacement = raw->disp.size >= 32 && raw->disp.offset == offset;
     bool is_immediate =
         raw->imm[0].size >= 32 && raw->imm[0].offset == offset && !raw->imm[0].is_relative;
-    bool relative = is_displacement && (info->attributes & ZYDIS_ATTRIB_HAS_MODRM) &&
-                    raw->modrm.mod == 0 && raw->modrm.rm == MODRM_RIP;
+    bool relative = is_displacement && is_rip_relative(info);
     if ((!is_displacement && !is_immediate) || relative != candidate->relative)
         return false;
     struct reference reference = {
@@ -138,10 +142,12 @@ static bool read_field(const struct instruction *instruction, const struct candi
     return true;
 }
 
-/* Whether an operand can start at `site`, however the code before it falls into instructions. One
+/* Whether the candidate can be an operand, however the code before it falls into instructions. One
  * of any 15 bytes starts an instruction, and decodings from all of them soon merge. This rules out
  * most chance hits for far less than decoding their function. */
-static bool can_be_operand(const struct search *search, const struct chunk *chunk, uint64_t site) {
+static bool can_be_operand(const struct search *search, const struct chunk *chunk,
+                           const struct candidate *candidate) {
+    uint64_t site = candidate->site;
     uint64_t offset = site - chunk->section->address;
     if (offset < LOOK_BACK)
         return true;
@@ -153,8 +159,9 @@ static bool can_be_operand(const struct search *search, const struct chunk *chun
             continue;
         if (start + info.length < LOOK_BACK)
             starts |= (uint64_t)1 << (start + info.length);
-        else if (start + info.raw.disp.offset == LOOK_BACK ||
-                 start + info.raw.imm[0].offset == LOOK_BACK)
+        else if (start + info.raw.disp.offset == LOOK_BACK
+                     ? !candidate->relative || is_rip_relative(&info)
+                     : !candidate->relative && start + info.raw.imm[0].offset == LOOK_BACK)
             return true;
     }
     return false;
@@ -165,8 +172,7 @@ static bool examine(const struct search *search, struct chunk *chunk, struct cur
     const struct code *code = search->code;
     struct instruction instruction;
     struct use use;
-    if (!is_watched_start(search, candidate.suspect) &&
-        !can_be_operand(search, chunk, candidate.site))
+    if (!is_watched_start(search, candidate.suspect) && !can_be_operand(search, chunk, &candidate))
         return true;
     bool decoded = advance(search, chunk, cursor, candidate.site) &&
                    x86_decode(code, cursor->address, &instruction);
