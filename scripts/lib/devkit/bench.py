@@ -3,8 +3,6 @@
 import argparse
 import functools
 import json
-import mmap
-import os
 import shutil
 import statistics
 import subprocess
@@ -12,48 +10,27 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from devkit import channels, corpus, downloads, fatbins, simulation, stacks, synthetic
-from devkit.measure import Command, Measurement, measure, print_heading, print_row
+from devkit import bare, channels, corpus, downloads, simulation, stacks, synthetic
+from devkit.measure import (
+    Command,
+    Measurement,
+    measure,
+    measure_with_progress,
+    print_heading,
+    print_row,
+)
 
 TARGET = "sm_120"
 REPEATS = 5
+COLD_REPEATS = 3
 # The slow tests fill it too.
 KEPT_CACHE = downloads.ROOT / "compile-cache"
 
 
 def tensorflow() -> Path:
     return corpus.tensorflow_environment() / corpus.TENSORFLOW_LIBRARY
-
-
-def extract_jobs(library: Path, directory: Path) -> list[list[str | Path]]:
-    """ptxas arguments for each distinct PTX, longest first."""
-    jobs: dict[tuple[int, int], list[str | Path]] = {}
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        for container in fatbins.containers(data):
-            ptx = [entry for entry in fatbins.entries(container) if entry.kind == fatbins.PTX][-1]
-            text = ptx.payload.rstrip(b"\0")
-            key = (len(text), hash((text, *ptx.options)))
-            if key not in jobs:
-                path = directory / f"{len(jobs)}.ptx"
-                path.write_bytes(text)
-                jobs[key] = [*ptx.options, path, "-o", path.with_suffix(".cubin")]
-    return [jobs[key] for key in sorted(jobs, reverse=True)]
-
-
-def time_bare_ptxas(jobs: list[list[str | Path]]) -> Measurement:
-    ptxas = corpus.newest_cuda() / "ptxas"
-
-    def run(job: list[str | Path]) -> None:
-        subprocess.run([ptxas, "-arch", TARGET, *job], check=True, capture_output=True)
-
-    os.sync()
-    start = time.monotonic()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(run, jobs))
-    return Measurement(time.monotonic() - start)
 
 
 def by_processor(measurement: Measurement) -> Measurement:
@@ -69,10 +46,13 @@ class Bench:
         self.work.mkdir()
         self.remarks: list[str] = []
 
-    def run(self, command: Command, scratch_too: bool = False) -> Measurement:
-        """In a directory that holds nothing of the last command's."""
+    def clear(self) -> None:
         shutil.rmtree(self.work)
         self.work.mkdir()
+
+    def run(self, command: Command, scratch_too: bool = False) -> Measurement:
+        """In a directory that holds nothing of the last command's."""
+        self.clear()
         return measure(command, self.work, scratch_too)
 
     def patch(
@@ -95,14 +75,36 @@ class Bench:
         self.remarks.append(f"{Path(result['path']).name}: {served}; growth {growth:.2%}")
 
     def cold(self, name: str, library: Path) -> None:
-        cache = self.work.with_name(f"cache-{library.name}")
-        ours = self.run(self.patch(library, "--json", cache=cache))
+        cache, ptx = self.work.with_name("cache"), self.work.with_name("ptx")
+        jobs = bare.extract_jobs(library, ptx)
+        pairs = []
+        for _ in range(COLD_REPEATS):
+            self.clear()
+            command = self.patch(library, "--json", cache=cache)
+            ours, errors = measure_with_progress(command, self.work)
+            pairs.append((ours, bare.compile_all(jobs, TARGET)))
+            if errors:
+                off = f"{min(errors):+.0%} to {max(errors):+.0%}"
+                self.remarks.append(f"{name}: the estimate of the time left was off by {off}")
+            shutil.copytree(cache, KEPT_CACHE, dirs_exist_ok=True)
+            shutil.rmtree(cache)
+        print_row(f"Cold, {name}", f"{len(jobs):,} bare ptxas jobs", pairs)
         self.remark_on_result()
-        jobs = extract_jobs(library, self.work)
-        print_row(
-            f"Cold, {name}", f"{len(jobs):,} bare ptxas jobs", [(ours, time_bare_ptxas(jobs))]
-        )
-        shutil.copytree(cache, KEPT_CACHE, dirs_exist_ok=True)
+        output = self.work / "out" / library.name
+        options = ["--kind=cubin", f"--arch={TARGET}", "-o", "cubins"]
+        measure([self.program, "extract", output, *options], self.work)
+        same = bare.count_same_code(jobs, self.work / "cubins")
+        self.remarks.append(f"{name}: {same:,} of {len(jobs):,} cubins have plain ptxas's code")
+        shutil.rmtree(ptx)
+
+    def cold_mixed(self) -> None:
+        """TensorFlow's modules by the size of their PTX: the largest, and every 71st after it."""
+        sizes = [len(bare.last_ptx(each).payload) for each in bare.containers(tensorflow())]
+        chosen = sorted(range(len(sizes)), key=lambda place: -sizes[place])[::71]
+        library = self.work.with_name("mixed.fatbin")
+        all_modules = enumerate(bare.containers(tensorflow()))
+        library.write_bytes(b"".join(each for place, each in all_modules if place in chosen))
+        self.cold(f"{len(chosen)} of TensorFlow's modules", library)
 
     def warm(self, name: str, library: Path, *options: str, repeats: int = REPEATS) -> None:
         copy = ["dd", f"if={library}", "of=copy", "bs=16M", "conv=fsync", "status=none"]
@@ -284,24 +286,29 @@ class Bench:
             self.remarks.append(f"{work}: the first run took {times} and {first.heap / 1e6:.0f} MB")
 
     def libtorch(self) -> None:
-        """It has a cache of its own, so that a run that was stopped goes on from there."""
-        cache = downloads.ROOT / "libtorch-cache"
-        library = corpus.libtorch_library()
-        ours = self.run(self.patch(library, "--max-memory=12G", "--json", cache=cache))
-        self.remark_on_result()
-        costs = simulation.noted_costs(cache)
-        jobs = [seconds for seconds, _ in costs]
-        print_row(
-            "libtorch", f"The sum of its {len(jobs)} noted jobs", [(ours, Measurement(sum(jobs)))]
+        """The profile is kept, since it takes as long as a cold patch."""
+        kept = downloads.ROOT / "libtorch-profile.json"
+        if not kept.exists():
+            jobs = bare.extract_jobs(corpus.libtorch_library(), self.work / "ptx")
+            with bare.on_all_cores() as pool:
+                kept.write_text(
+                    json.dumps(list(pool.map(lambda job: vars(job.profile(TARGET)), jobs)))
+                )
+        profiles = [simulation.Profile(**each) for each in json.loads(kept.read_text())]
+        seconds = [profile.seconds for profile in profiles]
+        self.remarks.append(
+            f"libtorch: {len(seconds)} jobs of {sum(seconds):.0f} s, up to {max(seconds):.0f} s"
         )
-        self.remarks.append(f"The largest job took {max(size for _, size in costs):,} MiB")
-        for cores in (16, 64, 256):
-            seconds = simulation.wall_time(jobs, cores)
-            self.remarks.append(f"Simulated on {cores} cores: {seconds:.0f} s of compiling")
+        for cores in (2, 16, 64, 256):
+            split, plain = (simulation.wall_time(profiles, cores, each) for each in (True, False))
+            self.remarks.append(
+                f"Simulated on {cores} cores: {split:.0f} s; unsplit, {plain:.0f} s"
+            )
 
 
 WORKS: dict[str, Callable[[Bench], None]] = {
     "cold": lambda bench: bench.cold("TensorFlow 2.14", tensorflow()),
+    "cold-mixed": Bench.cold_mixed,
     "cold-medium": lambda bench: bench.cold("CuPy's Thrust, 52 MB", corpus.cupy_thrust_library()),
     "cold-small": lambda bench: bench.cold("torchvision, 11 MB", corpus.torchvision_from_conda()),
     "warm": lambda bench: bench.warm("TensorFlow 2.14", tensorflow()),
