@@ -25,7 +25,8 @@ struct decoder *decoder_open(enum compression compression, struct bytes stored,
                              struct error *error);
 /* For a stream that other data follows. */
 void decoder_stop_at_first_end(struct decoder *decoder);
-/* How many of the stored bytes have not been read. */
+/* How many of the stored bytes follow the stream. It is exact only once that has been read to its
+ * end. */
 size_t decoder_rest(const struct decoder *decoder);
 /* Gives the next `size` bytes, at most DECODER_BLOCK_SIZE, or fewer at the end. They last until
  * the next call. Only at the end have all checksums been tested. */

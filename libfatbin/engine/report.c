@@ -122,6 +122,16 @@ static void count_verdict(struct fatbin_totals *totals, const struct node *node,
     totals->jit_seconds += verdict.result == FATBIN_NEEDS_JIT ? verdict.compile_seconds : 0;
 }
 
+void report_add_totals(struct fatbin_totals *sum, const struct fatbin_totals *more) {
+    sum->served += more->served;
+    sum->needs_jit += more->needs_jit;
+    sum->cannot_run += more->cannot_run;
+    sum->left += more->left;
+    sum->fixable += more->fixable;
+    sum->jit_ptx_size += more->jit_ptx_size;
+    sum->jit_seconds += more->jit_seconds;
+}
+
 static bool is_finding(const struct run *run, const struct fatbin_file *file,
                        const struct fatbin_totals *totals, uint64_t fail_on) {
     if (file->pruning)

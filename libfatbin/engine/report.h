@@ -14,4 +14,7 @@ const struct fatbin_input *report_add_input(struct report *report, const struct 
 struct fatbin_report *report_finish(struct report *report, const struct run *run,
                                     const struct error *failure);
 
+/* Adds up the counts that tables of many files show. */
+void report_add_totals(struct fatbin_totals *sum, const struct fatbin_totals *more);
+
 #endif

@@ -86,8 +86,9 @@ static const char *describe(const struct fatbin_input *input, struct fatbin_tota
     bool has_text = false;
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];
-        *(file->action == FATBIN_EXCLUDED || file->nvidia ? &has_excluded : &has_text) |=
-            !file->sets_status;
+        bool is_excluded = file->action == FATBIN_EXCLUDED || file->nvidia;
+        has_excluded |= !file->sets_status && is_excluded;
+        has_text |= !file->sets_status && strcmp(file->format, "ptx") == 0;
     }
     return input->action == FATBIN_DUPLICATE  ? "the same file as an earlier input"
            : sum.cannot_run                   ? "some of it cannot run"

@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "commands/gate/baseline.h"
 #include "commands/gate/page_assets.h"
+#include "engine/report.h"
 
 /* From the best to the worst. The names are the page's classes. */
 enum grade {
@@ -64,13 +65,8 @@ static void add_totals(struct fatbin_totals *sum, const struct row *row, size_t 
     for (size_t i = 0; i < row->file_count; i++) {
         const struct fatbin_totals *totals =
             row->input->report->files[row->first_file + i]->totals[target];
-        sum->served += totals->served + totals->empty + totals->variants;
-        sum->needs_jit += totals->needs_jit;
-        sum->cannot_run += totals->cannot_run;
-        sum->left += totals->left;
-        sum->fixable += totals->fixable;
-        sum->jit_ptx_size += totals->jit_ptx_size;
-        sum->jit_seconds += totals->jit_seconds;
+        report_add_totals(sum, totals);
+        sum->served += totals->empty + totals->variants;
     }
 }
 

@@ -1,6 +1,7 @@
 #include "commands/site/table.h"
 
 #include "base/path.h"
+#include "engine/report.h"
 
 /* A package, by what it leaves on any one partition. */
 struct owner {
@@ -40,16 +41,6 @@ static struct fatbin_totals counted_of(const struct fatbin_file *file, size_t ta
         counted.jit_seconds = totals->jit_seconds;
     }
     return counted;
-}
-
-static void add_totals(struct fatbin_totals *sum, const struct fatbin_totals *more) {
-    sum->served += more->served;
-    sum->needs_jit += more->needs_jit;
-    sum->cannot_run += more->cannot_run;
-    sum->left += more->left;
-    sum->fixable += more->fixable;
-    sum->jit_ptx_size += more->jit_ptx_size;
-    sum->jit_seconds += more->jit_seconds;
 }
 
 static bool add_owner(struct pool *pool, struct row *row, const struct fatbin_file *file,
@@ -108,8 +99,8 @@ static bool add_input(struct making *making, const struct fatbin_input *input, s
         input->status || input->incomplete;
     for (size_t i = 0; !input->status && i < input->file_count; i++) {
         struct fatbin_totals counted = counted_of(input->files[i], target);
-        add_totals(&row->cells[column], &counted);
-        add_totals(&making->total->cells[column], &counted);
+        report_add_totals(&row->cells[column], &counted);
+        report_add_totals(&making->total->cells[column], &counted);
         if (counted.left && !add_owner(pool, row, input->files[i], &counted, error))
             return false;
     }
