@@ -33,8 +33,9 @@ typedef uint8_t wide_lanes __attribute__((vector_size(32)));
 
 __attribute__((target("avx2"))) static size_t find_with_avx2(struct bytes bytes, size_t from,
                                                              struct byte_pair pair) {
-    for (; range_fits(bytes.size, from, sizeof(wide_lanes) + pair.distance);
-         from += sizeof(wide_lanes)) {
+    size_t end = bytes.size - MIN(bytes.size, sizeof(wide_lanes) + pair.distance);
+#pragma GCC unroll 4
+    for (; from < end; from += sizeof(wide_lanes)) {
         wide_lanes first;
         wide_lanes second;
         memcpy(&first, bytes.data + from, sizeof first);

@@ -16,7 +16,7 @@ static void flush(struct json_writer *writer) {
     writer->size = 0;
 }
 
-static void put(struct json_writer *writer, const char *text, size_t size) {
+static void put_in_parts(struct json_writer *writer, const char *text, size_t size) {
     while (size) {
         if (writer->size == sizeof writer->text)
             flush(writer);
@@ -28,7 +28,17 @@ static void put(struct json_writer *writer, const char *text, size_t size) {
     }
 }
 
-static void put_all(struct json_writer *writer, const char *text) {
+/* Inlined, since most pieces are a byte or two of known size. */
+static inline void put(struct json_writer *writer, const char *text, size_t size) {
+    if (size > sizeof writer->text - writer->size) {
+        put_in_parts(writer, text, size);
+        return;
+    }
+    memcpy(writer->text + writer->size, text, size);
+    writer->size += size;
+}
+
+static inline void put_all(struct json_writer *writer, const char *text) {
     put(writer, text, strlen(text));
 }
 
@@ -38,7 +48,8 @@ static void break_line(struct json_writer *writer) {
 }
 
 static void start_value(struct json_writer *writer, const char *key) {
-    put(writer, ",", writer->has_sibling);
+    if (writer->has_sibling)
+        put_all(writer, ",");
     if (writer->depth)
         break_line(writer);
     if (key) {
@@ -113,7 +124,8 @@ void write_text(struct json_writer *writer, const char *key, const char *text) {
         }
         text += MAX(length, 1);
     }
-    put(writer, "\"", text != NULL);
+    if (text)
+        put_all(writer, "\"");
 }
 
 void write_number(struct json_writer *writer, const char *key, uint64_t number) {

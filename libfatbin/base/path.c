@@ -37,8 +37,10 @@ char *path_join(struct pool *pool, const char *directory, const char *name, stru
 
 const char *path_name(const char *path) {
     const char *name = path + path_root_length(path);
-    for (const char *separator; (separator = strpbrk(name, path_separators));)
-        name = separator + 1;
+    for (const char *separator = path_separators; *separator; separator++) {
+        const char *last = strrchr(name, *separator);
+        name = last ? last + 1 : name;
+    }
     return name;
 }
 

@@ -56,6 +56,8 @@ static inline struct node *node_file_system(const struct node *node) {
 bool walk_may_want(const struct tree *tree, const char *location, struct bytes prefix);
 /* The same by all of it. Both may run on any thread. */
 bool walk_wants(const struct tree *tree, const char *location, struct bytes content);
+/* The same, whatever loose code it has. */
+bool walk_wants_itself(const struct tree *tree, const char *location, struct bytes content);
 
 /* NULL for content of no format. */
 const struct format *walk_probe(const struct tree *tree, const char *location,

@@ -12,7 +12,7 @@
 
 enum {
     /* The data is searched for each mark in turn, a stretch that fits the cache at a time. */
-    WINDOW_SIZE = 64 * 1024,
+    WINDOW_SIZE = 16 * 1024,
     LONGEST_MARK = 8,
     PEEK_SIZE = 4096,
     /* zstd gives nothing before it has a whole block. */

@@ -162,8 +162,9 @@ static bool gather(struct node *file, struct blob *content, struct error *error)
 bool loose_take_file(struct node *file, bool is_binary, struct error *error) {
     const struct tree *tree = file->input->tree;
     struct blob *content = blob_hold(file->content);
-    bool taken = (!is_binary || tree->take_binary(file, error)) &&
-                 (!tree->seeks_loose_code || gather(file, content, error));
+    bool taken =
+        (!is_binary || tree->take_binary(file, error)) &&
+        (!tree->seeks_loose_code || file->lacks_loose_code || gather(file, content, error));
     blob_release(&content);
     blob_release(&file->content);
     return taken;

@@ -102,8 +102,9 @@ struct node {
         bool changes_stores;
     } image; /* Of a file system. */
 
-    bool is_object; /* It is an ELF, PE or COFF file for a CPU, or a .fatbin. */
-    bool is_loose;  /* It stands for loose code in its parent. */
+    bool lacks_loose_code; /* It has been searched already. */
+    bool is_object;        /* It is an ELF, PE or COFF file for a CPU, or a .fatbin. */
+    bool is_loose;         /* It stands for loose code in its parent. */
     enum loose_kind loose_kind;
     uint64_t loose_size; /* Of a file: how much loose code has been decompressed, at any depth. */
     loose_place_list loose_places; /* Of PTX or cubins: where each module lies in the parent. */

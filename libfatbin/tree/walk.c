@@ -26,10 +26,14 @@ const struct format *walk_probe(const struct tree *tree, const char *location,
     return NULL;
 }
 
-bool walk_wants(const struct tree *tree, const char *location, struct bytes content) {
+bool walk_wants_itself(const struct tree *tree, const char *location, struct bytes content) {
     struct error ignored;
-    return (object_recognises(content) ? object_glance(content, &ignored) != OBJECT_WITHOUT_FATBINS
-                                       : walk_probe(tree, location, content) != NULL) ||
+    return object_recognises(content) ? object_glance(content, &ignored) != OBJECT_WITHOUT_FATBINS
+                                      : walk_probe(tree, location, content) != NULL;
+}
+
+bool walk_wants(const struct tree *tree, const char *location, struct bytes content) {
+    return walk_wants_itself(tree, location, content) ||
            (tree->seeks_loose_code && loose_is_in(location, content));
 }
 

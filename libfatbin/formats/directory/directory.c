@@ -12,7 +12,8 @@
 /* Many directories are listed at once, so that other threads have files to glance at while one
  * library is read. */
 enum {
-    ENTRIES_PER_BATCH = 32768
+    ENTRIES_PER_BATCH = 32768,
+    LISTINGS_AT_ONCE = 512,
 };
 
 struct place {
@@ -24,8 +25,17 @@ typedef VECTOR(struct place) place_list;
 
 struct entry_on_disk {
     struct place place;
-    enum file_kind kind; /* A regular file or a link. */
-    bool is_ordinary;    /* It was read, and neither is nor holds GPU code. */
+    enum file_kind kind;       /* A regular file or a link. */
+    bool is_ordinary;          /* It was read, and neither is nor holds GPU code. */
+    struct file_info searched; /* Set if it was found to have no loose code. */
+};
+
+struct listing {
+    struct pool pool;
+    struct place directory;
+    directory_entry_list entries;
+    struct error failure;
+    bool is_listed;
 };
 
 struct walk {
@@ -41,6 +51,8 @@ struct walk {
     struct table passed_over;
     struct table reached; /* The root, and what was reached outside it. */
     VECTOR(struct entry_on_disk) batch;
+    struct pool batch_pool;
+    struct listing *listings;
 };
 
 static const char *name_of(const struct walk *walk, struct place place) {
@@ -122,8 +134,9 @@ static bool add_unreadable(struct walk *walk, struct place place, struct error *
 }
 
 /* In an environment what is installed runs, and not the package that it came in. */
-static bool add_child(struct walk *walk, struct place place, struct blob *content,
+static bool add_child(struct walk *walk, const struct entry_on_disk *entry, struct blob *content,
                       const struct format *format, struct error *error) {
+    struct place place = entry->place;
     if (!keep_place(walk, &place, error)) {
         blob_release(&content);
         return false;
@@ -134,6 +147,7 @@ static bool add_child(struct walk *walk, struct place place, struct blob *conten
     struct error failure;
     model.content = content;
     model.info = content->mapping.info;
+    model.lacks_loose_code = file_is_unchanged(entry->searched, model.info);
     model.excluded |=
         walk->in_environment && format_is_package(format) && !compression_of(content->bytes);
     if (!walk_child(walk->root, model, &child, &failure))
@@ -148,15 +162,16 @@ static bool add_child(struct walk *walk, struct place place, struct blob *conten
     return node_add_note(child, "a package that is not installed, which was left alone", error);
 }
 
-static bool visit_file(struct walk *walk, struct place place, bool is_kept_back,
+static bool visit_file(struct walk *walk, const struct entry_on_disk *entry, bool is_kept_back,
                        struct error *error) {
+    struct place place = entry->place;
     struct error failure;
     struct blob *content = blob_of_file(place.path, &failure);
     if (!content)
         return add_unreadable(walk, place, &failure, error);
     const struct format *format = walk_probe(walk->input->tree, place.path, content->bytes);
     if (!format || walk->in_environment || place.name || is_kept_back)
-        return add_child(walk, place, content, format, error);
+        return add_child(walk, entry, content, format, error);
     blob_release(&content);
     walk->input->holds_packages |= format_is_package(format);
     return format_is_package(format) ? add_found(walk, place, false, NULL, error)
@@ -176,9 +191,9 @@ static bool has_vanished(const char *path) {
 }
 
 /* Reading a few bytes costs far less than mapping the file. A link's target mostly lies in the
- * tree, and is judged there. */
-static bool is_ordinary(const struct input *input, const char *path, bool is_link) {
-    const struct tree *tree = input->tree;
+ * tree, and is judged there. The search for loose code is done here, as any thread can do it. */
+static bool is_ordinary(const struct tree *tree, struct entry_on_disk *entry) {
+    const char *path = entry->place.path;
     uint8_t prefix[MEMBER_PREFIX_SIZE];
     size_t size = sizeof prefix;
     struct mapping content;
@@ -187,9 +202,12 @@ static bool is_ordinary(const struct input *input, const char *path, bool is_lin
         return has_vanished(path);
     if (!walk_may_want(tree, path, bytes_of(prefix, size)))
         return true;
-    if (is_link || !file_map(path, &content, &ignored))
+    if (entry->kind == FILE_LINK || !file_map(path, &content, &ignored))
         return false;
-    bool is_wanted = walk_wants(tree, path, content.bytes);
+    bool has_loose_code = tree->seeks_loose_code && loose_is_in(path, content.bytes);
+    bool is_wanted = has_loose_code || walk_wants_itself(tree, path, content.bytes);
+    if (!has_loose_code)
+        entry->searched = content.info;
     file_unmap(&content);
     return !is_wanted;
 }
@@ -197,10 +215,10 @@ static bool is_ordinary(const struct input *input, const char *path, bool is_lin
 static void glance(void *context, size_t index) {
     const struct walk *walk = context;
     struct entry_on_disk *entry = &walk->batch.items[index];
-    bool is_link = entry->kind == FILE_LINK;
-    enum file_kind kind = is_link ? file_info(entry->place.path).kind : entry->kind;
-    entry->is_ordinary = kind == FILE_REGULAR ? is_ordinary(walk->input, entry->place.path, is_link)
-                                              : kind != FILE_DIRECTORY;
+    enum file_kind kind =
+        entry->kind == FILE_LINK ? file_info(entry->place.path).kind : entry->kind;
+    entry->is_ordinary =
+        kind == FILE_REGULAR ? is_ordinary(walk->input->tree, entry) : kind != FILE_DIRECTORY;
 }
 
 static bool add_editable_places(struct walk *walk, const char *path, struct error *error) {
@@ -227,7 +245,7 @@ static bool visit_entry(void *context, size_t index, struct error *error) {
     if (entry->is_ordinary)
         return !editable_has_name(place.path) || file_info(place.path).kind != FILE_REGULAR ||
                add_editable_places(walk, place.path, error);
-    return entry->kind == FILE_REGULAR ? visit_file(walk, place, false, error)
+    return entry->kind == FILE_REGULAR ? visit_file(walk, entry, false, error)
                                        : push_place(walk, &walk->links, place, error);
 }
 
@@ -298,15 +316,25 @@ static bool add_entry(struct walk *walk, struct pool *pool, struct place place, 
            push_place(walk, &walk->directories, place, error);
 }
 
-static bool list_entries(struct walk *walk, struct pool *pool, struct place directory,
-                         struct error *error) {
-    directory_entry_list entries = {0};
-    struct error failure;
+static void list_directory(void *context, size_t index) {
+    struct listing *listing = &((struct walk *)context)->listings[index];
+    listing->is_listed = directory_list_entries(&listing->pool, listing->directory.path,
+                                                &listing->entries, &listing->failure);
+}
+
+static bool add_listing(void *context, size_t index, struct error *error) {
+    struct walk *walk = context;
+    struct pool *pool = &walk->batch_pool;
+    struct listing *listing = &walk->listings[index];
+    struct place directory = listing->directory;
+    directory_entry_list entries = listing->entries;
     bool enters;
-    if (!directory_list_entries(pool, directory.path, &entries, &failure)) {
-        *error = failure;
+    if (!monitor_continue(walk->input->tree->monitor, error))
+        return false;
+    if (!listing->is_listed) {
+        *error = listing->failure;
         return directory.path != walk->root->location && !file_may_be_read(directory.path) &&
-               add_unreadable(walk, directory, &failure, error);
+               add_unreadable(walk, directory, &listing->failure, error);
     }
     if (!judge_directory(walk, pool, directory, &entries, &enters, error))
         return false;
@@ -325,15 +353,31 @@ static bool list_entries(struct walk *walk, struct pool *pool, struct place dire
     return true;
 }
 
-static bool visit_batch(struct walk *walk, struct pool *pool, struct error *error) {
-    const struct tree *tree = walk->input->tree;
+static bool list_next_directories(struct walk *walk, struct error *error) {
+    size_t count = MIN(walk->directories.count - walk->listed_count, LISTINGS_AT_ONCE);
+    walk->listings = POOL_NEW(&walk->batch_pool, struct listing, count, error);
+    if (!walk->listings)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        walk->listings[i].directory = walk->directories.items[walk->listed_count++];
+    bool listed = parallel_ahead(count, walk->input->tree->options.jobs, list_directory,
+                                 add_listing, walk, error);
+    for (size_t i = 0; i < count; i++)
+        pool_merge(&walk->batch_pool, &walk->listings[i].pool);
+    pool_release(&walk->batch_pool, walk->listings);
+    return listed;
+}
+
+static bool visit_batch(struct walk *walk, struct error *error) {
+    bool visited = true;
     memset(&walk->batch, 0, sizeof walk->batch);
-    while (walk->batch.count < ENTRIES_PER_BATCH && walk->listed_count < walk->directories.count) {
-        if (!monitor_continue(tree->monitor, error) ||
-            !list_entries(walk, pool, walk->directories.items[walk->listed_count++], error))
-            return false;
-    }
-    return parallel_ahead(walk->batch.count, tree->options.jobs, glance, visit_entry, walk, error);
+    while (visited && walk->batch.count < ENTRIES_PER_BATCH &&
+           walk->listed_count < walk->directories.count)
+        visited = list_next_directories(walk, error);
+    visited = visited && parallel_ahead(walk->batch.count, walk->input->tree->options.jobs, glance,
+                                        visit_entry, walk, error);
+    pool_free(&walk->batch_pool);
+    return visited;
 }
 
 /* Whether the walk of another input may stop there. */
@@ -399,7 +443,8 @@ static bool follow(struct walk *walk, struct place link, struct error *error) {
     return table_put_text(walk->pool, &walk->reached, target.path, walk, error) &&
            (info.kind == FILE_DIRECTORY
                 ? VECTOR_PUSH(walk->pool, error, &walk->directories, target)
-                : info.kind != FILE_REGULAR || visit_file(walk, target, false, error));
+                : info.kind != FILE_REGULAR ||
+                      visit_file(walk, &(struct entry_on_disk){.place = target}, false, error));
 }
 
 static bool visit(struct node *node, struct error *error) {
@@ -417,15 +462,15 @@ static bool visit(struct node *node, struct error *error) {
         table_put_text(walk.pool, &walk.reached, node->location, &walk, error);
     for (size_t followed = 0;
          walked && (walk.listed_count < walk.directories.count || followed < walk.links.count);) {
-        struct pool pool = {0};
         walked = walk.listed_count < walk.directories.count
-                     ? visit_batch(&walk, &pool, error)
+                     ? visit_batch(&walk, error)
                      : follow(&walk, walk.links.items[followed++], error);
-        pool_free(&pool);
     }
     FOR_EACH (archive, &walk.archives)
-        walked = walked && (node->members.count ? visit_file(&walk, *archive, true, error)
-                                                : add_found(&walk, *archive, false, NULL, error));
+        walked = walked &&
+                 (node->members.count
+                      ? visit_file(&walk, &(struct entry_on_disk){.place = *archive}, true, error)
+                      : add_found(&walk, *archive, false, NULL, error));
     return walked;
 }
 

@@ -23,7 +23,7 @@ from devkit.measure import (
 )
 
 TARGET = "sm_120"
-REPEATS = 5
+REPEATS = 9
 COLD_REPEATS = 3
 # The slow tests fill it too.
 KEPT_CACHE = downloads.ROOT / "compile-cache"
