@@ -57,7 +57,7 @@ install(TARGETS fatbin EXPORT fatbin INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUD
 if(NOT FATPATCH_ZYDIS_SOURCE)
   install(TARGETS fatbin_static)
   list(JOIN DEPENDENCIES_LDFLAGS " " private_libraries)
-  string(APPEND private_libraries " -lbz2 -lZydis -pthread -ldl")
+  string(APPEND private_libraries " -lbz2 -lZydis -pthread -ldl -lm")
 endif()
 
 include(CMakePackageConfigHelpers)

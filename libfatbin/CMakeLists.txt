@@ -22,7 +22,7 @@ endif()
 find_package(BZip2 REQUIRED)
 pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL ${packages})
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
-set(dependencies ${squashfs_archive} PkgConfig::DEPENDENCIES ${BZIP2_LIBRARIES} ${ZYDIS_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+set(dependencies ${squashfs_archive} PkgConfig::DEPENDENCIES ${BZIP2_LIBRARIES} ${ZYDIS_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(fatbin_objects OBJECT ${sources})
 target_include_directories(fatbin_objects PUBLIC include .)

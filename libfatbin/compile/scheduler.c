@@ -10,10 +10,13 @@
 #include "compile/split.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* Expectations are rough, so memory is watched and the time estimate is corrected as jobs end.
  * This many seconds of measurement weigh as much as they do. */
 #define GUESS_WEIGHT 1.0
+/* A job that another run has put in the cache takes no time at all. */
+#define QUICKEST_PACE 0.02
 #define TICK_SECONDS 0.1
 /* The sample of short jobs that a long run starts with takes a twentieth of one core's work. */
 #define SAMPLE_SHARE 0.05
@@ -54,7 +57,7 @@ struct scheduler {
     bool stopping;
     double guessed_total;
     double guessed_done;
-    double measured_done;
+    double log_paces; /* Of the jobs that are done, each times its guess. */
     double charged_until;
 };
 
@@ -137,9 +140,10 @@ static void return_task(struct worker *worker) {
         scheduler->first_untaken =
             MIN(scheduler->first_untaken, (size_t)(task - scheduler->tasks.items));
     } else {
+        double guess = task->expected.seconds;
         scheduler->done++;
-        scheduler->guessed_done += task->expected.seconds;
-        scheduler->measured_done += worker->spent;
+        scheduler->guessed_done += guess;
+        scheduler->log_paces += guess * log(MAX(worker->spent / guess, QUICKEST_PACE));
     }
     worker->task = NULL;
     lock_notify(scheduler->lock);
@@ -253,8 +257,8 @@ static void work(void *context) {
 }
 
 static struct fatbin_progress measure_progress(const struct scheduler *scheduler) {
-    double pace =
-        (GUESS_WEIGHT + scheduler->measured_done) / (GUESS_WEIGHT + scheduler->guessed_done);
+    /* The geometric mean, since a few modules take three times as long as others of their size. */
+    double pace = exp(scheduler->log_paces / (GUESS_WEIGHT + scheduler->guessed_done));
     double left = (scheduler->guessed_total - scheduler->guessed_done) * pace;
     double longest = 0;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
