@@ -41,7 +41,7 @@ class Process:
 
     def advance(self, seconds: float) -> None:
         self.running = [left - seconds for left in self.running if left > seconds]
-        is_serial = self.running and len(self.kernels) == len(self.profile.kernels)
+        is_serial = bool(self.running) and len(self.kernels) == len(self.profile.kernels)
         while not is_serial and self.kernels and len(self.running) < self.threads:
             self.running.append(self.kernels.pop())
 
