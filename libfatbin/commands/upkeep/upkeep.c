@@ -160,16 +160,23 @@ static void remember_if_whole(struct input *input, const struct run *run) {
         fingerprint_remember(run, input->root.location, now);
 }
 
-static bool may_write(struct input *input) {
-    struct error frozen;
-    return input->source.output_dir ? file_info(input->source.output_dir).kind == FILE_DIRECTORY
-                                    : directory_may_be_written(input->root.location) &&
-                                          installation_check_frozen(input, &frozen);
+static bool find_if_writable(struct input *input, bool *is_writable, struct error *error) {
+    const char *output = input->source.output_dir;
+    const char *frozen = NULL;
+    if (!output && !installation_find_frozen_marker(input, &frozen, error))
+        return false;
+    *is_writable = output ? file_info(output).kind == FILE_DIRECTORY
+                          : !frozen && directory_may_be_written(input->root.location);
+    return true;
 }
 
 bool upkeep_remember(struct input *input, struct run *run, struct error *error) {
     struct requests *requests = input->upkeep ? &input->upkeep->requests : NULL;
-    if (!requests || !is_real(run) || input->root.excluded || !may_write(input))
+    bool is_writable = false;
+    if (requests && is_real(run) && !input->root.excluded &&
+        !find_if_writable(input, &is_writable, error))
+        return false;
+    if (!is_writable)
         return true;
     if ((requests->source && !list_layer(input, error)) ||
         !requests_add(&input->pool, requests, run, task_driver(run, task_is_in_place(input)),
@@ -182,8 +189,10 @@ bool upkeep_remember(struct input *input, struct run *run, struct error *error) 
 
 bool upkeep_forget(struct input *input, struct run *run, struct error *error) {
     if (input->root.format != &environment_format || input->source.output_dir || !is_real(run) ||
-        run->tree.options.sidecar_dir || !may_write(input))
+        run->tree.options.sidecar_dir)
         return true;
+    bool is_writable;
     const char *path = path_join(&input->pool, input->root.location, REQUESTS_NAME, error);
-    return path && file_delete(path, error);
+    return path && find_if_writable(input, &is_writable, error) &&
+           (!is_writable || file_delete(path, error));
 }

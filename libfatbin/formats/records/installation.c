@@ -75,11 +75,16 @@ static bool find_frozen_marker(struct pool *pool, const struct tree *tree, const
     return path != NULL;
 }
 
-bool installation_check_frozen(struct input *input, struct error *error) {
+bool installation_find_frozen_marker(struct input *input, const char **marker,
+                                     struct error *error) {
     const char *environment;
-    const char *marker;
     return find_environment(&input->pool, &input->root, &environment, NULL, error) &&
-           find_frozen_marker(&input->pool, input->tree, environment, &marker, error) &&
+           find_frozen_marker(&input->pool, input->tree, environment, marker, error);
+}
+
+bool installation_check_frozen(struct input *input, struct error *error) {
+    const char *marker;
+    return installation_find_frozen_marker(input, &marker, error) &&
            (!marker ||
             FAIL_WITH(error, FATBIN_ERROR_USAGE,
                       "write the patched files elsewhere with -o, or give --override-frozen",

@@ -8,6 +8,8 @@
 
 /* Whether the directory is the root of a conda or virtual environment. */
 bool installation_is_environment(const char *directory);
+/* Sets *marker to NULL unless the input lies in a frozen environment. */
+bool installation_find_frozen_marker(struct input *input, const char **marker, struct error *error);
 /* Fails if the input, which is to change in place, lies in a frozen environment. */
 bool installation_check_frozen(struct input *input, struct error *error);
 /* Makes the RECORD files and conda-meta true of these files, which are on disk. It goes by what is
