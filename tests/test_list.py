@@ -112,6 +112,14 @@ def test_names_are_safe_and_distinct(fatpatch, build):
     assert victim.read_text() == "whole"
 
 
+def test_extract_removes_the_draft_of_a_killed_run(fatpatch, build):
+    draft = fatpatch.copy(build.pack(), "out/.fatpatch-0123456789abcdef")
+    fatpatch["extract"].run(build.pack(), "-o", "out", "--dry-run")
+    assert draft.exists()
+    fatpatch["extract"].run(build.pack(), "-o", "out")
+    assert not draft.exists()
+
+
 def test_what_extract_cannot_do_is_said(fatpatch, build):
     extract = fatpatch["extract"]
     assert "give -o DIR" in extract.run(build.pack(), status=2).stderr

@@ -8,6 +8,7 @@
 #include "fatbin/nature.h"
 #include "fatbin/payload.h"
 #include "fatbin/ptx.h"
+#include "tree/publish.h"
 
 /* Leaves room for our endings in a file name of 255 bytes. */
 enum {
@@ -172,7 +173,8 @@ static bool extract(struct work *work, struct node *node, struct run *run, struc
                                       unreadable),
                           error)) &&
            (!named || run_has_flag(run, FATBIN_DRY_RUN) ||
-            directory_create(work->directory, error)) &&
+            (directory_create(work->directory, error) &&
+             output_sweep(work->directory, &run->tree, error))) &&
            parallel_for_monitored(work->stock.count, run->tree.options.jobs, extract_item, work,
                                   run->tree.monitor, error);
 }

@@ -61,7 +61,7 @@ static bool finish(const struct output *output, struct draft *draft, const struc
     return draft_publish(draft, output->destination, error);
 }
 
-static bool sweep(const char *directory, const struct tree *tree, struct error *error) {
+bool output_sweep(const char *directory, const struct tree *tree, struct error *error) {
     struct listed *listed = tree->listed;
     if (table_get_text(&listed->swept, directory))
         return true;
@@ -76,7 +76,7 @@ bool output_write(const struct output *output, output_filler fill, void *context
     const char *directory;
     struct draft *draft = begin(&pool, output->source ? DRAFT_REPLACEMENT : DRAFT_NEW,
                                 output->destination, &directory, error);
-    if (draft && !sweep(directory, tree, error)) {
+    if (draft && !output_sweep(directory, tree, error)) {
         draft_close(draft);
         draft = NULL;
     }

@@ -23,6 +23,8 @@ bool output_check(const char *destination, uint64_t size, const struct tree *tre
  */
 bool output_check_new(const char *destination, const char *magic, const char *kind,
                       const struct tree *tree, struct error *error);
+/* Removes the drafts that killed runs left there, once in a run. output_write does it too. */
+bool output_sweep(const char *directory, const struct tree *tree, struct error *error);
 bool output_write(const struct output *output, output_filler fill, void *context,
                   const struct tree *tree, struct error *error);
 bool output_write_bytes(const struct output *output, struct bytes bytes, const struct tree *tree,

@@ -3,12 +3,15 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "commands/upkeep/requests.h"
+#include "compile/cache.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/editable.h"
 #include "formats/records/python_record.h"
 #include "sidecar/activation.h"
 
 #include <inttypes.h>
+
+#define GROUP "unchanged"
 
 uint64_t fingerprint_of_file(const char *path, struct file_info info) {
     uint64_t facts[] = {sidecar_hash(path, strlen(path)).low, info.size, (uint64_t)info.modified_ns,
@@ -73,31 +76,29 @@ struct fingerprint fingerprint_take(const char *root) {
     return fingerprint;
 }
 
-/* Gives the note's path, or NULL. */
-static const char *describe(struct pool *pool, const struct run *run, const char *root,
-                            struct fingerprint fingerprint, struct bytes *text) {
+struct note {
+    const char *name;
+    const char *text;
+};
+
+/* False if there can be none. */
+static bool describe(struct pool *pool, const struct run *run, const char *root,
+                     struct fingerprint fingerprint, struct note *note) {
     struct error ignored;
-    const char *made = pool_format(pool, &ignored, "1 %s %016" PRIx64 " %016" PRIx64 "\n",
-                                   fatbin_version(), fingerprint.of_packages, fingerprint.of_ours);
-    if (!made || !fingerprint.is_whole || !run->caches.own)
-        return NULL;
-    *text = bytes_of_text(made);
-    return pool_format(pool, &ignored, "%s/unchanged/%016" PRIx64, run->caches.own,
-                       sidecar_hash(root, strlen(root)).low);
+    note->name = pool_format(pool, &ignored, "%016" PRIx64, sidecar_hash(root, strlen(root)).low);
+    note->text = pool_format(pool, &ignored, "1 %s %016" PRIx64 " %016" PRIx64 "\n",
+                             fatbin_version(), fingerprint.of_packages, fingerprint.of_ours);
+    return note->name && note->text && fingerprint.is_whole && run->caches.own;
 }
 
 void fingerprint_remember(const struct run *run, const char *root, struct fingerprint fingerprint) {
     struct pool pool = {0};
     struct error ignored;
-    struct bytes text;
-    const char *path = describe(&pool, run, root, fingerprint, &text);
-    const char *directory = path ? path_parent(&pool, path, &ignored) : NULL;
-    struct draft *draft = directory && directory_create_shared(directory, &ignored)
-                              ? draft_create_for(DRAFT_SHARED, directory, &ignored)
-                              : NULL;
-    if (draft && draft_append(draft, text, &ignored))
-        draft_publish(draft, path, &ignored);
-    draft_close(draft);
+    struct note note;
+    if (describe(&pool, run, root, fingerprint, &note)) {
+        struct bytes text = bytes_of_text(note.text);
+        cache_write_file(run->caches.own, GROUP, note.name, &(bytes_list){&text, 1, 1}, &ignored);
+    }
     pool_free(&pool);
 }
 
@@ -105,10 +106,13 @@ bool fingerprint_is_remembered(const struct run *run, const char *root,
                                struct fingerprint fingerprint) {
     struct pool pool = {0};
     struct error ignored;
-    struct bytes text;
+    struct note note;
     struct bytes noted;
-    const char *path = describe(&pool, run, root, fingerprint, &text);
-    bool is = path && file_read(&pool, path, &noted, &ignored) && bytes_equal(text, noted);
+    const char *path =
+        describe(&pool, run, root, fingerprint, &note)
+            ? pool_format(&pool, &ignored, "%s/" GROUP "/%s", run->caches.own, note.name)
+            : NULL;
+    bool is = path && file_read(&pool, path, &noted, &ignored) && text_is(noted, note.text);
     pool_free(&pool);
     return is;
 }
