@@ -200,10 +200,11 @@ def test_mistakes_with_slurm(arguments, message):
 @pytest.mark.full
 @pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 def test_a_real_slurm_with_a_task_killed(fatpatch, build):
-    """Task 2 is killed as it starts on its second module."""
+    """The first task to start on a second module is killed then."""
     state = fatpatch.use_script_as_ptxas(
         'echo "${SLURM_ARRAY_TASK_ID:-final}" >> "$state/runs"\n'
-        'if [[ $SLURM_ARRAY_TASK_ID == 2 && $(grep -c 2 "$state/runs") == 2 ]]; then\n'
+        'if [[ $(grep -cx "$SLURM_ARRAY_TASK_ID" "$state/runs") == 2 ]] &&\n'
+        'mkdir "$state/killed"; then\n'
         "kill -KILL $PPID; exit; fi"
     )
     original = corpus.torchvision_from_conda()
@@ -225,7 +226,7 @@ def test_a_real_slurm_with_a_task_killed(fatpatch, build):
     assert output.count("JobState=COMPLETED") == 2 and "ExitCode=0:9" in output, output
 
     runs = (state / "runs").read_text().split()
-    assert runs.count("2") == 2 and "final" in runs
+    assert {"1", "2", "final"} == set(runs)
     assert len(runs) == len(entries(fatpatch.cache)) + 1, "only the killed module was done twice"
     fatpatch.run("sm_120", original, "-o", "local.so", "--no-cache")
     assert path.read_bytes() == (fatpatch.directory / "local.so").read_bytes()

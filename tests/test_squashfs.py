@@ -144,4 +144,5 @@ def test_an_absurd_size_is_not_blamed_on_the_machine_alone(fatpatch, tmp_path):
     sizes = (size.to_bytes(8, "little") for size in (0x1234, 1 << 62))
     image.write_bytes(image.read_bytes().replace(*sizes))
     fatpatch.variables["ASAN_OPTIONS"] += ":allocator_may_return_null=1"
+    fatpatch.variables["TSAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
     assert "its squashfs is damaged" in fatpatch["list"].run(image, status=2).stderr

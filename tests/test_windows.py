@@ -293,7 +293,7 @@ def test_python_is_asked_for_its_packages(fatpatch, build):
     fatpatch.copy(fatpatch.ptxas.pop(), site / "nvidia/cuda_nvcc/bin/ptxas.exe")
     fatpatch.variables["WINEPATH"] = str(corpus.tensorflow_windows_environment())
     fatpatch.variables["PYTHONPATH"] = as_windows_writes(site)
-    assert "Zoë 漢" in fatpatch.run("sm_120", build.pack(), "-v").stderr
+    assert "Zoë 漢" in fatpatch.run("sm_120", "--driver=570", build.pack(), "-v").stderr
 
 
 def test_the_cache_is_under_localappdata(fatpatch, wine):

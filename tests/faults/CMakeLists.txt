@@ -11,7 +11,7 @@ if(WIN32)
 else()
   target_sources(fatpatch-faulty PRIVATE inject.c)
   set(names calloc malloc realloc open opendir read mmap pwrite ftruncate fsync mkdir linkat rename
-            pipe2 execv pthread_create fstatfs)
+            pipe2 execve pthread_create fstatfs)
 endif()
 foreach(name ${names})
   target_link_options(fatpatch-faulty PRIVATE LINKER:--wrap=${name})

@@ -65,7 +65,8 @@ WRAP(int, linkat, (int from, const char *old, int to, const char *name, int flag
      (from, old, to, name, flags), -1, ENOSPC)
 WRAP(int, rename, (const char *old, const char *name), (old, name), -1, EIO)
 WRAP(int, pipe2, (int ends[2], int flags), (ends, flags), -1, EMFILE)
-WRAP(int, execv, (const char *path, char *const *arguments), (path, arguments), -1, ENOMEM)
+WRAP(int, execve, (const char *path, char *const *arguments, char *const *variables),
+     (path, arguments, variables), -1, ENOMEM)
 WRAP(int, pthread_create,
      (pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *context),
      (thread, attributes, run, context), EAGAIN, EAGAIN)
