@@ -132,7 +132,7 @@ def test_the_linux_wheel(user, wheel, build):
     user.assert_whole("venv", build)
     user.assert_patches("venv/bin/fatpatch", "sm_120 --driver=570", r"12\.9\.\d+")
     loaded = re.findall(r"=> (\S+)", user.shell("ldd venv/bin/fatpatch"))
-    assert all(re.search(r"/lib/fatpatch/|/lib(c|dl|pthread|rt)\.so", path) for path in loaded)
+    assert all(re.search(r"/lib/fatpatch/|/lib(c|m|dl|pthread|rt)\.so", path) for path in loaded)
     assert "rpath: [$ORIGIN/../lib/fatpatch]" in user.shell("readelf --dynamic venv/bin/fatpatch")
     assert "--shards" in user.shell("venv/bin/fatpatch-slurm --help")
     # On glibc 2.28 itself. The loader is then the program, so fatpatch cannot find its prefix.
