@@ -162,19 +162,23 @@ static void remember_if_whole(struct input *input, const struct run *run) {
 
 static bool find_if_writable(struct input *input, bool *is_writable, struct error *error) {
     const char *output = input->source.output_dir;
-    const char *frozen = NULL;
-    if (!output && !installation_find_frozen_marker(input, &frozen, error))
+    if (output) {
+        *is_writable = file_info(output).kind == FILE_DIRECTORY;
+        return true;
+    }
+    const char *frozen;
+    if (!installation_find_frozen_marker(input, &frozen, error))
         return false;
-    *is_writable = output ? file_info(output).kind == FILE_DIRECTORY
-                          : !frozen && directory_may_be_written(input->root.location);
+    *is_writable = !frozen && directory_may_be_written(input->root.location);
     return true;
 }
 
 bool upkeep_remember(struct input *input, struct run *run, struct error *error) {
     struct requests *requests = input->upkeep ? &input->upkeep->requests : NULL;
-    bool is_writable = false;
-    if (requests && is_real(run) && !input->root.excluded &&
-        !find_if_writable(input, &is_writable, error))
+    if (!requests || !is_real(run) || input->root.excluded)
+        return true;
+    bool is_writable;
+    if (!find_if_writable(input, &is_writable, error))
         return false;
     if (!is_writable)
         return true;
