@@ -205,7 +205,7 @@ def test_a_real_slurm_with_a_task_killed(fatpatch, build):
         'echo "${SLURM_ARRAY_TASK_ID:-final}" >> "$state/runs"\n'
         'if [[ $(grep -cx "$SLURM_ARRAY_TASK_ID" "$state/runs") == 2 ]] &&\n'
         'mkdir "$state/killed"; then\n'
-        "kill -KILL $PPID; exit; fi"
+        'touch "$state/killed/$SLURM_ARRAY_TASK_ID"; kill -KILL $PPID; exit; fi'
     )
     original = corpus.torchvision_from_conda()
     path = fatpatch.copy(original, "it's a $(name).so")
@@ -226,7 +226,8 @@ def test_a_real_slurm_with_a_task_killed(fatpatch, build):
     assert output.count("JobState=COMPLETED") == 2 and "ExitCode=0:9" in output, output
 
     runs = (state / "runs").read_text().split()
-    assert {"1", "2", "final"} == set(runs)
+    (killed,) = (state / "killed").iterdir()
+    assert runs.count(killed.name) == 2 and "final" in runs
     assert len(runs) == len(entries(fatpatch.cache)) + 1, "only the killed module was done twice"
     fatpatch.run("sm_120", original, "-o", "local.so", "--no-cache")
     assert path.read_bytes() == (fatpatch.directory / "local.so").read_bytes()
