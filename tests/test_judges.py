@@ -1,4 +1,4 @@
-"""What we add, judged by the driver's own compiler, by libnvJitLink and by CUDA's runtimes."""
+"""What we add, judged by plain ptxas, by libnvJitLink and by CUDA's runtimes."""
 
 import mmap
 import sys
@@ -27,34 +27,36 @@ def first_fatbin(path):
     return next(fatbins.containers(path.read_bytes()))
 
 
-def differences_from_jit(fatbin, gpu):
+def differences_from_ptxas(fatpatch, fatbin, gpu):
     entries = fatbins.entries(fatbin)
     (ours,) = (each for each in entries if (each.kind, each.arch) == (CUBIN, gpu))
-    return judges.differences(ours.payload, judges.jit(judges.ptx_for(entries, gpu), f"sm_{gpu}"))
+    plain = judges.plain_cubin(fatpatch, judges.ptx_for(entries, gpu), f"sm_{gpu}")
+    return judges.differences(ours.payload, plain)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_our_cubin_is_the_drivers(fatpatch, build, kind):
+def test_our_cubin_is_that_of_plain_ptxas(fatpatch, build, kind):
     path = fatpatch.copy(build.fatbin(ONLY_PTX, *KINDS[kind]))
     fatpatch.run("sm_86,sm_120", path)
-    assert [differences_from_jit(first_fatbin(path), gpu) for gpu in (86, 120)] == [[], []]
+    for gpu in (86, 120):
+        assert differences_from_ptxas(fatpatch, first_fatbin(path), gpu) == []
 
 
-def test_the_judge_sees_an_option_that_was_lost(build):
+def test_the_judge_sees_an_option_that_was_lost(fatpatch, build):
     (ptx,) = fatbins.entries(first_fatbin(build.fatbin(ONLY_PTX, *KINDS["plain"])))
-    cubins = (judges.jit(ptx, "sm_120", *options) for options in ((), ("-O0",)))
+    cubins = (judges.plain_cubin(fatpatch, ptx, "sm_120", *options) for options in ((), ("-O0",)))
     assert ".text.scale" in judges.differences(*cubins)
 
 
-def test_the_driver_refuses_the_ptx_that_we_retarget(build):
+def test_plain_ptxas_refuses_the_ptx_that_we_retarget(fatpatch, build):
     text = build.ptx().replace("sm_52", "sm_90a").replace(".version 7.0", ".version 8.0")
     (ptx,) = fatbins.entries(first_fatbin(build.pack(text, "90")))
     with pytest.raises(judges.Refusal, match="sm_90a"):
-        judges.jit(ptx, "sm_120")
+        judges.plain_cubin(fatpatch, ptx, "sm_120")
 
 
 def differences_of_link(fatpatch, original):
-    """The driver's compiler makes the members, and nvlink links them."""
+    """Plain ptxas makes the members, and nvlink links them."""
     path = fatpatch.copy(original)
     fatpatch.run("sm_120", path, KEPT_CACHE)
     (link,) = (m for m in fatpatch["list"].json(path).file["modules"] if m["members"])
@@ -62,7 +64,7 @@ def differences_of_link(fatpatch, original):
     for member in link["members"]:
         ptx = judges.ptx_for(fatbins.entries(content[member["offset"] :][: member["size"]]), 120)
         members.append(fatpatch.directory / f"{len(members)}.cubin")
-        members[-1].write_bytes(judges.jit(ptx, "sm_120", "--compile-only"))
+        members[-1].write_bytes(judges.plain_cubin(fatpatch, ptx, "sm_120", "--compile-only"))
     linked = fatpatch.directory / "linked.cubin"
     cuda("nvlink", "-arch=sm_120", *members, "-o", linked)
     ours = fatbins.entries(content[link["offset"] :][: link["size"]])[-1]
@@ -70,7 +72,7 @@ def differences_of_link(fatpatch, original):
     return judges.differences(ours.payload, linked.read_bytes())
 
 
-def test_our_link_is_that_of_the_drivers_members(fatpatch, build):
+def test_our_link_is_that_of_plain_ptxas_and_nvlink(fatpatch, build):
     assert differences_of_link(fatpatch, links.simple(build)) == []
 
 
@@ -96,7 +98,7 @@ SAMPLE_COUNT, SAMPLE_SIZE = 40, 256 << 10
 @pytest.mark.full
 @pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 @pytest.mark.parametrize("package", PACKAGES)
-def test_real_modules_are_the_drivers(fatpatch, package):
+def test_real_modules_are_those_of_plain_ptxas(fatpatch, package):
     def is_small(fatbin):
         ptx = judges.ptx_for(fatbins.entries(fatbin), 120)
         return ptx and len(ptx.payload) <= SAMPLE_SIZE and b".entry" in ptx.payload
@@ -109,7 +111,7 @@ def test_real_modules_are_the_drivers(fatpatch, package):
     path.write_bytes(b"".join(sample))
     fatpatch.run("sm_120", path)
     patched = list(fatbins.containers(path.read_bytes()))[: len(sample)]
-    differing = list(filter(None, (differences_from_jit(each, 120) for each in patched)))
+    differing = list(filter(None, (differences_from_ptxas(fatpatch, each, 120) for each in patched)))
     print(f"{package}: {len(patched)} modules compared, {len(differing)} differ")
     assert patched and differing == []
 

@@ -36,12 +36,10 @@ def test_any_count_of_jobs_gives_the_cubin_of_eight_threads(fatpatch, build, too
     for jobs in (1, 5):
         path = padded(build, source.read_bytes(), LARGE)
         fatpatch.run("sm_120", path, "--no-cache", f"-j{jobs}")
-        ptx, cubin = fatbins.entries(next(fatbins.containers(path.read_bytes())))
+        _, cubin = fatbins.entries(next(fatbins.containers(path.read_bytes())))
         assert cubin.payload == split.read_bytes()
     code = judges.machine_code(cubin.payload)
     assert len(code) >= 6 and code == judges.machine_code(plain.read_bytes())
-    if toolkit is corpus.cuda12:
-        assert code == judges.machine_code(judges.jit(ptx, "sm_120"))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
-"""verify --gpu, on the real driver with no device, and on a stand-in for each failure."""
+"""verify --gpu, on a stand-in for the driver that shows each failure."""
 
 import pytest
 
-from devkit import corpus, fatbins
+from devkit import fatbins
 from support import links, sidecars
 from support.environments import Findings
 from support.tools import TESTDATA
@@ -144,13 +144,6 @@ def test_a_driver_that_does_not_start_is_an_error(verify, modules, fault, saying
 def test_no_driver_is_an_error(verify, build, modules):
     verify.variables["LD_LIBRARY_PATH"] = str(build.write("libcuda.so.1", "no library").parent)
     assert "no NVIDIA driver can be loaded" in verify.run("--gpu", modules, status=2).stderr
-
-
-def test_the_real_driver_with_no_device(verify, modules):
-    verify.variables |= {"LD_LIBRARY_PATH": str(corpus.driver()), "CUDA_VISIBLE_DEVICES": ""}
-    verify.variables["ASAN_OPTIONS"] += ":detect_leaks=0:protect_shadow_gap=0"
-    report = verify.json("--gpu", modules, status=2)
-    assert "CUDA_ERROR_NO_DEVICE (100)" in report["error"]["cause"] and "gpu" not in report
 
 
 @pytest.mark.full

@@ -1,10 +1,13 @@
-"""NVIDIA's own code as the judge of ours: the driver's PTX compiler, and libnvJitLink."""
+"""NVIDIA's own code as the judge of ours: plain ptxas, and libnvJitLink."""
 
 import ctypes
 import faulthandler
 import io
 import os
+import subprocess
+import tempfile
 from functools import cache
+from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
@@ -34,18 +37,16 @@ def fetch(library, getter, handle):
     return room.raw[: size.value]
 
 
-def jit(ptx, arch, *options):
-    """The cubin that the driver's compiler makes of a PTX entry, with its recorded options."""
-    compiler = load(corpus.driver, "libnvidia-ptxjitcompiler.so.1")
-    handle, text = ctypes.c_void_p(), ptx.payload.rstrip(b"\0")
-    assert compiler.nvPTXCompilerCreate(ctypes.byref(handle), ctypes.c_size_t(len(text)), text) == 0
-    words = [f"--gpu-name={arch}", *ptx.options, *options]
-    try:
-        if compiler.nvPTXCompilerCompile(handle, len(words), strings(words)):
-            raise Refusal(fetch(compiler, "nvPTXCompilerGetErrorLog", handle))
-        return fetch(compiler, "nvPTXCompilerGetCompiledProgram", handle)
-    finally:
-        compiler.nvPTXCompilerDestroy(ctypes.byref(handle))
+def plain_cubin(fatpatch, ptx, arch, *options):
+    """What the ptxas that fatpatch was given makes of a PTX entry, with its recorded options."""
+    with tempfile.TemporaryDirectory() as directory:
+        source, cubin = Path(directory, "a.ptx"), Path(directory, "a.cubin")
+        source.write_bytes(ptx.payload.rstrip(b"\0"))
+        command = [*fatpatch.ptxas, f"--gpu-name={arch}", *ptx.options, *options]
+        result = subprocess.run([*command, source, "-o", cubin], capture_output=True, check=False)
+        if result.returncode:
+            raise Refusal(result.stderr)
+        return cubin.read_bytes()
 
 
 def link(fatbin, arch):

@@ -41,11 +41,6 @@ def cuda11() -> Path:
     return unpacked(wheel("nvidia-cuda-nvcc-cu11==11.8.89"), "bin/ptxas") / "nvidia/cuda_nvcc/bin"
 
 
-def driver() -> Path:
-    """The directory of driver 575's libcuda, and of its PTX compiler, which is CUDA 12.9's."""
-    return conda("driver", "--no-deps", "cuda-compat-impl=575.57.08") / "cuda-compat"
-
-
 def cuda_runtime(release: str) -> Path:
     """libcudart of CUDA 10.1, 11.3, 11.8, 12.9 or 13.0."""
     wheels = {"11.8": "-cu11==11.8.89", "12.9": "-cu12==12.9.79", "13.0": "==13.0.96"}

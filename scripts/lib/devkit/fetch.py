@@ -10,7 +10,6 @@ if __name__ == "__main__":
     corpus.cuda13()
     corpus.newest_cuda()
     corpus.nvjitlink()
-    corpus.driver()
     corpus.cuda_runtime("12.9")
     corpus.new_patchelf()
     corpus.newest_patchelf()
