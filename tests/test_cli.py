@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from support import sidecars
 from support.tools import ROOT, read_until_closed, run
 
 
@@ -26,7 +27,6 @@ def test_the_summary(fatpatch, build):
 
 
 def test_quiet_and_verbose(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     result = fatpatch.run("sm_120", build.pack(), "-q", "--driver=580")
     assert result.stdout == result.stderr == ""
     assert (
@@ -136,3 +136,10 @@ def test_gpu_check_says_when_there_is_no_gpu():
         [ROOT / "scripts/gpu-check"], capture_output=True, text=True, check=False
     )
     assert (result.returncode, "no NVIDIA GPU" in result.stdout) == (77, True)
+
+
+@pytest.mark.parametrize("option", ["--dry-run", "--yes", "--keep=sm_80", "--exclude=a"])
+def test_run_refuses_what_it_would_not_act_on(fatpatch, build, option):
+    store = sidecars.fill(fatpatch, fatpatch.copy(build.pack()))
+    result = fatpatch["run"].run("--sidecar-dir", store, option, "--", "touch", "x", status=2)
+    assert "is not an option" in result.stderr and not (fatpatch.directory / "x").exists()

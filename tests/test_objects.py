@@ -291,8 +291,9 @@ def test_a_real_static_library_is_listed_as_cuobjdump_lists_it(fatpatch):
 def test_nccls_static_library(big):
     """ptxas takes minutes over its reductions. It holds each host object twice."""
     original = survey_packages.NCCL.fetch() / "lib/libnccl_static.a"
-    path = big.copy(original)
-    options = ("--include-nvidia", "--exclude=all_reduce_*", "--exclude=reduce_*")
+    # As a build of its open source. Under NVIDIA's name it would be left alone.
+    path = big.copy(original, "libcollectives.a")
+    options = ("--exclude=all_reduce_*", "--exclude=reduce_*")
     files = big.json("sm_120", path, *options, status=1).input["files"]
     assert sum(file["action"] == "written" for file in files) == 109
     runtime = corpus.cuda12().parent / "lib"

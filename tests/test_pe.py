@@ -154,7 +154,7 @@ def test_an_unknown_overlay_is_refused(fatpatch, build, build_windows):
 def test_a_signature_is_dropped_only_when_asked(fatpatch, build, build_windows):
     original = rebuilt(build, build_windows.lld_link(), sign)
     assert "--drop-signature" in fatpatch.refuses(original, status=1, saying="Windows policies")
-    others = ("--skip-existing", "--include-nvidia", "--bump-build-number", "--override-frozen")
+    others = ("--skip-existing", "--bump-build-number", "--override-frozen")
     fatpatch.refuses(original, *others, status=1, saying="Windows policies")
     path = patch_and_check(fatpatch, original, "--drop-signature")
     assert read(path).OPTIONAL_HEADER.DATA_DIRECTORY[4].Size == 0

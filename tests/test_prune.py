@@ -369,8 +369,8 @@ def test_nvidias_libraries_are_left_alone(prune, build):
     path = prune.copy(build.library(), "tree/libcublas.so.12")
     assert "NVIDIA's; left alone" in prune.run("--keep=sm_70", "--yes", path.parent).stdout
     assert path.read_bytes() == build.library().read_bytes()
-    report = prune.json("--keep=sm_70", "--yes", "--include-nvidia", path.parent)
-    assert report.file["action"] == "written"
+    prune.run("--keep=sm_70", "--yes", "--include-nvidia", path.parent, status=2)
+    assert path.read_bytes() == build.library().read_bytes()
 
 
 def test_a_wheel_gives_a_new_one(prune, heavy):

@@ -34,10 +34,10 @@ def test_after_several_patches(fatpatch, build, build_windows, case):
 
 @pytest.mark.parametrize("tool", [("strip",), ("patchelf", "--set-rpath", "/elsewhere")])
 def test_a_file_that_another_tool_changed_is_refused(fatpatch, build, tool):
-    changed, other = (
-        fatpatch.copy(build.library(), f"tree/{name}") for name in ("a.so", "libcudnn.so.8")
-    )
-    fatpatch.run("sm_120", "tree", "--include-nvidia")
+    changed, other = (fatpatch.copy(build.library(), f"tree/{name}") for name in ("a.so", "b.so"))
+    fatpatch.run("sm_120", "tree")
+    # Earlier releases patched NVIDIA's libraries on request.
+    other = other.rename(other.with_name("libcudnn.so.8"))
     run(*tool, changed)
     before = changed.read_bytes()
     for options in (("--dry-run",), ()):

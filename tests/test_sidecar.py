@@ -23,7 +23,6 @@ def environment(fatpatch, build):
     environment = wheels.Environment(fatpatch.directory / "venv")
     shutil.copy(build.library(DIRECT), environment.site / "libown.so")
     shutil.copy(build.library(DIRECT, "-Wl,-z,now"), environment.site / NVIDIAS)
-    fatpatch.use_sound_ptxas()
     return environment
 
 
@@ -105,7 +104,6 @@ def test_sidecar_only_changes_no_file_and_restore_removes_all(fatpatch, environm
 
 
 def test_what_cannot_be_embedded_is_stored_beside_the_patch(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     options = ("-shared", "-fPIC", "-DCASE=pointer_in_data", "misleading.c", "wrapper.S")
     unproved = fatpatch.copy(build.link("libunproved.so", *options), "app/libunproved.so")
     assert "unproved-reference" in fatpatch.json(
@@ -281,3 +279,15 @@ def test_the_manuals_line_for_a_dockerfile(fatpatch, build):
     library = fatpatch.directory / line.partition("=/")[2]
     seen = sidecars.start(program, LD_PRELOAD=str(library)).stdout
     assert_gained(build.observe(program), parse_observation(seen), 120)
+
+
+def test_include_nvidia_always_means_the_store(fatpatch, build, environment):
+    nvidias = environment.site / NVIDIAS
+    before = nvidias.read_bytes()
+    report = fatpatch.json("sm_120", environment.path, "--include-nvidia")
+    (file,) = (each for each in report.input["files"] if each["nvidia"])
+    assert (file["action"], file["totals"][0]["in_sidecar"]) == ("stored", 4)
+    for arguments in ((environment.path, "-o", "layer"), (fatpatch.copy(nvidias),)):
+        fatpatch.run("sm_120", *arguments, "--include-nvidia", status=2)
+    assert nvidias.read_bytes() == before == (fatpatch.directory / NVIDIAS).read_bytes()
+    assert not (fatpatch.directory / "layer").exists()

@@ -303,8 +303,8 @@ def test_nvidias_libraries_are_reported_but_left(fatpatch, native):
     assert "is in NVIDIA's libraries" in summary and "--include-nvidia" in summary
     assert fatpatch.ENLARGE_CACHE in summary and "DISABLE_PTX_JIT" not in summary
     assert "redistribute" in summary
-    files = fatpatch.json("sm_120", wheel, "--include-nvidia").input["files"]
-    assert {file["action"] for file in files} == {"written"}
+    files = fatpatch.json("sm_120", wheel, "--include-nvidia", status=1).input["files"]
+    assert [f["path"].split("/")[1] for f in files if f["action"] != "written"] == NVIDIA_NAMES
 
 
 def test_a_named_library_of_nvidias_sets_the_status(fatpatch, build_windows):

@@ -53,6 +53,18 @@ static bool fill_in_defaults(struct run *run, struct error *error) {
                                    error));
 }
 
+/* NVIDIA's licence forbids changing its libraries, so only a store can serve them. */
+static bool take_include_nvidia(struct run *run, struct error *error) {
+    if (!run_has_flag(run, FATBIN_INCLUDE_NVIDIA))
+        return true;
+    if (run->tree.description && !run->command->knows_sidecars)
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "leave --include-nvidia out",
+                         "NVIDIA's libraries are never changed, and %s fills no sidecar store",
+                         run->command->name);
+    run->tree.options.flags |= run_has_flag(run, FATBIN_SIDECAR_ONLY) ? 0 : FATBIN_SIDECAR;
+    return true;
+}
+
 static bool check_names(const struct fatbin_options *options, struct error *error) {
     const char *tag = options->build_tag;
     const char *label = options->local_version;
@@ -145,7 +157,7 @@ bool run_set_up(struct run *run, const char *const *paths, const struct fatbin_o
     if (!copy_options(options, &run->tree.options, error) || !read_targets(run, error) ||
         !loaders_make(&run->pool, run->tree.options.loaders, &checked_loaders, error) ||
         !check_names(&run->tree.options, error) || !read_source_date(run, error) ||
-        !fill_in_defaults(run, error))
+        !take_include_nvidia(run, error) || !fill_in_defaults(run, error))
         return false;
     if (!run_has_flag(run, FATBIN_DRY_RUN))
         scratch_remove_leftovers(system_temporary_directory());

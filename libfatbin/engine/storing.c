@@ -57,7 +57,9 @@ bool storing_open(struct input *input, struct run *run, struct error *error) {
 }
 
 bool storing_refuse_output(struct error *error) {
-    return FAIL_WITH(error, FATBIN_ERROR_USAGE, "leave -o out, or fill the store from the output",
+    return FAIL_WITH(error, FATBIN_ERROR_USAGE,
+                     "leave -o out; or leave out --sidecar and --include-nvidia, and then fill the "
+                     "store from the output",
                      "a sidecar store serves the files that it was made from, and not their copies "
                      "under -o");
 }

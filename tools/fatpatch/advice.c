@@ -122,8 +122,9 @@ void advice_print(const struct fatbin_report *const *runs, size_t count) {
     if (situation.largest)
         print_remaining_jit(&situation);
     if (situation.nvidia_left)
-        puts("NVIDIA's licence forbids changing its libraries, so they were left alone. If yours\n"
-             "allows it, give --include-nvidia; with --sidecar as well, they stay as they are.");
+        puts(
+            "NVIDIA's licence forbids changing its libraries, so they were left alone. Once\n"
+            "they are installed, --include-nvidia serves them from a store, if yours allows that.");
     if (situation.patched)
         print_after_patch(&situation);
 }

@@ -209,8 +209,8 @@ static const struct option_row {
      .flag = FATBIN_BUMP_BUILD_NUMBER},
     {"override-frozen", NULL, "add-arch sync prune restore",
      "change a frozen conda environment in place", .flag = FATBIN_OVERRIDE_FROZEN},
-    {"include-nvidia", NULL, "add-arch mirror check prune",
-     "take NVIDIA's own libraries too; check their licence", .flag = FATBIN_INCLUDE_NVIDIA},
+    {"include-nvidia", NULL, "add-arch check",
+     "serve NVIDIA's libraries from a store; check their licence", .flag = FATBIN_INCLUDE_NVIDIA},
     {"drop-signature", NULL, "add-arch mirror check prune restore",
      "change signed files and archives, voiding the signature", .flag = FATBIN_DROP_SIGNATURE},
     {"exclude", "GLOB", WALKERS, "leave matching files alone (repeatable)",
@@ -261,7 +261,14 @@ enum {
 };
 
 static bool acts_on(const char *command, const struct option_row *row) {
-    return !row->commands || strstr(row->commands, command);
+    size_t length = strlen(command);
+    for (const char *word = row->commands; word && *word; word += strspn(word, " ")) {
+        size_t word_length = strcspn(word, " ");
+        if (word_length == length && strncmp(word, command, length) == 0)
+            return true;
+        word += word_length;
+    }
+    return !row->commands;
 }
 
 void arguments_print_options(FILE *stream, const char *command) {
@@ -276,6 +283,9 @@ void arguments_print_options(FILE *stream, const char *command) {
 }
 
 static bool accepts(const char *command, const struct option_row *row) {
+    /* run would start its command in spite of a --dry-run that it passed over. */
+    if (row->flag == FATBIN_DRY_RUN && strcmp(command, "run") == 0)
+        return false;
     return row->is_shared || acts_on(command, row);
 }
 

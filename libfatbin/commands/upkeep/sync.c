@@ -90,6 +90,9 @@ static bool run_requests(struct input *input, struct run *run, struct requests *
         options.output = requests->source ? input->source.path : NULL;
         options.flags |= is_sync(run) ? 0 : FATBIN_DRY_RUN;
         options.fail_on = is_sync(run) ? options.fail_on : FATBIN_FAIL_ON_ANY;
+        /* A layer has no store. Its request may be from when NVIDIA's libraries were patched. */
+        if (requests->source)
+            request->flags &= ~(uint64_t)FATBIN_INCLUDE_NVIDIA;
         const struct fatbin_report *part =
             request_apply(&input->pool, request, &options, error)
                 ? engine_run_part(run, &command, paths, &options, error)
