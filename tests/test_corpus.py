@@ -74,7 +74,6 @@ def test_a_conda_pack_archive_of_tensorflow_with_a_sound_ptxas(big):
     archive, prefix = big.directory / "packed.tar.zst", big.directory / "unpacked"
     source = ("--prefix", corpus.tensorflow_environment(), "--ignore-missing-files")
     run(corpus.conda_pack(), *source, "--output", archive, "--compress-level=1", "--n-threads=2")
-    big.use_sound_ptxas()
     files = big.json("sm_120", archive, KEPT_CACHE, "--fail-on=never").files
     (file,) = (file for file in files if file["path"] == corpus.TENSORFLOW_LIBRARY)
     assert file["totals"][0]["served"] == 1420

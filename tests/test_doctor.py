@@ -161,7 +161,7 @@ def test_a_ptxas_that_is_missing_or_too_old(doctor, env, build):
     assert "Value 'sm_86' is not defined for option 'gpu-name'" in finding["symptom"]
     assert "usr/bin/ptxas is from CUDA 10.1" in finding["text"]
     install, link = finding["commands"]
-    assert install[-1] == "nvidia-cuda-nvcc-cu11>=11.8,<12.0"
+    assert install[-1] == "nvidia-cuda-nvcc-cu11==11.8.89"
     env.write(f"{env.site}/nvidia/cuda_nvcc/bin/ptxas", (corpus.cuda11() / "ptxas").read_bytes())
     run(*link)
     doctor.expect(env.path, "rtx3090")
@@ -186,7 +186,7 @@ def test_newer_tensorflow_passes_over_an_old_ptxas(doctor, env, build):
 def test_a_ptxas_that_is_too_new_or_unreadable(doctor, env, build):
     env.whole_tensorflow(modern(build))
     env.write("bin/ptxas", compiler("13.0"))
-    assert "CUDA 9.0 to 12.9" in doctor.expect(env.path, "v100", faults=["ptxas-unfit"])["remedy"]
+    assert "CUDA 12.6 " in doctor.expect(env.path, "v100", faults=["ptxas-unfit"])["remedy"]
     doctor.expect(env.path, "a100", "--driver=570", faults=["ptxas-newer-than-driver"])
     env.write("bin/ptxas", '#!/bin/sh\nexec other "$@"\n')
     doctor.expect(env.path, "v100", notes=["ptxas-unknown"])
@@ -413,7 +413,27 @@ def test_jaxs_ptxas(doctor, env, build):
     env.library(f"{env.site}/jax_plugins/xla_cuda_plugin.so", modern(build))
     env.write(f"{env.site}/nvidia/cuda_nvcc/bin/ptxas", compiler("12.5"))
     finding = doctor.expect(env.path, "rtx5090", faults=["ptxas-unfit"])
-    assert [command[-1] for command in finding["commands"]] == ["nvidia-cuda-nvcc-cu12>=12.8,<13.0"]
+    assert [command[-1] for command in finding["commands"]] == ["nvidia-cuda-nvcc-cu12==12.9.86"]
+    assert "ptxas 12.9 can miscompile" in finding["text"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "options", "requirement", "is_faulty"),
+    [
+        ("rtx5090", [], "nvidia-cuda-nvcc>=13.5", False),
+        ("rtx5090", ["--driver=570"], "nvidia-cuda-nvcc-cu12==12.9.86", True),
+        ("h100", ["--driver=550"], "nvidia-cuda-nvcc-cu12==12.5.82", True),
+        ("a100", ["--driver=570"], "nvidia-cuda-nvcc-cu12==12.6.85", False),
+    ],
+)
+def test_the_prescribed_ptxas_has_no_fault_that_the_jit_lacks(
+    doctor, env, build, gpu, options, requirement, is_faulty
+):
+    env.whole_tensorflow(modern(build))
+    (env.path / "bin/ptxas").unlink()
+    finding = doctor.findings(env.path, gpu, *options, status=1)["ptxas-missing"]
+    assert finding["commands"][0][-1] == requirement
+    assert ("can miscompile" in finding["text"]) == is_faulty
 
 
 def test_builds_without_gpu_code(doctor, env, build):

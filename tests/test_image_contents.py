@@ -43,7 +43,6 @@ class Image:
 
 @pytest.fixture(params=["oci", "sif"])
 def image(request, fatpatch):
-    fatpatch.use_sound_ptxas()
     return Image(request.param, fatpatch.directory)
 
 
@@ -118,7 +117,6 @@ def test_nvidias_library_is_stored_and_the_rest_patched(fatpatch, build, image, 
 
 
 def test_the_python_of_a_squashed_environment_uses_its_store(fatpatch, build, venv):
-    fatpatch.use_sound_ptxas()
     image = squash.make(venv.path, fatpatch.directory / "env.sqfs")
     fatpatch.run("sm_120", image, "--sidecar-only")
     mounted = squash.unpack(image)

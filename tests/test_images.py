@@ -26,7 +26,6 @@ def code(build):
 @pytest.fixture
 def image(fatpatch, build, code):
     """Its records, and one name of its library, are in other layers than the library."""
-    fatpatch.use_sound_ptxas()
     members = wheels.members_for(build.library())
     library = f"{SITE}/{wheels.LIBRARY}"
     attributes = {"SCHILY.xattr.user.colour": "blue"}
@@ -252,7 +251,6 @@ def test_a_tar_that_only_looks_like_an_image_is_a_tar(fatpatch, code):
 @pytest.mark.xdist_group("tensorflow")
 @pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 def test_tensorflow_goes_through_a_registry(big, registry):
-    big.use_sound_ptxas()
     big.run("sm_120", corpus.tensorflow_image(), "-o", "patched", KEPT_CACHE, "--fail-on=never")
     pulled = Layout(big.directory / "pulled")
     oci.copy(f"oci:{big.directory}/patched:v1", f"{registry}/app:v1", "--dest-tls-verify=false")

@@ -111,7 +111,9 @@ def test_real_modules_are_those_of_plain_ptxas(fatpatch, package):
     path.write_bytes(b"".join(sample))
     fatpatch.run("sm_120", path)
     patched = list(fatbins.containers(path.read_bytes()))[: len(sample)]
-    differing = list(filter(None, (differences_from_ptxas(fatpatch, each, 120) for each in patched)))
+    differing = list(
+        filter(None, (differences_from_ptxas(fatpatch, each, 120) for each in patched))
+    )
     print(f"{package}: {len(patched)} modules compared, {len(differing)} differ")
     assert patched and differing == []
 

@@ -133,7 +133,6 @@ def test_archives_in_an_archive_share_its_limits(fatpatch, build):
 
 
 def test_many_modules(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     original = synthetic.library(build.path("libmany.so"), 14_200, build.spy())
     path = fatpatch.copy(original)
     assert fatpatch.json("sm_120", path, "-j1", preexec_fn=cap).totals["served"] == 14_200

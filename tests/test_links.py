@@ -242,7 +242,6 @@ def test_without_a_linker_the_rest_is_served(fatpatch, build):
 
 
 def test_debug_code_links(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     path = fatpatch.copy(links.library(build, *links.objects(build, "first", links.OLD, "-G")))
     fatpatch.run("sm_120", path)
     fatpatch["verify"].run(path)

@@ -83,7 +83,6 @@ def test_ptx_files_in_a_directory_and_in_a_wheel(fatpatch, build):
         assert sorted(Path(file["path"]).name for file in report.input["files"]) == sorted(contents)
         assert set(reasons(report)) == {"ptx-text"}
     assert "k.ptx" in fatpatch["doctor"].attempt("tree", "--arch=sm_120", "-v").stdout
-    fatpatch.use_sound_ptxas()
     fatpatch.run("sm_120", "tree", "--sidecar")
     fatpatch["check"].run("sm_120", "tree")
 
@@ -238,5 +237,4 @@ REAL = {
 def test_real_packages(fatpatch, name):
     (package,) = (each for each in survey_packages.PACKAGES if each.name == name)
     options = ("--sidecar-only", "--sidecar-dir=store", "--fail-on=never")
-    fatpatch.use_sound_ptxas()
     assert set(reasons(fatpatch.json("sm_120", package.fetch(), *options))) == REAL[name]

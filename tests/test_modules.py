@@ -56,6 +56,7 @@ def assert_links(fatpatch, toolkit, arch, paths):
 @pytest.mark.parametrize("code", quick_only([ONLY_PTX, WITH_SASS], WITH_SASS), ids=["ptx", "sass"])
 def test_relocatable_fatbins_still_link(fatpatch, build, code):
     paths = halves(fatpatch, build, code)
+    fatpatch.use_cuda12()
     assert fatpatch.run("sm_120", *paths).stdout.count("1 of 1 module served") == 2
     assert_links(fatpatch, corpus.cuda12, "sm_120", paths)
 
@@ -63,7 +64,7 @@ def test_relocatable_fatbins_still_link(fatpatch, build, code):
 def test_a_relocatable_cubin_suits_the_oldest_linker_that_may_read_it(fatpatch, build):
     offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
     paths = halves(fatpatch, build)
-    fatpatch.run("sm_120", *paths, "--driver=615")
+    fatpatch.run("sm_120", *paths, "--driver=580")
     for toolkit in (corpus.cuda12, corpus.newest_cuda):
         assert_links(fatpatch, toolkit, "sm_120", paths)
 
@@ -73,22 +74,22 @@ def test_a_ptxas_newer_than_the_linker_is_used_only_when_named(fatpatch, build):
     offer(fatpatch, corpus.newest_cuda)
     paths = halves(fatpatch, build)
     fatpatch.refuses(paths[1], status=1, saying="its linker may be as old as CUDA 12.9")
-    fatpatch.use_sound_ptxas()
+    fatpatch.ptxas = [corpus.newest_cuda() / "ptxas"]
     fatpatch.run("sm_120", *paths)
     assert_links(fatpatch, corpus.newest_cuda, "sm_120", paths)
 
 
-def test_a_faulty_ptxas_that_the_linker_demands_is_not_blamed_on_the_driver(fatpatch, build):
+def test_the_linker_cannot_demand_a_fault_that_the_driver_lacks(fatpatch, build):
     offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
-    warning = fatpatch.run("sm_120", *halves(fatpatch, build), "--driver=615").stderr
-    assert "ptxas 12.9.86 can miscompile" in warning and "linker" in warning
-    assert "Upgrade the driver" not in warning
+    path, _ = halves(fatpatch, build)
+    fatpatch.refuses(path, "--driver=615", status=1, saying="its linker may be as old as CUDA 12.9")
 
 
 def test_verify_does_not_ask_for_a_run_that_would_replace_nothing(fatpatch, build):
-    offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
     path, _ = halves(fatpatch, build)
+    fatpatch.use_cuda12()
     fatpatch.run("sm_120", path)
+    offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
     assert fatpatch.json("sm_120", path).input["action"] == "unchanged"
     for report in (fatpatch["check"].json("sm_120", path), fatpatch["verify"].json(path)):
         assert [(f["name"], f["fault"]) for f in report.input["findings"]] == [
@@ -108,7 +109,6 @@ SASS = "-gencode=arch=compute_80,code=sm_80"
 def test_a_module_with_no_kernel_and_no_data_is_no_fault(fatpatch, build):
     content = compile_text(build, "", SASS).read_bytes() + build.pack().read_bytes()
     path = build.write("two.fatbin", content)
-    fatpatch.use_sound_ptxas()
     assert fatpatch.json("sm_120", path, "--strict").verdicts("reason") == ["empty", "has-ptx"]
     assert "runs natively" in fatpatch["check"].run("sm_120", path).stdout
 
@@ -141,7 +141,6 @@ extern "C" __global__ void for_all(float *values) { values[threadIdx.x] = 2; }
 
 def test_kernels_that_are_guarded_for_another_gpu_are_compiled_and_named(fatpatch, build):
     path = compile_text(build, GUARDED, "-gencode=arch=compute_80,code=compute_80")
-    fatpatch.use_sound_ptxas()
     check = fatpatch["check"]
     summaries = [
         check.run("sm_120", path, status=1).stdout,
@@ -202,7 +201,6 @@ def test_a_library_with_a_group_is_served(fatpatch, build, grouped):
     wrapper = build.make("w.o", "gcc", "-c", f'-DBLOB="{grouped}"', TESTDATA / "wrapper.S")
     original = build.link("libfixture.so", "-shared", "-fPIC", "-DOWN_WRAPPER", "loads.c", wrapper)
     path = fatpatch.copy(original)
-    fatpatch.use_sound_ptxas()
     assert fatpatch.json("sm_120", path).totals["served"] == 3
     assert_gained(build.observe(original), build.observe(path), 120)
     assert fatpatch["verify"].json(path).input["findings"] == []
@@ -234,7 +232,6 @@ DANGLING = """.section .note.GNU-stack
 def test_wrappers_that_lead_to_no_fatbin_do_not_stop_the_others(fatpatch, build):
     original = build.library(build.write("dangling.s", DANGLING))
     path = fatpatch.copy(original)
-    fatpatch.use_sound_ptxas()
     assert fatpatch.json("sm_120", path).totals["served"] == 4
     assert_gained(build.observe(original), build.observe(path), 120)
     (finding,) = fatpatch["verify"].json(path, "--fail-on=never").input["findings"]

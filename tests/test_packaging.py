@@ -150,9 +150,11 @@ def test_running_the_wheel_without_installing(user, wheel, runner):
     user.assert_patches(f"{runner} {wheel} fatpatch")
 
 
-def test_one_install_serves_every_gpu(user, wheel, build):
-    user.pip_install(f"{wheel} {wheel.with_name('fatpatch_cu11.tar.gz')}")
+def test_one_install_and_the_printed_command_serve_every_gpu(user, wheel, build):
+    user.pip_install(wheel)
     ptx = build.write("a.ptx", build.ptx().replace("sm_52", "sm_35"))
+    refusal = user.shell(f"! venv/bin/fatpatch pack sm_35,sm_120 {ptx} -o a.fatbin 2>&1")
+    user.shell("venv/bin/" + re.search(r'pip install .*"', refusal)[0])
     said = user.shell(f"venv/bin/fatpatch pack sm_35,sm_120 {ptx} -o a.fatbin -v 2>&1")
     assert {"11", "13"} <= set(re.findall(rf"using ptxas (\d+)\S* at {user.home}", said))
     assert "release 12.9" in user.shell("venv/lib/*/site-packages/nvidia/cuda_nvcc/bin/ptxas -V")
@@ -174,8 +176,8 @@ def test_the_conda_package(user, build):
     assert "using ptxas 12.6" in user.shell(
         f"env/bin/fatpatch pack sm_52 {ptx} -o b.fatbin -v 2>&1"
     )
-    # This is the remedy that we print. Not every mirror of conda-forge can install CUDA 13.3.
-    user.shell("env/bin/python -m pip install 'nvidia-cuda-nvcc>=13.3'")
+    # Not every mirror of conda-forge has CUDA 13.4.
+    user.shell("env/bin/python -m pip install 'nvidia-cuda-nvcc>=13.4'")
     user.assert_patches("env/bin/fatpatch")
     user.assert_links("env/bin/fatpatch", build)
     user.shell("micromamba install --yes --prefix ./env -c conda-forge libllvm20")

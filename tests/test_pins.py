@@ -117,7 +117,6 @@ def json_facts(value, path=""):
 @pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 def test_json(fatpatch, build, venv):
     site = build.write("site.toml", "[a]\ngpu = 'h100'\ndriver = 580")
-    fatpatch.use_sound_ptxas()
     library = fatpatch.copy(build.library())
     wheel = wheels.write(fatpatch.directory / wheels.NAME, wheels.members_for(library))
     linked = links.simple(build)

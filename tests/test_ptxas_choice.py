@@ -1,15 +1,18 @@
 """Which ptxas is used, where some releases miscompile and a driver loads only some."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from devkit import corpus, fatbins
+from devkit import corpus, downloads, fatbins
 from support import environments, record, wheels
 from support.builds import RTX_5090, assert_gained
 from support.machine import follow, load_driver, offer
-from support.tools import ROOT, snapshot
+from support.marks import quick_only
+from support.tools import ROOT, run, snapshot
 
 FAULT = "can miscompile"
 TOOLKITS = (corpus.cuda12_6, corpus.cuda12, corpus.newest_cuda)
@@ -39,17 +42,19 @@ def pose_as(fatpatch, version):
 @pytest.mark.parametrize(
     ("version", "arch", "is_faulty"),
     [
-        pytest.param("12.6.85", "90", False, marks=pytest.mark.full),
-        ("12.8.61", "90", True),
-        ("13.2.78", "90", True),
-        ("13.2.86", "90", False),
-        ("13.2.86", "90a", True),
-        pytest.param("13.3.33", "90a", False, marks=pytest.mark.full),
+        ("12.6.77", "90", True),
+        ("12.6.85", "89", False),
+        ("12.8.61", "89", True),
+        ("13.2.78", "120", True),
+        ("13.2.86", "120", False),
+        ("13.3.73", "100f", True),
+        ("13.4.92", "103a", True),
+        ("13.4.59", "90a", False),
     ],
 )
 def test_the_faulty_releases_are_known(fatpatch, build, version, arch, is_faulty):
     pose_as(fatpatch, version)
-    path = fatpatch.copy(environments.ptx(build, arch, arch, "8.0"))
+    path = fatpatch.copy(environments.ptx(build, arch, arch, "8.8"))
     (ptxas,) = fatpatch.json(f"sm_{arch}", path)["ptxas"]
     assert (ptxas["version"], bool(ptxas["fault"])) == (version, is_faulty)
 
@@ -57,8 +62,9 @@ def test_the_faulty_releases_are_known(fatpatch, build, version, arch, is_faulty
 @pytest.mark.parametrize(
     ("gpu", "ptx", "release", "driver"),
     [
-        (90, "8.0", "12.6.85", 525),
-        pytest.param(90, "8.8", "13.5.37", 580, marks=pytest.mark.full),
+        (89, "8.0", "12.6.85", 525),
+        (90, "8.0", "13.5.37", 580),
+        pytest.param(89, "8.8", "13.5.37", 580, marks=pytest.mark.full),
         (120, "7.0", "13.5.37", 580),
     ],
 )
@@ -75,19 +81,36 @@ def test_with_no_driver_known_the_oldest_sound_one_is_used(
 
 
 def test_a_faulty_one_is_not_used_for_want_of_another(fatpatch, build):
-    """For a GPU that CUDA 13 dropped, so that no current toolkit in /usr/local can step in."""
     offer(fatpatch, corpus.cuda12)
     path = fatpatch.copy(environments.ptx(build, version="8.0"))
     before = path.read_bytes()
-    message = fatpatch.run("sm_61", path, status=2).stderr
-    assert "no sound ptxas" in message and 'install "nvidia-cuda-nvcc-cu12==12.6.85"' in message
-    assert path.read_bytes() == before
+    report = fatpatch.json("sm_61", path, status=1)
+    assert report.verdicts("reason") == ["no-sound-ptxas"] and path.read_bytes() == before
+    assert "nvidia-cuda-nvcc-cu12==12.6.85" in report.verdicts("detail")[0]
+
+
+@pytest.mark.parametrize("variable", quick_only(["XDG_DATA_HOME", "HOME"], "HOME"))
+@pytest.mark.parametrize(("status", "toolkit"), [(2, corpus.newest_cuda), (1, corpus.cuda12)])
+def test_the_printed_command_installs_the_release_that_is_needed(
+    fatpatch, build, status, toolkit, variable
+):
+    offer(fatpatch, toolkit)
+    del fatpatch.variables["XDG_DATA_HOME"]
+    fatpatch.variables[variable] = str(fatpatch.directory / "my home")
+    path = fatpatch.copy(environments.ptx(build, version="7.8"))
+    result = fatpatch.run("h100", path, "--driver=550", status=status)
+    (command,) = re.findall(r'pip install .*"', result.stdout + result.stderr)
+    wheel = downloads.wheel("nvidia-cuda-nvcc-cu11==11.8.89")
+    variables = {"PATH": str(Path(sys.executable).parent), "PIP_FIND_LINKS": str(wheel.parent)}
+    run("/bin/sh", "-c", command, env=fatpatch.variables | variables | {"PIP_NO_INDEX": "1"})
+    fatpatch.run("h100", path, "--driver=550")
+    assert makers(path) == {"11.8.89"}
 
 
 def test_an_install_brings_a_sound_one(fatpatch, build):
     project = (ROOT / "pyproject.toml").read_text()
     (versions,) = re.findall(r'^dependencies = .*"nvidia-cuda-nvcc([<>=][^"]*)"', project, re.M)
-    assert list(SpecifierSet(versions).filter(["13.0.88", "13.2.78", "13.5.37"])) == ["13.5.37"]
+    assert list(SpecifierSet(versions).filter(["13.2.78", "13.3.73", "13.5.37"])) == ["13.5.37"]
 
     packages = fatpatch.directory / "venv/lib/python3.12/site-packages/nvidia"
     for name, toolkit in (("cuda_nvcc", corpus.cuda12), ("cu13", corpus.newest_cuda)):
@@ -106,7 +129,7 @@ def test_an_install_brings_a_sound_one(fatpatch, build):
     [
         (120, 615, "13.5.37"),
         pytest.param(90, 580, "13.5.37", marks=pytest.mark.full),
-        (90, 575, "12.6.85"),
+        (89, 575, "12.6.85"),
     ],
 )
 def test_a_known_driver_gets_the_newest_sound_one_that_it_loads(
@@ -123,9 +146,9 @@ def test_only_a_patch_in_place_takes_this_machines_driver(fatpatch, build):
     offer(fatpatch, corpus.cuda12_6, corpus.newest_cuda)
     load_driver(fatpatch, "615.20.01")
     here, named, source = (fatpatch.copy(build.pack(), f"{name}.fatbin") for name in "abc")
-    fatpatch.run("sm_90", here)
-    fatpatch.run("sm_90", named, "--driver=535")
-    fatpatch.run("sm_90", source, "-o", "elsewhere.fatbin")
+    fatpatch.run("sm_89", here)
+    fatpatch.run("sm_89", named, "--driver=535")
+    fatpatch.run("sm_89", source, "-o", "elsewhere.fatbin")
     outputs = (here, named, fatpatch.directory / "elsewhere.fatbin")
     assert [makers(path) for path in outputs] == [{"13.5.37"}, {"12.6.85"}, {"12.6.85"}]
 
@@ -147,7 +170,7 @@ def test_a_driver_that_only_a_faulty_one_fits_is_served_and_told(fatpatch, build
     load_driver(fatpatch, "575.57.08")
     path = fatpatch.copy(build.library())
     warning = fatpatch.run("sm_120", path).stderr
-    assert f"warning: ptxas 12.9.86 {FAULT}" in warning and "own JIT has the same fault" in warning
+    assert f"warning: ptxas 12.9.86 {FAULT}" in warning and "driver's own compiler" in warning
     assert_gained(build.observe(build.library()), build.observe(path), 120)
 
     (finding,) = fatpatch["check"].json("sm_120", path, "--driver=575").input["findings"]
@@ -179,6 +202,7 @@ def test_a_named_one_is_used_whatever_its_faults(fatpatch, build, toolkit, relea
 
 def test_faulty_cubins_are_reported_and_a_new_run_replaces_them(fatpatch, build):
     path = fatpatch.copy(build.library())
+    fatpatch.use_cuda12()
     fatpatch.run("sm_120", path)
     for verb, arguments in (("check", ["sm_120"]), ("verify", [])):
         finding = findings(fatpatch[verb].json(*arguments, path, status=1))["faulty-ptxas"]
@@ -196,7 +220,6 @@ def test_faulty_cubins_are_reported_and_a_new_run_replaces_them(fatpatch, build)
 
 
 def test_a_patch_that_this_machines_driver_could_not_load_is_refused(fatpatch, build, venv):
-    fatpatch.use_sound_ptxas()
     load_driver(fatpatch, "575.57.08")
     path = fatpatch.copy(build.library())
     fatpatch.refuses(path, saying="which driver 575 would refuse")
@@ -229,6 +252,5 @@ def test_new_ptx_needs_its_driver_until_it_is_compiled(fatpatch, build, version,
     for driver, behaviour in ((too_old, "cannot-run"), (first, "jit")):
         report = fatpatch["check"].json("sm_120", path, f"--driver={driver}", status=1)
         assert report.verdicts("before") == [behaviour]
-    fatpatch.use_sound_ptxas()
     fatpatch.run("sm_120", path, f"--driver={too_old}")
     fatpatch["check"].run("sm_120", path, f"--driver={too_old}")

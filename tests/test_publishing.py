@@ -118,7 +118,6 @@ def test_filling_a_source(fatpatch, shell):
 def test_mandrake_solves_with_upstreams_corrections(big):
     """The package itself demands a libzlib before 1.3, which its dependencies rule out."""
     source = publishing.mandrake_channel()
-    big.use_sound_ptxas()
     big["mirror"].run("sm_120", source, "-o", "public", "--fail-on=never")
     (package,) = source.glob("linux-64/mandrake-*")
     index = condas.extract(package, big.directory / "unpacked") / "info/index.json"

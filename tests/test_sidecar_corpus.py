@@ -19,7 +19,6 @@ WRAPPERS = ROOT / "tests/support/wrappers.py"
 def store_and_move(big, prefix, names):
     """Gives the environment's new place, and how many modules of each file its store serves."""
     hashes = [sha256(prefix / name) for name in names]
-    big.use_sound_ptxas()
     options = ("--sidecar", "--include-nvidia", "--fail-on=never", KEPT_CACHE)
     report = big.json("sm_120", *(prefix / name for name in names), *options)
     totals = [each["files"][0]["totals"][0] for each in report["inputs"]]

@@ -47,7 +47,6 @@ def site(fatpatch):
 @pytest.fixture
 def new_site(fatpatch, site):
     """With drivers that load the PTX of the fixture library."""
-    fatpatch.use_sound_ptxas()
     site.write_text("[a]\ngpu = a100\ndriver = 580\n[b]\ngpu = h100, rtx5090\ndriver = 590\n")
     return site
 

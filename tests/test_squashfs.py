@@ -17,7 +17,6 @@ CHANGED = {LIBRARY, "site/demo-1.0.dist-info/RECORD", "hard.so", "copy.so"}
 
 @pytest.fixture
 def root(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     root = fatpatch.directory / "root"
     noise = random.Random(0).randbytes(300_000)
     files = {f"site/{name}": data for name, data in wheels.members_for(build.library()).items()}

@@ -60,14 +60,3 @@ def test_a_mistake_shows_the_usage_and_help_takes_a_command(fatpatch):
     text = run(fatpatch.path, "help", "add-arch")
     assert text == run(fatpatch.path, "add-arch", "--help")
     assert text.splitlines()[0] in fatpatch.run("--arch", "sm_120", "x", status=2).stderr
-
-
-def test_a_missing_ptxas_names_the_extra(fatpatch, build):
-    assert "with pipx" in fatpatch.run("thor", build.fatbin(), "--dry-run", status=2).stderr
-    fatpatch.use_sound_ptxas()
-    assert "extra [cu126]" in fatpatch.run("v100", build.pack(), "--dry-run", status=2).stderr
-
-
-def test_a_log_shows_each_write(fatpatch, build):
-    paths = [fatpatch.copy(build.fatbin(), name).name for name in ("one", "two")]
-    assert re.findall(r"writing and verifying (\w+)", fatpatch.run("120", *paths).stderr) == paths

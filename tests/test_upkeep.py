@@ -15,7 +15,6 @@ RECORD = "fatpatch.toml"
 
 @pytest.fixture(autouse=True)
 def sound(fatpatch):
-    fatpatch.use_sound_ptxas()
 
 
 @pytest.fixture

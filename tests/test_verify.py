@@ -21,7 +21,6 @@ def replace(path, old, new):
 
 
 def test_sound_files_before_and_after_a_patch(fatpatch, build, build_windows):
-    fatpatch.use_sound_ptxas()
     sources = (build.library(), links.simple(build), build_windows.mingw(), build.pack())
     for path in map(fatpatch.copy, sources):
         assert findings(fatpatch, path, status=0) == {}
@@ -69,7 +68,6 @@ def test_faults_of_entries(fatpatch, build):
 
 
 def test_a_changed_patch_is_a_fault_and_strip_is_not(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     path = fatpatch.copy(build.library())
     fatpatch.run("sm_120", path)
     flipped = replace(fatpatch.copy(path, "flipped.so"), b"ptxas", b"ptxaz")
@@ -79,7 +77,6 @@ def test_a_changed_patch_is_a_fault_and_strip_is_not(fatpatch, build):
 
 
 def test_a_wheels_record(fatpatch, build):
-    fatpatch.use_sound_ptxas()
     members = wheels.members_for(build.library(), {"demo/gone.py": b""})
     path = wheels.write(fatpatch.directory / wheels.NAME, members)
     assert findings(fatpatch, fatpatch.json("sm_120", path).input["output"], status=0) == {}
@@ -93,7 +90,6 @@ def test_a_wheels_record(fatpatch, build):
 
 @pytest.mark.parametrize("extension", [".conda", ".tar.bz2"])
 def test_a_conda_packages_paths(fatpatch, build, extension):
-    fatpatch.use_sound_ptxas()
     package = condas.package(build, extension)
     assert (
         findings(fatpatch, fatpatch.json("sm_120", package, "-o", "out").input["output"], status=0)
@@ -115,7 +111,6 @@ def test_a_conda_packages_paths(fatpatch, build, extension):
 
 
 def test_a_virtual_environments_record(fatpatch, venv):
-    fatpatch.use_sound_ptxas()
     fatpatch.run("sm_120", venv.path)
     assert findings(fatpatch, venv.path, status=0) == {}
     replace(venv.site / wheels.LIBRARY, b"GCC: ", b"gcc: ")

@@ -18,7 +18,6 @@ def stand_in(build):
 
 @pytest.fixture
 def verify(fatpatch, stand_in):
-    fatpatch.use_sound_ptxas()
     fatpatch.variables |= {"LD_LIBRARY_PATH": str(stand_in), "CUDA_MODULE_LOADING": "LAZY"}
     return fatpatch["verify"]
 

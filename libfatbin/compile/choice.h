@@ -1,16 +1,9 @@
-/* Which ptxas compiles a module. docs/internals/compilers.md gives the rules and their reasons. */
+/* Which of this machine's ptxas programs compiles a module, and what to do where none can. */
 #ifndef COMPILE_CHOICE_H
 #define COMPILE_CHOICE_H
 
+#include "compile/demand.h"
 #include "compile/toolchain.h"
-
-struct demand {
-    struct arch target;
-    unsigned ptx_version; /* 0 for any. */
-    unsigned driver;      /* That must load the result; 0 if it is not known. */
-    bool links;           /* The ptxas must have a linker. */
-    bool is_relocatable;  /* The program's own linker will read the result. */
-};
 
 struct choice {
     const struct ptxas *ptxas; /* NULL where none suits this module; the rest then says why. */
@@ -18,12 +11,9 @@ struct choice {
     const char *detail;
 };
 
-/* Fails, with what was found and what to install, where no ptxas serves the target at all, and
- * where only a faulty one does although a sound one can be had. */
+/* Fails, with what was found and what to install, where no ptxas makes code for the target that
+ * the driver loads. */
 bool ptxas_choose(struct toolchains *toolchains, struct demand demand, struct choice *choice,
                   struct error *error);
-
-/* Whether NVIDIA has released a sound ptxas that meets the demand. */
-bool ptxas_can_be_sound(struct demand demand);
 
 #endif

@@ -86,18 +86,3 @@ bool linkers_find(struct toolchains *toolchains, struct error *error) {
     toolchains->linkers_sought = true;
     return true;
 }
-
-const char *linker_advice(struct pool *pool, const struct ptxas *ptxas, struct error *error) {
-    struct ptxas_version version = ptxas->version;
-    const char *loader;
-    if (!search_for_companion(pool, LIBRARY_LOADER, &loader, error))
-        return NULL;
-    /* libnvJitLink came with CUDA 12. */
-    if (version.major < 12 || !loader)
-        return pool_format(pool, error, "%s needs the nvlink of CUDA %u.%u beside it", ptxas->path,
-                           version.major, version.minor);
-    char quote = system_is_windows ? '"' : '\'';
-    return pool_format(
-        pool, error, "for %s: pip install %cnvidia-nvjitlink%s>=%u.%u%c" UNLESS_PINNED, ptxas->path,
-        quote, version.major == 12 ? "-cu12" : "", version.major, version.minor, quote);
-}

@@ -7,7 +7,4 @@
 /* Looks only once. Finding none is no failure. */
 bool linkers_find(struct toolchains *toolchains, struct error *error);
 
-/* How to get a linker for this ptxas. */
-const char *linker_advice(struct pool *pool, const struct ptxas *ptxas, struct error *error);
-
 #endif

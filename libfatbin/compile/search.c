@@ -108,6 +108,27 @@ static bool search_tool_environments(const struct search *search) {
     return true;
 }
 
+static const struct releases_place {
+    const char *variable;
+    const char *glob;
+    const char *for_shell;
+} releases_places[] = {
+    {"LOCALAPPDATA", "fatpatch/ptxas/*/" IN_SITE_PACKAGES, "%LOCALAPPDATA%\\fatpatch\\ptxas\\"},
+    {"XDG_DATA_HOME", "fatpatch/ptxas/*/" IN_SITE_PACKAGES, "$XDG_DATA_HOME/fatpatch/ptxas/"},
+    {"HOME", ".local/share/fatpatch/ptxas/*/" IN_SITE_PACKAGES,
+     "$HOME/.local/share/fatpatch/ptxas/"},
+};
+
+static const struct releases_place *releases_place(void) {
+    if (system_is_windows)
+        return &releases_places[0];
+    return &releases_places[system_variable("XDG_DATA_HOME") ? 1 : 2];
+}
+
+const char *search_releases_directory(void) {
+    return releases_place()->for_shell;
+}
+
 static bool search_toolkits(const struct search *search) {
     return system_is_windows ? search_program(search, system_variable("ProgramFiles"),
                                               "NVIDIA GPU Computing Toolkit/CUDA/v*/bin/ptxas")
@@ -128,6 +149,9 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
         if (!search_prefix(&search, system_variable(prefixes[i])))
             return false;
     }
+    const struct releases_place *place = releases_place();
+    if (!search_program(&search, system_variable(place->variable), place->glob))
+        return false;
     return search_own_prefix(&search) && search_tool_environments(&search) &&
            search_toolkits(&search);
 }

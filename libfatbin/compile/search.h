@@ -7,6 +7,9 @@
 bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
                       struct error *error);
 
+/* The user's directory for further releases, as a shell's words, with a separator at its end. */
+const char *search_releases_directory(void);
+
 /* One of fatpatch's own programs: beside this one, else on PATH. Sets NULL if there is none. */
 bool search_for_companion(struct pool *pool, const char *name, const char **path,
                           struct error *error);

@@ -46,7 +46,4 @@ bool toolchains_ask(struct toolchains *toolchains, const char *const *arguments,
 /* Marks it as chosen, and hashes the program for the cache. */
 bool ptxas_adopt(struct ptxas *ptxas, struct error *error);
 
-/* Follows the advice to upgrade a package that torch or TensorFlow may pin. */
-#define UNLESS_PINNED " (if your framework pins it, install fatpatch apart, with pipx or uvx)"
-
 #endif

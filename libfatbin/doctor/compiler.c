@@ -1,17 +1,28 @@
 #include "doctor/compiler.h"
 
-/* ptxas and NVRTC both hold the text that `ptxas --version` prints. */
-static unsigned release_of(const struct survey *survey, const char *path) {
+#include "base/text.h"
+
+/* ptxas and NVRTC both hold the text that `ptxas --version` prints: "release 12.9, V12.9.86". */
+static struct ptxas_version version_of(const struct survey *survey, const char *path) {
     struct mapping program;
-    if (!survey_map(survey, path, &program))
-        return 0;
-    unsigned release = version_after(program.bytes, "Cuda compilation tools, release ");
+    struct ptxas_version version = {0};
+    if (!path || !survey_map(survey, path, &program))
+        return version;
+    struct bytes text = program.bytes;
+    while (!version.major && text_skip_past(&text, "Cuda compilation tools, release ")) {
+        unsigned release = version_parse(text);
+        version = (struct ptxas_version){version_major(release), release % 100, 0};
+    }
+    if (version.major && text_skip_past(&text, ", V") && text_skip_past(&text, ".") &&
+        text_skip_past(&text, "."))
+        text_take_number(&text, &version.patch);
     survey_unmap(survey, &program);
-    return release;
+    return version;
 }
 
 struct compiler compiler_at(const struct survey *survey, const char *path, const struct arch *gpu) {
-    return (struct compiler){path, path ? release_of(survey, path) : 0,
+    struct ptxas_version version = version_of(survey, path);
+    return (struct compiler){path, VERSION(version.major, version.minor), version,
                              fact_about(FACT_FIRST_CUDA, gpu->number),
                              fact_about(FACT_LAST_CUDA, gpu->number)};
 }

@@ -6,7 +6,8 @@
 
 struct compiler {
     const char *path;
-    unsigned release;  /* Of CUDA; 0 if unknown. */
+    unsigned release; /* Of CUDA; 0 if unknown. */
+    struct ptxas_version version;
     struct fact first; /* For the GPU. */
     struct fact last;
 };

@@ -1,4 +1,5 @@
 /* Why an environment will not run on a GPU, or will be slow to start there. */
+#include "commands/faulty.h"
 #include "doctor/checks.h"
 #include "doctor/environment.h"
 #include "doctor/frameworks.h"
@@ -19,8 +20,7 @@ static bool default_to_native(struct run *run, struct error *error) {
 }
 
 static bool examine(struct node *node, struct run *run, struct error *error) {
-    (void)run;
-    return census_prepare(node->task, error);
+    return faulty_cubins_examine(node, run, error) && census_prepare(node->task, error);
 }
 
 static bool take_survey(struct survey *survey) {
@@ -164,7 +164,7 @@ static bool diagnose(struct input *input, struct run *run, struct error *error) 
             return false;
     }
     if (((survey.binaries.count || !input->binaries.count) && !conclude(&survey)) ||
-        !storing_report(input, run, error))
+        !storing_report(input, run, error) || !faulty_cubins_report(input, run, error))
         return false;
     sort_findings(input);
     return true;

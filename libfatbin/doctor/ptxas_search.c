@@ -5,6 +5,7 @@
 #include "doctor/compiler.h"
 #include "doctor/environment.h"
 #include "doctor/installer.h"
+#include "doctor/phrases.h"
 
 static const char *find_ptxas(struct survey *survey, const string_list *directories) {
     return survey_find(survey, directories, survey->windows ? "ptxas.exe" : "ptxas");
@@ -66,38 +67,73 @@ const char *ptxas_of_tensorflow(struct survey *survey) {
     return NULL;
 }
 
-const char *ptxas_that_knows(struct survey *survey, const struct arch *gpu) {
+struct demand ptxas_demand(const struct survey *survey, const struct arch *gpu,
+                           unsigned newest_cuda) {
+    unsigned number = gpu ? gpu->number : 80;
+    unsigned own = survey->frameworks.items[FRAMEWORK_TENSORFLOW].cuda;
+    unsigned first = fact_about(FACT_FIRST_CUDA, number).version;
+    unsigned last = fact_about(FACT_LAST_CUDA, number).version;
+    unsigned driver = survey->driver ? MAX(survey->driver, arch_first_driver(number)) : 0;
+    /* Code from TensorFlow's own major version of CUDA needs no later driver. */
+    if (first < VERSION(12, 0) &&
+        ((own && own < VERSION(12, 0)) || (last && last < VERSION(12, 0))))
+        return (struct demand){.target.number = number, .driver = driver_for_cuda(11)};
+    if (newest_cuda && first < VERSION(newest_cuda + 1, 0)) {
+        unsigned newest_driver = driver_for_cuda(newest_cuda + 1) - 1;
+        driver = driver ? MIN(driver, newest_driver) : newest_driver;
+    }
+    /* XLA and Triton write code that is tied to Hopper and later GPUs. */
+    struct arch target = {number, number >= 90 ? 'a' : 0};
+    return (struct demand){target, PTX_VERSION(8, 0), .driver = driver};
+}
+
+const char *ptxas_that_meets(struct survey *survey, struct demand demand) {
     string_list directories = {0};
     add_wheel(survey, &directories);
     FOR_EACH (directory, &survey->program_path)
         SURVEY_PUSH(survey, &directories, *directory);
     survey_expand(survey, survey_system_root(survey), "usr/local/cuda*/bin", &directories);
     FOR_EACH (directory, &directories) {
-        struct compiler ptxas =
-            compiler_at(survey, find_ptxas(survey, &(string_list){directory, 1, 1}), gpu);
+        const char *path = find_ptxas(survey, &(string_list){directory, 1, 1});
+        struct compiler ptxas = compiler_at(survey, path, &demand.target);
         if (ptxas.release && !compiler_is_unfit(&ptxas) &&
-            (!survey->driver || driver_for_cuda(version_major(ptxas.release)) <= survey->driver))
+            demand_driver_loads(demand, ptxas.version) && demand_trusts(demand, ptxas.version))
             return ptxas.path;
     }
     return NULL;
 }
 
-/* NVIDIA's wheel, since conda's package would bring its own version of all CUDA with it. Code from
- * TensorFlow's own major version of CUDA needs no later driver. */
-const char *ptxas_install(struct survey *survey, struct finding *finding, const struct arch *gpu) {
-    unsigned number = gpu ? gpu->number : 80;
-    unsigned own = survey->frameworks.items[FRAMEWORK_TENSORFLOW].cuda;
-    unsigned first = fact_about(FACT_FIRST_CUDA, number).version;
-    unsigned last = fact_about(FACT_LAST_CUDA, number).version;
-    bool takes_11 = (own && own < VERSION(12, 0)) || (last && last < VERSION(12, 0));
-    first = MAX(first, takes_11 ? VERSION(11, 8) : number > 121 ? VERSION(13, 0) : VERSION(12, 0));
-    if ((last && last < first) || !survey->is_environment)
+/* NVIDIA's wheel, since conda's package would bring its own version of all CUDA with it. */
+const char *ptxas_install(struct survey *survey, struct finding *finding, struct demand demand) {
+    const struct ptxas_wheel *wheel = demand_wheel(demand);
+    if (!wheel || !survey->is_environment)
         return NULL;
-    installer_add_wheels(survey, finding, "install one",
-                         ONLY(installer_nvidia_wheel(survey, "cuda-nvcc", first, 0)));
+    installer_add_wheels(survey, finding, "install one", ONLY(wheel->requirement));
     return survey_join(survey, survey->sites.count ? survey->sites.items[0] : survey->root,
-                       first < VERSION(13, 0) ? "nvidia/cuda_nvcc/bin/ptxas"
-                                              : "nvidia/cu13/bin/ptxas");
+                       wheel->version.major < 13 ? "nvidia/cuda_nvcc/bin/ptxas"
+                                                 : "nvidia/cu13/bin/ptxas");
+}
+
+const char *ptxas_to_prescribe(struct survey *survey, struct finding *finding,
+                               struct demand demand) {
+    const struct ptxas_wheel *wheel = demand_wheel(demand);
+    if (!wheel)
+        return SURVEY_FORMAT(survey, "a ptxas from %s",
+                             phrase_cuda_range(survey, &demand.target, 0));
+    struct ptxas_version version = wheel->version;
+    const char *fault = ptxas_fault(version, demand.target);
+    unsigned driver = driver_for_cuda(version.major);
+    if (fault)
+        finding_add_evidence(
+            finding,
+            "ptxas %u.%u %s; one with no known fault for this GPU needs driver %u, "
+            "and a framework that takes CUDA 13's",
+            version.major, version.minor, fault, driver_for_cuda(13));
+    else if (!survey->driver && driver > arch_first_driver(demand.target.number))
+        finding_add_evidence(finding, "code from ptxas %u.%u needs driver %u; --driver names yours",
+                             version.major, version.minor, driver);
+    return SURVEY_FORMAT(survey, "a ptxas from CUDA %u.%u%s", version.major, version.minor,
+                         wheel->newest_ptx == UINT32_MAX ? " or later" : "");
 }
 
 const char *ptxas_of_wheel(struct survey *survey) {

@@ -52,15 +52,14 @@ static struct choice_of_ptxas choose_ptxas(struct survey *survey, const struct a
     return choice;
 }
 
-static void advise_other_ptxas(struct survey *survey, struct finding *finding,
-                               const struct arch *gpu, const char *variable) {
-    finding->report.remedy =
-        finding_text(finding, "Set %s to a ptxas from %s, or do without torch.compile.", variable,
-                     phrase_cuda_range(survey, gpu, 0));
+static void advise_other_ptxas(struct survey *survey, struct finding *finding, struct demand demand,
+                               const char *variable) {
+    finding->report.remedy = finding_text(finding, "Set %s to %s, or do without torch.compile.",
+                                          variable, ptxas_to_prescribe(survey, finding, demand));
     if (survey->windows)
         return;
-    const char *path = ptxas_that_knows(survey, gpu);
-    if (!path && !(path = ptxas_install(survey, finding, gpu)))
+    const char *path = ptxas_that_meets(survey, demand);
+    if (!path && !(path = ptxas_install(survey, finding, demand)))
         return;
     if (!strchr(variable, '-'))
         step_export(survey, finding, "have Triton use it", variable, path);
@@ -98,7 +97,10 @@ void check_triton(struct survey *survey, const struct arch *gpu) {
             "Install a PyTorch that comes with Triton %s or later, or do without torch.compile.",
             version_name(first.version).text);
     } else if (choice.variable) {
-        advise_other_ptxas(survey, &finding, gpu, choice.variable);
+        /* Before 3.5 its ptx_get_version refuses a ptxas of CUDA 13. */
+        unsigned newest_cuda = version < VERSION(3, 5) ? 12 : 0;
+        advise_other_ptxas(survey, &finding, ptxas_demand(survey, gpu, newest_cuda),
+                           choice.variable);
     }
     survey_report(survey, &finding);
 }

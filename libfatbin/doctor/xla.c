@@ -4,11 +4,11 @@
 #include "doctor/phrases.h"
 #include "doctor/ptxas_search.h"
 
-/* `gpu` may be NULL. */
-static void add_ptxas_steps(struct survey *survey, struct finding *finding, const struct arch *gpu,
-                            bool wheel_is_found) {
-    const char *ptxas = ptxas_install(survey, finding, gpu);
-    if (!ptxas || wheel_is_found)
+/* XLA looks only where the wheels before CUDA 13 put their ptxas. */
+static void add_ptxas_steps(struct survey *survey, struct finding *finding, struct demand demand,
+                            bool looks_in_wheel) {
+    const char *ptxas = ptxas_install(survey, finding, demand);
+    if (!ptxas || (looks_in_wheel && demand_wheel(demand)->version.major < 13))
         return;
     const char *directory = survey_parent(survey, ptxas);
     const char *link = survey_join(survey, survey->root, "bin/ptxas");
@@ -74,15 +74,17 @@ static void judge_ptxas(struct survey *survey, const struct arch *gpu, const cha
     const char *wheel = ptxas_of_wheel(survey);
     bool from_wheel = wheel && file_is_same(survey_info(survey, wheel), survey_info(survey, path));
     const char *on_path = survey_find(survey, &survey->program_path, path_name(path));
-    bool path_helps =
-        !from_wheel && (fact_holds(FACT_TENSORFLOW_PREFERS_PATH, tensorflow->version) ||
-                        (on_path && strcmp(on_path, path) == 0));
-    finding.report.remedy =
-        finding_text(&finding, "%s a ptxas from %s%s; the rest of CUDA can stay.",
-                     path_helps ? "Put" : "Replace it with", phrase_cuda_range(survey, gpu, 0),
-                     path_helps ? " first on PATH" : "");
+    bool prefers_path =
+        tensorflow->has_gpu_code && fact_holds(FACT_TENSORFLOW_PREFERS_PATH, tensorflow->version);
+    bool path_helps = prefers_path || (!from_wheel && on_path && strcmp(on_path, path) == 0);
+    /* Where only the wheel's counts, that must be replaced by one of the same name. */
+    unsigned newest_cuda = from_wheel && !path_helps ? version_major(ptxas.release) : 0;
+    struct demand demand = ptxas_demand(survey, gpu, newest_cuda);
+    finding.report.remedy = finding_text(
+        &finding, "%s %s%s; the rest of CUDA can stay.", path_helps ? "Put" : "Replace it with",
+        ptxas_to_prescribe(survey, &finding, demand), path_helps ? " first on PATH" : "");
     if (from_wheel || path_helps)
-        add_ptxas_steps(survey, &finding, gpu, from_wheel);
+        add_ptxas_steps(survey, &finding, demand, from_wheel);
     survey_report(survey, &finding);
 }
 
@@ -136,9 +138,12 @@ void check_ptxas_is_found(struct survey *survey) {
     if (oldest)
         finding_add_evidence(&finding, "it passes over any from before CUDA %s",
                              version_name(oldest).text);
-    finding.report.remedy = "Put a ptxas that knows the GPU on PATH.";
     const arch_list *targets = &survey->run->tree.targets;
-    add_ptxas_steps(survey, &finding, targets->count ? &targets->items[targets->count - 1] : NULL,
+    struct demand demand =
+        ptxas_demand(survey, targets->count ? &targets->items[targets->count - 1] : NULL, 0);
+    finding.report.remedy =
+        finding_text(&finding, "Put %s on PATH.", ptxas_to_prescribe(survey, &finding, demand));
+    add_ptxas_steps(survey, &finding, demand,
                     !survey->windows &&
                         fact_holds(FACT_TENSORFLOW_FINDS_PTXAS_WHEEL, tensorflow->version));
     survey_report(survey, &finding);

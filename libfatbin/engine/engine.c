@@ -253,8 +253,9 @@ bool engine_compile(struct run *run, struct error *error) {
                 ptxas->fault,
                 run->toolchains.were_named
                     ? "without --ptxas a sound one is chosen"
-                    : "no sound one fits the driver, whose own JIT has the same fault, or the "
-                      "linker of relocatable code. A later driver or toolkit cures that");
+                    : "so can this driver's own compiler, and no release without the fault suits "
+                      "that driver and this code. Upgrade the driver and run again to be rid of "
+                      "it");
         run->has_warned_of_fault |= ptxas->fault != NULL;
     }
     struct schedule_limits limits = {

@@ -14,31 +14,10 @@ static const struct release releases[] = {
     {13, 5, 620, 905},
 };
 
-/* Silent wrong code only. docs/internals/compilers.md gives the source of each row. */
-static const struct fault {
-    struct ptxas_version first;
-    struct ptxas_version fixed;
-    struct arch only_for; /* Zeros for every target. */
-    const char *phrase;
-} faults[] = {
-    {{12, 8, 0}, {13, 2, 86}, {0, 0}, "can miscompile kernels whose threads diverge at two levels"},
-    {{13, 2, 0}, {13, 3, 0}, {90, 'a'}, "can miscompile kernels that use wgmma"},
-};
-
 int ptxas_version_compare(struct ptxas_version a, struct ptxas_version b) {
     return a.major != b.major   ? COMPARE(a.major, b.major)
            : a.minor != b.minor ? COMPARE(a.minor, b.minor)
                                 : COMPARE(a.patch, b.patch);
-}
-
-const char *ptxas_fault(struct ptxas_version version, struct arch target) {
-    for (const struct fault *fault = faults; fault < faults + COUNT_OF(faults); fault++) {
-        if (ptxas_version_compare(version, fault->first) >= 0 &&
-            ptxas_version_compare(version, fault->fixed) < 0 &&
-            (!fault->only_for.number || arch_compare(fault->only_for, target) == 0))
-            return fault->phrase;
-    }
-    return NULL;
 }
 
 struct release release_for_ptx(unsigned ptx_version) {

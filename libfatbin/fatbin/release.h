@@ -1,4 +1,4 @@
-/* CUDA's releases, the drivers that came with them, and the known faults of their ptxas. */
+/* CUDA's releases, and the drivers that came with them. */
 #ifndef FATBIN_RELEASE_H
 #define FATBIN_RELEASE_H
 
@@ -15,8 +15,6 @@ struct ptxas_version {
 };
 
 int ptxas_version_compare(struct ptxas_version a, struct ptxas_version b);
-/* How that ptxas is known to miscompile code for the target, as a phrase; NULL if it is sound. */
-const char *ptxas_fault(struct ptxas_version version, struct arch target);
 
 struct release {
     unsigned major;

@@ -70,7 +70,7 @@ enum fatbin_flag {
     FATBIN_COPY_UNCHANGED = 1 << 3, /* Copy inputs that need nothing to `output`. */
     FATBIN_DROP_SIGNATURE = 1 << 4, /* Patch signed Windows files, which voids their signature. */
     FATBIN_SKIP_EXISTING = 1 << 5,  /* Leave an input whose output lacks nothing. */
-    FATBIN_INCLUDE_NVIDIA = 1 << 6, /* Patch NVIDIA's own libraries too. */
+    FATBIN_INCLUDE_NVIDIA = 1 << 6, /* Serve NVIDIA's libraries too. Implies FATBIN_SIDECAR. */
     FATBIN_BUMP_BUILD_NUMBER = 1 << 7, /* Give conda packages the next one. */
     FATBIN_OVERRIDE_FROZEN = 1 << 8,   /* Patch a frozen conda environment in place. */
     FATBIN_ALLOW_RETARGET = 1 << 9,    /* Compile PTX that was built for one other GPU. */
@@ -193,6 +193,7 @@ enum fatbin_reason {
     FATBIN_REASON_OFFLOAD = 41,
     FATBIN_REASON_JIT_OPTIONS = 42,
     FATBIN_REASON_LACKS_INSTRUCTION = 43,
+    FATBIN_REASON_NO_SOUND_PTXAS = 44,
 };
 
 struct fatbin_reason_info {

@@ -25,7 +25,11 @@ void verdict_keep_own_cubin(struct verdict *verdict) {
 }
 
 bool verdict_give_up(struct verdict *verdict, enum fatbin_reason reason, const char *detail) {
-    if (verdict->is_own_cubin && verdict->job) {
+    if (verdict->report.reason == FATBIN_REASON_FAULTY_PTXAS) {
+        /* The faulty cubin stays, and that is what matters most. */
+        reason = FATBIN_REASON_FAULTY_PTXAS;
+        detail = detail ? detail : verdict->report.detail;
+    } else if (verdict->is_own_cubin && verdict->job) {
         verdict_keep_own_cubin(verdict);
         return true;
     }
@@ -302,7 +306,8 @@ static bool replace_faulty_cubin(struct question question, const struct fatbin *
                           &anew)) {
         return false;
     }
-    if (!anew.job)
+    anew.driver = question.driver;
+    if (!anew.job || demand_trusts(verdict_demand(&anew), made_with))
         return true;
     anew.picked = verdict->picked;
     anew.is_own_cubin = true;
@@ -392,7 +397,7 @@ bool judge_module(struct pool *pool, const struct plan_request *request,
             verdict_give_up(verdict, FATBIN_REASON_OFFLOAD, NULL);
     }
     verdict->driver = question.driver;
-    if (verdict->is_own_cubin && verdict->job && !ptxas_can_be_sound(verdict_demand(verdict)))
+    if (verdict->is_own_cubin && verdict->job && !demand_wheel(verdict_demand(verdict)))
         verdict_keep_own_cubin(verdict);
     return judged;
 }

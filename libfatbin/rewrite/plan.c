@@ -176,9 +176,13 @@ static bool choose_ptxas(struct verdict *verdict, struct toolchains *toolchains,
     struct choice choice;
     if (!ptxas_choose(toolchains, verdict_demand(verdict), &choice, error))
         return false;
-    /* One faulty cubin is not replaced by another. */
-    if (!choice.ptxas || (verdict->is_own_cubin && ptxas_fault(choice.ptxas->version, job->target)))
+    if (!choice.ptxas)
         return verdict_give_up(verdict, choice.reason, choice.detail);
+    /* A named ptxas may be any, but it does not replace one faulty cubin by another. */
+    if (verdict->is_own_cubin && !demand_trusts(verdict_demand(verdict), choice.ptxas->version)) {
+        verdict_keep_own_cubin(verdict);
+        return true;
+    }
     job->ptxas = choice.ptxas;
     FOR_EACH (input, &job->inputs) {
         if (input->job)

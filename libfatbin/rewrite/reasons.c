@@ -144,6 +144,9 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_LACKS_INSTRUCTION] = {"lacks-instruction",
                                          "PTX with an instruction that this GPU lacks",
                                          ANOTHER_BUILD},
+    [FATBIN_REASON_NO_SOUND_PTXAS] =
+        {"no-sound-ptxas", "PTX that every ptxas here could miscompile for this GPU",
+         "Run again with a release of ptxas that has no known fault for this GPU."},
 };
 
 const struct fatbin_reason_info *fatbin_reason_info(enum fatbin_reason reason) {

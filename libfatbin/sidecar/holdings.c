@@ -122,9 +122,9 @@ void holdings_apply(const struct holding *holding, struct arch target, unsigned 
         !holding_ptxas(holding, cubin.arch, &made_with) ||
         (verdict->driver && driver_for_cuda(made_with.major) > verdict->driver))
         return;
-    bool is_faulty = ptxas_fault(made_with, cubin.arch) &&
-                     ptxas_can_be_sound((struct demand){cubin.arch, verdict->ptx_version,
-                                                        .driver = MAX(driver, verdict->driver)});
+    struct demand demand = {cubin.arch, verdict->ptx_version, MAX(driver, verdict->driver),
+                            .links = verdict->job && verdict->job->mode == JOB_LINK};
+    bool is_faulty = !demand_trusts(demand, made_with) && demand_wheel(demand);
     verdict->picked = cubin;
     verdict->is_own_cubin = true;
     verdict->job = is_faulty ? verdict->job : NULL;

@@ -55,8 +55,9 @@ struct task {
     size_t users;
     struct binary binary;
     struct plan plan;
-    struct storing *storing; /* NULL unless a sidecar store may serve it. */
-    void *state;             /* The command's own, in the plan's pool. */
+    struct storing *storing;  /* NULL unless a sidecar store may serve it. */
+    void *state;              /* The command's own, in the plan's pool. */
+    bool has_untrusted_cubin; /* Of ours, which add-arch would replace. */
     struct blob *result;
     uint64_t result_size;
     struct digest result_digest;

@@ -42,8 +42,9 @@ outputs:
         - zlib
         - zstd
       run:
-        # ptxas and nvlink, but not the faulty releases of docs/internals/compilers.md.
-        - cuda-nvcc-tools >=12.6,<12.7|>=13.3
+        # ptxas and nvlink, in the releases that docs/internals/compilers.md calls sound: 12.6
+        # is so only for the GPUs before Hopper.
+        - cuda-nvcc-tools >=12.6,<12.7|>=13.4
     tests:
       - script:
           - fatpatch --version

@@ -18,6 +18,7 @@ lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev)
 declare -A nvidia_packages=(
     [11]="nvidia-cuda-nvcc-cu11==11.8.89"
     [13]="nvidia-cuda-nvcc==13.5.37"
+    [12.5]="nvidia-cuda-nvcc-cu12==12.5.82 nvidia-nvjitlink-cu12==12.5.82"
     [12.6]="nvidia-cuda-nvcc-cu12==12.6.85 nvidia-nvjitlink-cu12==12.6.85"
     [12.9]="nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86"
 )

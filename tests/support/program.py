@@ -54,12 +54,13 @@ class Program:
         self.scratch.mkdir()
         self.cache = directory / "cache"
         self.verb = "add-arch"
-        self.ptxas = [corpus.cuda12() / "ptxas"]
+        self.ptxas = [corpus.newest_cuda() / "ptxas"]
         self.variables = os.environ | {
             "TMPDIR": str(self.scratch),
             "FATPATCH_CACHE_DIR": str(self.cache),
             # Neither this machine's driver nor its toolkits.
             "FATPATCH_SYSTEM_ROOT": str(directory / "system"),
+            "XDG_DATA_HOME": str(directory / "data"),
             # No status of fatpatch's own.
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
@@ -84,9 +85,9 @@ class Program:
     def native_builder(self, build):
         return build
 
-    def use_sound_ptxas(self):
-        """The usual one knows the most GPUs, but draws a warning, and a fault from `verify`."""
-        self.ptxas = [corpus.newest_cuda() / "ptxas"]
+    def use_cuda12(self):
+        """Its ptxas knows the old GPUs too, but draws a warning, and a fault from `verify`."""
+        self.ptxas = [corpus.cuda12() / "ptxas"]
 
     def use_faulty(self):
         """The build in which tests/faults makes calls fail."""
@@ -95,7 +96,7 @@ class Program:
     def use_counting_ptxas(self):
         """Gives the file that gains a line with each compilation."""
         state = self.use_script_as_ptxas('echo run >> "$state/runs"')
-        (state / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+        (state / "nvlink").symlink_to(corpus.newest_cuda() / "nvlink")
         return state / "runs"
 
     def start(self, *arguments, prefix=(), **options):
@@ -137,7 +138,7 @@ class Program:
 
     def use_script_as_ptxas(self, body):
         """`body` runs before each real compilation; questions go straight to ptxas."""
-        real = corpus.cuda12() / "ptxas"
+        real = corpus.newest_cuda() / "ptxas"
         script = self.directory / "tools/ptxas"
         script.parent.mkdir(exist_ok=True)
         script.write_text(

@@ -108,7 +108,7 @@ def make(build, build_windows):
     cache, archive = build.path("cache"), build.path("archive")
 
     def fatpatch(*arguments):
-        options = (f"--ptxas={corpus.cuda12() / 'ptxas'}", f"--cache-dir={cache}")
+        options = (f"--ptxas={corpus.newest_cuda() / 'ptxas'}", f"--cache-dir={cache}")
         run(ROOT / "build/bin/fatpatch", *arguments, *options, env={"PATH": os.defpath})
 
     def with_patched(*paths):

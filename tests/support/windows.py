@@ -165,7 +165,7 @@ class Executable(Program):
     def __init__(self, directory, wine, builder):
         super().__init__(ROOT / BUILD / "fatpatch.exe", directory)
         self.wine, self.builder = wine, builder
-        self.ptxas = [corpus.cuda12_for_windows() / "ptxas.exe"]
+        self.ptxas = [corpus.newest_cuda_for_windows() / "ptxas.exe"]
         # Wine looks for its server in TMPDIR, so the program uses Windows' own place.
         self.variables = wine.variables | {"FATPATCH_CACHE_DIR": str(self.cache)}
         self.scratch = next(wine.prefix.glob("drive_c/users/**/Temp"))
@@ -189,6 +189,9 @@ class Executable(Program):
     def native_builder(self, build):
         return self.builder.native(self.wine)
 
+    def use_cuda12(self):
+        self.ptxas = [corpus.cuda12_for_windows() / "ptxas.exe"]
+
     def use_faulty(self):
         self.path = ROOT / BUILD / "bin/fatpatch-faulty.exe"
         # For its companion.
@@ -203,6 +206,7 @@ class Executable(Program):
 
     def use_linker(self):
         """Lays ptxas and nvJitLink out as pip does, under a name that no code page holds."""
+        self.use_cuda12()
         site = self.directory / "é 漢/nvidia"
         ptxas = self.copy(Path(self.ptxas[0]), site / "cuda_nvcc/bin/ptxas.exe")
         library = corpus.nvjitlink_for_windows()

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "fatbin/faults.h"
 
 #define NO_CODE "no-code"
 
@@ -9,12 +10,13 @@ static const char *const words[] = {"served", "lacking", "unexamined", "cannot-r
 
 const char *results_hash_options(struct pool *pool, const struct fatbin_options *options,
                                  struct error *error) {
-    const uint64_t numbers[] = {options->oldest_driver,
-                                options->flags & (FATBIN_DROP_SIGNATURE | FATBIN_INCLUDE_NVIDIA |
-                                                  FATBIN_ALLOW_RETARGET | FATBIN_ALLOW_LOWERING)};
+    const uint64_t numbers[] = {
+        options->oldest_driver,
+        options->flags & (FATBIN_DROP_SIGNATURE | FATBIN_ALLOW_RETARGET | FATBIN_ALLOW_LOWERING)};
     const char *const *lists[] = {options->ptxas, options->loaders, options->excludes};
     struct hasher hasher = hasher_start();
     hasher_add(&hasher, bytes_of(numbers, sizeof numbers));
+    faults_add_to_hash(&hasher);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         for (const char *const *text = lists[i]; text && *text; text++)
             hasher_add_field(&hasher, bytes_of_text(*text));
@@ -59,7 +61,8 @@ enum result results_for(const struct mirrored *package, const char *options, str
 static bool waits_for_toolchain(const struct fatbin_file *file, size_t target) {
     for (size_t i = 0; i < file->module_count; i++) {
         enum fatbin_reason reason = file->modules[i]->verdicts[target]->reason;
-        if (reason == FATBIN_REASON_PTX_TOO_NEW || reason == FATBIN_REASON_NO_LINKER)
+        if (reason == FATBIN_REASON_PTX_TOO_NEW || reason == FATBIN_REASON_NO_LINKER ||
+            reason == FATBIN_REASON_NO_SOUND_PTXAS || reason == FATBIN_REASON_FAULTY_PTXAS)
             return true;
     }
     return false;

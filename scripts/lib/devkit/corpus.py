@@ -20,25 +20,35 @@ def cuda12() -> Path:
 
 def cuda13() -> Path:
     """The directory of ptxas and fatbinary 13.0."""
-    archive = wheel("nvidia-cuda-nvcc==13.0.88")
-    return unpacked(archive, "bin/ptxas", "bin/fatbinary") / "nvidia/cu13/bin"
+    return ptxas_release("13.0.88")
 
 
 def newest_cuda() -> Path:
     """The directory of ptxas, nvlink and fatbinary 13.5, in which no fault is known."""
-    archive = wheel("nvidia-cuda-nvcc==13.5.37")
-    return unpacked(archive, "bin/ptxas", "bin/nvlink", "bin/fatbinary") / "nvidia/cu13/bin"
+    return ptxas_release("13.5.37")
+
+
+def ptxas_release(version: str) -> Path:
+    """The directory of any ptxas that pip can install."""
+    major = int(version.partition(".")[0])
+    name = "nvidia-cuda-nvcc" if major >= 13 else f"nvidia-cuda-nvcc-cu{major}"
+    root = unpacked(wheel(f"{name}=={version}"), "bin/ptxas", "bin/nvlink", "bin/fatbinary")
+    return next(root.glob("nvidia/*/bin"))
+
+
+def cuda12_5() -> Path:
+    """The last release of CUDA 12 that keeps a negation before max on Hopper."""
+    return ptxas_release("12.5.82")
 
 
 def cuda12_6() -> Path:
-    """The directory of ptxas 12.6, the last sound one of CUDA 12."""
-    archive = wheel("nvidia-cuda-nvcc-cu12==12.6.85", "manylinux1_x86_64")
-    return unpacked(archive, "bin/ptxas") / "nvidia/cuda_nvcc/bin"
+    """The last release of CUDA 12 that is sound for the GPUs before Hopper."""
+    return ptxas_release("12.6.85")
 
 
 def cuda11() -> Path:
     """The directory of ptxas 11.8."""
-    return unpacked(wheel("nvidia-cuda-nvcc-cu11==11.8.89"), "bin/ptxas") / "nvidia/cuda_nvcc/bin"
+    return ptxas_release("11.8.89")
 
 
 def cuda_runtime(release: str) -> Path:
@@ -266,6 +276,12 @@ def nvidia_libraries() -> Path:
     """The directory of CUDA 12.9's mathematical libraries."""
     specs = ["libcublas=12.9", "libcufft=11.4", "libcurand=10.3.10", "libcusparse=12.5.10"]
     return conda("cuda12-libraries", "--no-deps", *specs) / "targets/x86_64-linux/lib"
+
+
+def newest_cuda_for_windows() -> Path:
+    """The directory of ptxas.exe and nvlink.exe 13.5."""
+    archive = wheel("nvidia-cuda-nvcc==13.5.37", "win_amd64")
+    return unpacked(archive, "bin/ptxas.exe", "bin/nvlink.exe") / "nvidia/cu13/bin"
 
 
 def cuda12_for_windows() -> Path:

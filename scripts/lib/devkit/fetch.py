@@ -6,6 +6,8 @@ if __name__ == "__main__":
     corpus.cuda11()
     corpus.cuda12()
     corpus.cuda12_for_windows()
+    corpus.newest_cuda_for_windows()
+    corpus.cuda12_5()
     corpus.cuda12_6()
     corpus.cuda13()
     corpus.newest_cuda()
