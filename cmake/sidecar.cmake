@@ -9,15 +9,36 @@ file(GLOB headers ${home}/*.h ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/*.h)
 # Only GCC knows the first of these, and only Clang the second.
 set(common -Wno-format-truncation -Wno-unknown-warning-option ${WARNINGS} -std=c11 -O2
            -D_GNU_SOURCE -shared -s -I${PROJECT_SOURCE_DIR}/libfatbin)
-set(for_linux ${home}/linux.c -fPIC -fvisibility=hidden -Wl,-z,nodelete,--no-as-needed -l:libdl.so.2)
+set(for_linux ${home}/linux.c -fPIC -fvisibility=hidden -Wl,-z,nodelete)
+set(first_glibc_of_x86_64 GLIBC_2.2.5)
+set(first_glibc_of_aarch64 GLIBC_2.17)
 set(for_windows ${home}/windows.c -D__printf__=__gnu_printf__ -static
                 -Wl,--no-insert-timestamp,--disable-auto-image-base)
 
 # sidecar(FILE COMPILER SOURCE FLAG...)
 function(sidecar name compiler source)
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${name})
-  add_custom_command(OUTPUT ${path} DEPENDS ${source} ${shared} ${headers} VERBATIM
-                     COMMAND ${compiler} ${common} ${shared} ${source} ${ARGN} -o ${path})
+  set(libdl)
+  set(for_old_loaders)
+  if(name MATCHES "-([^-]+)\\.so$")
+    # tools/sidecar/libdl.c says why the system's own libdl will not do.
+    set(libdl ${CMAKE_CURRENT_BINARY_DIR}/libdl-${CMAKE_MATCH_1}.so)
+    file(GENERATE OUTPUT ${libdl}.map CONTENT "${first_glibc_of_${CMAKE_MATCH_1}} { global: dl*; };\n")
+    add_custom_command(OUTPUT ${libdl} DEPENDS ${home}/libdl.c ${libdl}.map VERBATIM
+                       COMMAND ${compiler} -shared -fPIC -nostdlib ${home}/libdl.c
+                               -Wl,-soname,libdl.so.2 -Xlinker --version-script=${libdl}.map -o ${libdl})
+    # Some systems pack relocations by default, which no loader before glibc 2.36 reads.
+    set(unpacked -Wl,-z,nopack-relative-relocs)
+    execute_process(COMMAND ${compiler} -shared -fPIC -nostdlib ${home}/libdl.c ${ARGN} ${unpacked}
+                            -o ${libdl}.probe
+                    RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
+    if(NOT failed AND NOT complaint MATCHES "nopack")
+      set(for_old_loaders ${unpacked})
+    endif()
+  endif()
+  add_custom_command(OUTPUT ${path} DEPENDS ${source} ${shared} ${headers} ${libdl} VERBATIM
+                     COMMAND ${compiler} ${common} ${shared} ${source} ${libdl} ${ARGN} ${for_old_loaders}
+                             -o ${path})
   set(built ${built} ${path} PARENT_SCOPE)
 endfunction()
 
@@ -60,5 +81,6 @@ list(GET for_linux 0 own)
 if(WIN32)
   list(GET for_windows 0 own)
 endif()
-add_library(sidecar_sources OBJECT EXCLUDE_FROM_ALL ${home}/loaders.c ${home}/log.c ${home}/stores.c ${own})
+add_library(sidecar_sources OBJECT EXCLUDE_FROM_ALL ${home}/loaders.c ${home}/log.c ${home}/stores.c
+            ${home}/libdl.c ${own})
 target_include_directories(sidecar_sources PRIVATE ${PROJECT_SOURCE_DIR}/libfatbin)

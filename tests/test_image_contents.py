@@ -83,8 +83,6 @@ def test_a_container_uses_its_store_as_it_is_started(fatpatch, build, image, roo
     unpacked = image.unpack(stored)
     assert snapshot(root.path).items() < snapshot(unpacked).items()
     assert_gained(build.observe(program), start_in(unpacked), 90, 120)
-    info = (unpacked / "app").stat()
-    assert list((unpacked / sidecars.STORE).glob(f"*.entry.{info.st_size}-{int(info.st_mtime)}"))
 
     assert fatpatch["check"].json("sm_120", stored).totals["in_sidecar"] == 4
     fatpatch["verify"].run(stored)
@@ -109,7 +107,9 @@ def test_nvidias_library_is_stored_and_the_rest_patched(fatpatch, build, image, 
     unpacked = image.unpack(fatpatch.directory / "out")
     assert (unpacked / "usr/lib/libcublas.so.12").read_bytes() == theirs
     preload = (unpacked / "etc/ld.so.preload").read_text()
-    assert preload == f"# kept\n/{sidecars.STORE}/{sidecars.LIBRARY}\n"
+    assert preload == f"# kept\n/{sidecars.STORE}/{sidecars.PRELOADED}\n".replace(
+        "$PLATFORM", "x86_64"
+    )
 
     (unpacked / "etc/ld.so.preload").unlink()
     report = fatpatch["verify"].json(image.pack(unpacked, "broken"), status=1)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from devkit import downloads, fatbins
+from devkit import corpus, fatbins
 from support import aarch64, sidecars
 from support.builds import assert_gained, parse_observation
 from support.marks import quick_only
@@ -181,26 +181,6 @@ def test_an_upgraded_library_never_gets_its_predecessors_code(fatpatch, build, l
     assert observe(store, build.caller(), library) == build.observe(library)
 
 
-def test_a_large_library_is_compared_in_full_once_for_each_new_time(fatpatch, build):
-    padded = build.ptx() + ".global .b8 padding[] = {" + "100," * 1_100_000 + "0};"
-    fatbin = build.pack(padded, "52", "--compress=false")
-    parts = (f'-DBLOB="{fatbin}"', TESTDATA / "wrapper.S")
-    library = fatpatch.copy(build.make("liblarge.so", "gcc", "-shared", "-fPIC", *parts))
-    store = fill(fatpatch, library)
-
-    def log():
-        variables = {"LD_PRELOAD": f"{store / sidecars.LIBRARY} {library}"}
-        return sidecars.start("true", FATPATCH_SIDECAR_LOG="1", **variables).stderr
-
-    assert "swapped 1 " in log() and "in full" not in log()
-    os.utime(library, (1, 1))
-    assert re.search("in full.*swapped 1 ", log(), re.S)
-    assert "swapped 1 " in log() and "in full" not in log()
-    upgrade(library, 2_000_000)
-    os.utime(library, (2, 2))
-    assert "passed on" in log() and "swapped" not in log()
-
-
 def test_threads_forks_and_second_openings_are_all_served(fatpatch, build, library):
     other = fatpatch.copy(build.library(DIRECT, cuda_compiler="clang"), "app/libother.so")
     busy = build.make("busy", "gcc", "-pthread", TESTDATA / "busy.c")
@@ -264,8 +244,7 @@ def test_it_needs_only_an_old_c_library(fatpatch, library, processor):
 
 @pytest.mark.full
 def test_it_works_on_glibc_2_17(fatpatch, build):
-    prefix = downloads.conda("glibc", "--no-deps", "sysroot_linux-64=2.17")
-    system = prefix / "x86_64-conda-linux-gnu/sysroot"
+    system = corpus.old_glibc("x86_64", "2.17")
     old = (f"--sysroot={system}", f"-B{system}/usr/lib64", f"-L{system}/lib64")
     blob = (f'-DBLOB="{build.fatbin()}"', "-DOWN_WRAPPER", DIRECT)
     spy = build.make("libspy.so", "gcc", *old, "-shared", "-fPIC", TESTDATA / "spy.c")

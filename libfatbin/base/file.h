@@ -22,6 +22,7 @@ struct file_info {
     uint64_t device;
     uint64_t inode;
     int64_t modified_ns;
+    int64_t changed_ns; /* No program can set it. It is 0 on Windows, which has no such time. */
 };
 
 /* What cannot be looked at counts as missing. */

@@ -203,9 +203,12 @@ struct plan *storing_plan_of(const struct node *binary) {
 bool storing_changes_image(const struct node *file_system) {
     const struct run *run = run_of(file_system);
     bool changes = false;
-    if (!run->tree.writes || node_obstacle(file_system) ||
-        (run->tree.description && !run_fills_sidecars(run)))
+    if (!run->tree.writes || node_obstacle(file_system))
         return false;
+    FOR_EACH (store, &file_system->image.stores)
+        changes |= run->command->compiles && image_store_needs_renewal(file_system, *store);
+    if (run->tree.description && !run_fills_sidecars(run))
+        return changes;
     FOR_EACH (store, &file_system->image.stores) {
         FOR_EACH (file, &(*store)->files)
             changes |= !file->users;
@@ -219,6 +222,15 @@ bool storing_changes_image(const struct node *file_system) {
     return changes;
 }
 
+/* Fails where a file of someone else's is in the way. */
+static bool list_activation(struct input *input, activation_list *files, struct error *error) {
+    if (!activation_list_files(&input->pool, input->sidecar, files, error))
+        return false;
+    if (!input->sidecar->is_of_root && !modulefile_list(&input->pool, input->sidecar, files, error))
+        return false;
+    return activation_check(files, error);
+}
+
 bool storing_check(struct input *input, struct run *run, struct error *error) {
     uint64_t size = 0;
     FOR_EACH (binary, &input->binaries) {
@@ -227,6 +239,8 @@ bool storing_check(struct input *input, struct run *run, struct error *error) {
             size += plan->modules.items[i].verdicts->job ? plan->modules.items[i].fatbin->bytes.size
                                                          : 1;
     }
+    if (size && !list_activation(input, &(activation_list){0}, error))
+        return false;
     const char *place = size ? path_join(&input->pool, input->sidecar->path, "entry", error) : NULL;
     return !size ||
            (place && (!input->sidecar->is_of_root || installation_check_frozen(input, error)) &&
@@ -303,20 +317,19 @@ static bool write_entry(struct node *binary, struct run *run, struct error *erro
     return written;
 }
 
+/* A file in an image has no inode yet, so the library stamps it as it runs. */
 static bool stamp(const struct node *binary, const struct tree *tree, struct error *error) {
     const char *entry =
         binary->task->storing ? binary->task->storing->holdings.wrappers_entry : NULL;
-    const char *path = entry ? pool_format(&binary->input->pool, error, SIDECAR_STAMP_NAME, entry,
-                                           binary->is_standby ? binary->size : binary->info.size,
-                                           binary->info.modified_ns / 1000000000)
-                             : NULL;
-    if (path && binary->sidecar->is_in_image)
-        return !node_file_system(binary)->image.changes_stores ||
-               image_store_add(node_file_system(binary), path, blob_copy(bytes_of_text(""), error),
-                               error);
-    return !entry || (path && (file_info(path).kind != FILE_MISSING ||
-                               output_write_bytes(&(struct output){.destination = path},
-                                                  bytes_of_text(""), tree, error)));
+    if (!entry || binary->sidecar->is_in_image)
+        return true;
+    bool is_file = binary->is_on_disk && !binary->is_standby;
+    const char *path = sidecar_name_stamp(&binary->input->pool, entry,
+                                          binary->is_standby ? binary->size : binary->info.size,
+                                          is_file ? &binary->info : NULL, error);
+    return path && (file_info(path).kind != FILE_MISSING ||
+                    output_write_bytes(&(struct output){.destination = path}, bytes_of_text(""),
+                                       tree, error));
 }
 
 /* A file that is right already may be in use, which Windows minds. */
@@ -324,9 +337,7 @@ static bool activate(struct input *input, const struct tree *tree, struct error 
     activation_list files = {0};
     bool is_loaded = false;
     bool has_modulefile = false;
-    if (!activation_list_files(&input->pool, input->sidecar, &files, error) ||
-        (!input->sidecar->is_of_root &&
-         !modulefile_list(&input->pool, input->sidecar, &files, error)))
+    if (!list_activation(input, &files, error))
         return false;
     FOR_EACH (file, &files) {
         struct bytes old;
@@ -408,11 +419,22 @@ static bool finish_images(struct input *input, struct error *error) {
     return finished;
 }
 
+/* Any add-arch replaces an outdated library, where it may. */
+static bool renew(struct input *input, const struct tree *tree, struct error *error) {
+    if (!input->sidecar || !activation_needs_renewal(input->sidecar) ||
+        !directory_may_be_written(input->sidecar->path))
+        return true;
+    input->changes_sidecar = true;
+    return activate(input, tree, error);
+}
+
 bool storing_write(struct input *input, struct run *run, struct error *error) {
     bool is_real = !run_has_flag(run, FATBIN_DRY_RUN) && !run->tree.options.shard_count;
     bool is_used = false;
+    if (is_real && !renew(input, &run->tree, error))
+        return false;
     if (!run_fills_sidecars(run))
-        return true;
+        return !is_real || finish_images(input, error);
     FOR_EACH (each, &input->binaries) {
         struct node *binary = *each;
         struct storing *storing = binary->task->storing;
@@ -445,6 +467,7 @@ struct store_findings {
     struct finding stale;
     struct finding damaged;
     struct finding unused;
+    struct finding outdated;
 };
 
 static void judge_entries(const struct input *input, const struct sidecar *store,
@@ -476,7 +499,12 @@ static bool judge_activation(struct input *input, struct finding *unused, struct
 bool storing_report(struct input *input, struct run *run, struct error *error) {
     struct store_findings findings = {finding_start(run, "stale-sidecar", false, error),
                                       finding_start(run, "damaged-sidecar", true, error),
-                                      finding_start(run, "unused-sidecar", true, error)};
+                                      finding_start(run, "unused-sidecar", true, error),
+                                      finding_start(run, "outdated-sidecar", true, error)};
+    findings.outdated.report.summary =
+        "The sidecar store's library is from an earlier fatpatch. It can give one build of a file "
+        "the code of another.";
+    findings.outdated.report.remedy = "Run add-arch again, which replaces that library.";
     findings.stale.report.summary = "The sidecar store holds code for a file that has changed or "
                                     "gone since. That code is not used.";
     findings.damaged.report.summary = "An entry of the sidecar store is damaged.";
@@ -488,6 +516,8 @@ bool storing_report(struct input *input, struct run *run, struct error *error) {
     FOR_EACH_NODE (node, &input->root) {
         FOR_EACH (store, &node->image.stores) {
             judge_entries(input, *store, &findings);
+            if (image_store_needs_renewal(node, *store))
+                finding_add_evidence(&findings.outdated, "/%s in %s", (*store)->path, node->name);
             if ((*store)->files.count && !image_store_is_loaded(node, *store))
                 finding_add_evidence(&findings.unused, "nothing in %s loads /%s", node->name,
                                      (*store)->path);
@@ -495,10 +525,13 @@ bool storing_report(struct input *input, struct run *run, struct error *error) {
     }
     if (input->sidecar)
         judge_entries(input, input->sidecar, &findings);
+    if (input->sidecar && activation_needs_renewal(input->sidecar))
+        finding_add_evidence(&findings.outdated, "%s", input->sidecar->path);
     return (!input->sidecar || !input->sidecar->files.count ||
             judge_activation(input, &findings.unused, error)) &&
            finding_finish_if_evident(&findings.stale, input) &&
            finding_finish_if_evident(&findings.damaged, input) &&
+           finding_finish_if_evident(&findings.outdated, input) &&
            finding_finish_if_evident(&findings.unused, input);
 }
 

@@ -2,9 +2,13 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sidecar/modulefile.h"
+#include "sidecar/preload.h"
 
 #define MODULE "_fatpatch_sidecar"
 #define PATH_FILE "fatpatch-sidecar.pth"
+#define PATH_FILE_TEXT "import " MODULE "\n"
+#define LIBRARY_MARK "fatpatch_sidecar_add_store_"
 
 /* Importing ctypes itself would take several milliseconds of every start. */
 #define MODULE_TEXT                                                                                \
@@ -37,21 +41,91 @@ bool activation_list_site(struct pool *pool, const char *site, const char *inner
            add_file(pool, files, site, MODULE ".py",
                     (struct activation_file){NULL, bytes_of_text(text), true}, error) &&
            add_file(pool, files, site, PATH_FILE,
-                    (struct activation_file){NULL, bytes_of_text("import " MODULE "\n"), true},
-                    error);
+                    (struct activation_file){NULL, bytes_of_text(PATH_FILE_TEXT), true}, error);
 }
 
 bool activation_owns(const char *path) {
     return text_starts_with(path_name(path), MODULE ".") || strcmp(path_name(path), PATH_FILE) == 0;
 }
 
-bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
+/* Every release has put the mark into the files of that name. */
+static const struct {
+    const char *name;
+    const char *mark;
+} marks[] = {
+    {"fatpatch-sidecar-x86_64.so", LIBRARY_MARK},
+    {"fatpatch-sidecar-aarch64.so", LIBRARY_MARK},
+    {"fatpatch-sidecar-windows.dll", LIBRARY_MARK},
+    {SIDECAR_PRELOAD_NAME, LIBRARY_MARK},
+    {MODULEFILE_NAME, MODULEFILE_PURPOSE},
+    {MODULEFILE_NAME ".lua", MODULEFILE_PURPOSE},
+    {MODULE ".py", "/" SIDECAR_DIRECTORY "/fatpatch-sidecar"},
+    {MODULE ".*.pyc", "/" SIDECAR_DIRECTORY "/fatpatch-sidecar"},
+};
+
+bool activation_made(const char *path, struct bytes content) {
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (name_matches(path_name(path), marks[i].name))
+            return text_contains(content, marks[i].mark);
+    }
+    return strcmp(path_name(path), PATH_FILE) == 0 && text_is(content, PATH_FILE_TEXT);
+}
+
+bool activation_is_outdated(const char *path, struct bytes content) {
+    return activation_made(path, content) && text_contains(content, LIBRARY_MARK "1");
+}
+
+static bool file_passes(const char *path, bool (*test)(const char *path, struct bytes content)) {
+    struct mapping file;
+    struct error ignored;
+    if (file_info(path).kind != FILE_REGULAR || !file_map(path, &file, &ignored))
+        return false;
+    bool passes = test(path, file.bytes);
+    file_unmap(&file);
+    return passes;
+}
+
+bool activation_needs_renewal(const struct sidecar *sidecar) {
+    struct pool pool = {0};
+    struct error ignored;
+    bool needs = false;
+    for (const struct sidecar_library *library = sidecar_libraries; library->name; library++) {
+        const char *path = path_join(&pool, sidecar->path, library->name, &ignored);
+        needs |= path && file_passes(path, activation_is_outdated);
+    }
+    pool_free(&pool);
+    return needs;
+}
+
+bool activation_refuse(const char *path, struct error *error) {
+    return FAIL_WITH(
+        error, FATBIN_ERROR_USAGE, "move it away, or name another store with --sidecar-dir",
+        "the sidecar store needs the name of %s, which is not a file that fatpatch made", path);
+}
+
+/* An empty file holds nothing that could be lost. */
+bool activation_check(const activation_list *files, struct error *error) {
+    FOR_EACH (file, files) {
+        struct file_info info = file_link_info(file->path);
+        bool is_free = info.kind == FILE_MISSING || (info.kind == FILE_REGULAR && !info.size);
+        if (!is_free && !file_passes(file->path, activation_made))
+            return activation_refuse(file->path, error);
+    }
+    return true;
+}
+
+bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar, const char *system,
                                activation_list *files, struct error *error) {
-    bool listed = true;
-    for (const struct sidecar_library *library = sidecar_libraries; library->name; library++)
-        listed = listed && add_file(pool, files, sidecar->path, library->name,
-                                    (struct activation_file){.content = library->content}, error);
-    return listed;
+    for (const struct sidecar_library *library = sidecar_libraries; library->name; library++) {
+        if (system && !strstr(library->name, system))
+            continue;
+        /* The library itself comes last, so that a run that is killed is known by an old one. */
+        struct activation_file file = {.content = library->content};
+        if (!preload_list(pool, sidecar, library, files, error) ||
+            !add_file(pool, files, sidecar->path, library->name, file, error))
+            return false;
+    }
+    return true;
 }
 
 bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, activation_list *files,
@@ -60,7 +134,7 @@ bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, act
     bool listed = !sidecar->is_of_root ||
                   (path_expand(pool, sidecar->root, "lib*/python*/site-packages", &sites, error) &&
                    path_expand(pool, sidecar->root, "Lib/site-packages", &sites, error));
-    listed = listed && activation_list_libraries(pool, sidecar, files, error);
+    listed = listed && activation_list_libraries(pool, sidecar, NULL, files, error);
     FOR_EACH (site, &sites) {
         const char *real = NULL;
         /* lib64 and python3.1 are mostly links to the others. */
@@ -72,24 +146,53 @@ bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, act
     return listed;
 }
 
+/* A later file needs the earlier ones. Another build may have written the libraries of more
+ * systems.
+ */
+static bool list_removable(struct pool *pool, const struct sidecar *sidecar, string_list *paths,
+                           struct error *error) {
+    static const char *const globs[] = {MODULEFILE_DIRECTORY "/" MODULEFILE_NAME "*",
+                                        SIDECAR_PRELOAD_DIRECTORY "/*/" SIDECAR_PRELOAD_NAME,
+                                        "fatpatch-sidecar-*"};
+    activation_list files = {0};
+    if (!activation_list_files(pool, sidecar, &files, error))
+        return false;
+    while (files.count--) {
+        const struct activation_file *file = &files.items[files.count];
+        if (!file->is_for_python)
+            continue;
+        const char *site = path_parent(pool, file->path, error);
+        if (!site || !VECTOR_PUSH(pool, error, paths, file->path) ||
+            !path_expand(pool, site, "__pycache__/" MODULE ".*", paths, error))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(globs); i++) {
+        if (!path_expand(pool, sidecar->path, globs[i], paths, error))
+            return false;
+    }
+    return true;
+}
+
+/* The directories that it lay in go too, as far as they are the store's and are empty. */
+static bool remove_file(struct pool *pool, const struct sidecar *sidecar, const char *path,
+                        struct error *error) {
+    if (!file_delete(path, error))
+        return false;
+    if (!text_starts_with(path, sidecar->path))
+        return true;
+    while ((path = path_parent(pool, path, error)) && strlen(path) > strlen(sidecar->path))
+        directory_remove_if_empty(path);
+    return path != NULL;
+}
+
 bool activation_remove(const struct sidecar *sidecar, struct error *error) {
     struct pool pool = {0};
-    activation_list files = {0};
-    string_list others = {0};
-    bool removed = activation_list_files(&pool, sidecar, &files, error) &&
-                   path_expand(&pool, sidecar->path, "fatpatch-sidecar*", &others, error);
-    while (removed && files.count--) {
-        const char *path = files.items[files.count].path;
-        const char *directory = path_parent(&pool, path, error);
-        removed = directory && file_delete(path, error) &&
-                  path_expand(&pool, directory, "__pycache__/" MODULE ".*", &others, error);
+    string_list paths = {0};
+    bool removed = list_removable(&pool, sidecar, &paths, error);
+    FOR_EACH (path, &paths) {
+        if (removed && file_passes(*path, activation_made))
+            removed = remove_file(&pool, sidecar, *path, error);
     }
-    const char *modules = removed ? path_join(&pool, sidecar->path, "modulefiles", error) : NULL;
-    removed = modules && path_expand(&pool, modules, "fatpatch-sidecar*", &others, error);
-    FOR_EACH (path, &others)
-        removed = removed && file_delete(*path, error);
-    if (removed)
-        directory_remove_if_empty(modules);
     directory_remove_if_empty(sidecar->path);
     pool_free(&pool);
     return removed;

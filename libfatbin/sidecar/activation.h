@@ -2,35 +2,30 @@
 #ifndef SIDECAR_ACTIVATION_H
 #define SIDECAR_ACTIVATION_H
 
-#include "sidecar/sidecar.h"
-
-struct sidecar_library {
-    const char *name;
-    struct bytes content;
-};
-
-/* One for each system that the build had a compiler for. A NULL name follows them. */
-extern const struct sidecar_library sidecar_libraries[];
-
-struct activation_file {
-    const char *path;
-    struct bytes content;
-    bool is_for_python;
-};
-
-typedef VECTOR(struct activation_file) activation_list;
+#include "sidecar/activation_file.h"
 
 /* Lists them as they should be, each after those that it needs. */
 bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, activation_list *files,
                            struct error *error);
-/* The same in two parts. `inner` is the path of `site` from the store's parent. */
-bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
+/* The same in two parts. `system` is an object's, or NULL for all. `inner` is the path of `site`
+ * from the store's parent. */
+bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar, const char *system,
                                activation_list *files, struct error *error);
 bool activation_list_site(struct pool *pool, const char *site, const char *inner,
                           activation_list *files, struct error *error);
 /* Whether it is one of the files for Python, or made from one. */
 bool activation_owns(const char *path);
-/* Removes them, and the store's directory if nothing else is in it. */
+/* Whether fatpatch made a file of this name and content. No other is replaced or removed. */
+bool activation_made(const char *path, struct bytes content);
+/* Whether it is a library of ours that may take one file for another. */
+bool activation_is_outdated(const char *path, struct bytes content);
+/* Whether the store has such a library, and this build has one to put in its place. */
+bool activation_needs_renewal(const struct sidecar *sidecar);
+/* Returns false. */
+bool activation_refuse(const char *path, struct error *error);
+/* Fails if a file that we did not make has one of the names. */
+bool activation_check(const activation_list *files, struct error *error);
+/* Removes those that we made, and the store's directory if nothing else is in it. */
 bool activation_remove(const struct sidecar *sidecar, struct error *error);
 
 #endif

@@ -29,6 +29,12 @@ struct sidecar_hash sidecar_hash(const void *data, size_t size) {
                                  fold(lanes[0], keys[2]) ^ lanes[1]};
 }
 
+bool sidecar_is_entry_name(const char *name) {
+    static const char digits[] = "0123456789abcdef";
+    return strspn(name, digits) == 16 && name[16] == '-' && strspn(name + 17, digits) == 16 &&
+           strcmp(name + 33, SIDECAR_ENTRY_ENDING) == 0;
+}
+
 uint64_t sidecar_index_size(const struct sidecar_entry *entry) {
     return sizeof *entry + entry->module_count * sizeof(struct sidecar_module) +
            entry->cubin_count * sizeof(struct sidecar_cubin) + entry->path_size;

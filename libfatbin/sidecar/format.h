@@ -12,10 +12,20 @@
 /* By the file's layout, and then by the entry's modules. */
 #define SIDECAR_ENTRY_NAME "%016" PRIx64 "-%016" PRIx64 SIDECAR_ENTRY_ENDING
 #define SIDECAR_ENTRY_ENDING ".entry"
-/* An empty file. It says that the entry was compared in full with a file of this size and time. */
-#define SIDECAR_STAMP_NAME "%s.%" PRIu64 "-%" PRId64
+/* An empty file. It says that the entry was compared in full with the file that has this size,
+ * inode and change time. With zeros for those two, it tells only the size of the entry's file. */
+#define SIDECAR_STAMP_NAME "%s.%" PRIu64 "-%" PRIu64 "-%" PRId64
+/* The library exports this. One that lacks it knows a file by its modification time. */
+#define SIDECAR_INTERFACE "fatpatch_sidecar_add_store_2"
+/* The copy of the library that the loader preloads is STORE/preload/PLATFORM/NAME. AddressSanitizer
+ * ends a program unless the first library has "libasan.so" in its name, lest that library replace
+ * malloc. Ours does not replace it. */
+#define SIDECAR_PRELOAD_DIRECTORY "preload"
+#define SIDECAR_PRELOAD_NAME "fatpatch-sidecar-before-libasan.so"
 
 enum {
+    /* Up to this size, all of a file's modules are compared at every start. */
+    SIDECAR_ALWAYS_COMPARED_SIZE = 4 << 20,
     SIDECAR_ALIGNMENT = 64,
     SIDECAR_HEAD_SIZE = 1024,
     SIDECAR_WRAPPER_MAGIC = 0x466243B1,
@@ -75,6 +85,9 @@ static inline uint64_t sidecar_head(const void *original, uint64_t size) {
 static inline uint64_t sidecar_layout(const void *table, size_t size) {
     return sidecar_hash(table, size).low | 1;
 }
+
+/* Whether it is a name that we give to an entry. Other files may share the store's directory. */
+bool sidecar_is_entry_name(const char *name);
 
 uint64_t sidecar_index_size(const struct sidecar_entry *entry);
 uint64_t sidecar_index_checksum(const struct sidecar_entry *entry);

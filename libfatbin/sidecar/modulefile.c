@@ -2,8 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-
-#define PURPOSE "Hands the driver the machine code in fatpatch's sidecar store"
+#include "sidecar/preload.h"
 
 static const struct {
     const char *ending;
@@ -11,12 +10,10 @@ static const struct {
     const char *end;
     bool is_lua;
 } kinds[] = {
-    {"", "#%Module1.0\nmodule-whatis \"" PURPOSE "\"\nprepend-path LD_PRELOAD \"",
-     "/fatpatch-sidecar-[uname machine].so\"\n", false},
-    {".lua",
-     "whatis(\"" PURPOSE "\")\nlocal machine = capture(\"uname -m\"):match(\"%S+\")\n"
-     "prepend_path(\"LD_PRELOAD\", \"",
-     "/fatpatch-sidecar-\" .. machine .. \".so\")\n", true},
+    {"", "#%Module1.0\nmodule-whatis \"" MODULEFILE_PURPOSE "\"\nprepend-path LD_PRELOAD \"",
+     PRELOAD_PATH("\\$PLATFORM") "\"\n", false},
+    {".lua", "whatis(\"" MODULEFILE_PURPOSE "\")\nprepend_path(\"LD_PRELOAD\", \"",
+     PRELOAD_PATH("$PLATFORM") "\")\n", true},
 };
 
 bool modulefile_list(struct pool *pool, const struct sidecar *sidecar, activation_list *files,

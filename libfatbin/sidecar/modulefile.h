@@ -3,10 +3,11 @@
 #ifndef SIDECAR_MODULEFILE_H
 #define SIDECAR_MODULEFILE_H
 
-#include "sidecar/activation.h"
+#include "sidecar/activation_file.h"
 
 #define MODULEFILE_DIRECTORY "modulefiles"
 #define MODULEFILE_NAME "fatpatch-sidecar"
+#define MODULEFILE_PURPOSE "Hands the driver the machine code in fatpatch's sidecar store"
 
 /* Adds none for a store whose path LD_PRELOAD cannot hold. */
 bool modulefile_list(struct pool *pool, const struct sidecar *sidecar, activation_list *files,

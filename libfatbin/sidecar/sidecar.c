@@ -5,6 +5,20 @@
 
 #include <stdlib.h>
 
+bool sidecar_is_stamp_of(const char *path, const char *entry) {
+    if (!text_starts_with(path, entry) || path[strlen(entry)] != '.')
+        return false;
+    const char *numbers = path + strlen(entry) + 1;
+    return strchr(numbers, '-') && !numbers[strspn(numbers, "0123456789-")];
+}
+
+const char *sidecar_name_stamp(struct pool *pool, const char *entry, uint64_t size,
+                               const struct file_info *file, struct error *error) {
+    bool is_needed = file && size > SIDECAR_ALWAYS_COMPARED_SIZE;
+    return pool_format(pool, error, SIDECAR_STAMP_NAME, entry, size, is_needed ? file->inode : 0,
+                       is_needed ? file->changed_ns : 0);
+}
+
 bool sidecar_add_entry(struct pool *pool, struct sidecar *sidecar, const char *path,
                        struct mapping content, struct error *error) {
     if (!VECTOR_PUSH(pool, error, &sidecar->files, (struct entry_file){path, .content = content}))
@@ -43,7 +57,7 @@ bool sidecar_open(struct pool *pool, struct sidecar *sidecar, struct error *erro
                   (file_info(sidecar->path).kind == FILE_MISSING ||
                    directory_list(pool, sidecar->path, &paths, error));
     FOR_EACH (path, &paths)
-        opened = opened && (text_ends_with(*path, SIDECAR_ENTRY_ENDING)
+        opened = opened && (sidecar_is_entry_name(path_name(*path))
                                 ? add_file(pool, sidecar, *path, error)
                                 : VECTOR_PUSH(pool, error, &sidecar->stamps, *path));
     return opened;
@@ -53,7 +67,7 @@ bool sidecar_has_stamp(const struct sidecar *sidecar, const struct entry_file *f
                        uint64_t size) {
     FOR_EACH (stamp, &sidecar->stamps) {
         size_t length = strlen(file->path);
-        if (text_starts_with(*stamp, file->path) && (*stamp)[length] &&
+        if (sidecar_is_stamp_of(*stamp, file->path) &&
             strtoull(*stamp + length + 1, NULL, 10) == size)
             return true;
     }
@@ -65,10 +79,14 @@ static bool delete_entry(const struct sidecar *sidecar, const char *path, struct
     struct pool pool = {0};
     string_list paths = {0};
     bool deleted = directory_list(&pool, sidecar->path, &paths, error);
-    FOR_EACH (each, &paths)
-        deleted = deleted && (!text_starts_with(*each, path) || file_delete(*each, error));
+    FOR_EACH (each, &paths) {
+        struct file_info info =
+            sidecar_is_stamp_of(*each, path) ? file_link_info(*each) : (struct file_info){0};
+        if (deleted && info.kind == FILE_REGULAR && !info.size)
+            deleted = file_delete(*each, error);
+    }
     pool_free(&pool);
-    return deleted;
+    return deleted && file_delete(path, error);
 }
 
 bool sidecar_close(struct sidecar *sidecar, bool *is_empty, struct error *error) {

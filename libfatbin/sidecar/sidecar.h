@@ -38,6 +38,11 @@ bool sidecar_add_entry(struct pool *pool, struct sidecar *sidecar, const char *p
 /* Deletes the unwanted entries. Sets *is_empty if none stays. */
 bool sidecar_close(struct sidecar *sidecar, bool *is_empty, struct error *error);
 
+/* Names the stamp for a binary of this size. `file` is NULL unless the binary is a file on disk. */
+const char *sidecar_name_stamp(struct pool *pool, const char *entry, uint64_t size,
+                               const struct file_info *file, struct error *error);
+/* It goes by the name alone. A stamp is also empty. */
+bool sidecar_is_stamp_of(const char *path, const char *entry);
 /* Whether the entry was ever stamped for a file of this size. */
 bool sidecar_has_stamp(const struct sidecar *sidecar, const struct entry_file *file, uint64_t size);
 /* What an entry records of the file at this real path. */

@@ -5,12 +5,14 @@ import subprocess
 from functools import cache
 
 from devkit import fatbins
+from support import squash
 from support.builds import parse_observation
 from support.tools import TESTDATA
 from support.windows import MINGW
 
 STORE = "fatpatch-sidecar"
 LIBRARY = "fatpatch-sidecar-x86_64.so"
+PRELOADED = "preload/$PLATFORM/fatpatch-sidecar-before-libasan.so"
 LOADERS = [
     "cuModuleLoad",
     "cuModuleLoadData",
@@ -37,10 +39,34 @@ def entries(store):
     return sorted(store.glob("*.entry"))
 
 
-def start(*command, **variables):
-    result = subprocess.run(
+def pack(root):
+    """Gives a squashfs that is a system's root."""
+    (root / "etc").mkdir(exist_ok=True)
+    return squash.make(root, root.with_name(f"{root.name}.sqfs"))
+
+
+def fill_image(fatpatch, root, *options):
+    """Gives the root of an image that has got a store."""
+    image = pack(root)
+    fatpatch.run("sm_120", image, "--sidecar-only", *options)
+    return squash.unpack(image)
+
+
+def enter(root):
+    """Gives what starts a command in that root. The sanitizers need /proc."""
+    (root / "proc").mkdir(exist_ok=True)
+    user = ["--map-root-user"] * (os.geteuid() != 0)
+    return ["unshare", *user, "--fork", "--pid", "--mount-proc", f"--root={root}"]
+
+
+def attempt(*command, **variables):
+    return subprocess.run(
         command, env=os.environ | variables, capture_output=True, text=True, timeout=60, check=False
     )
+
+
+def start(*command, **variables):
+    result = attempt(*command, **variables)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -57,11 +83,16 @@ def cubins(digits):
 
 
 @cache
+def driver(build, compiler="gcc"):
+    shared = ("-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libdriver.so")
+    return build.make("libdriver.so", compiler, *shared, TESTDATA / "driver.c")
+
+
+@cache
 def ways(build, *options, compiler="gcc"):
     """testdata/ways.c, with the stand-in for the driver beside it."""
-    shared = ("-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libdriver.so")
-    driver = build.make("libdriver.so", compiler, *shared, TESTDATA / "driver.c")
-    parts = (TESTDATA / "ways.c", driver, f"-Wl,-rpath,{driver.parent}", "-ldl")
+    library = driver(build, compiler)
+    parts = (TESTDATA / "ways.c", library, f"-Wl,-rpath,{library.parent}", "-ldl")
     return build.make("ways", compiler, "-O2", "-D_GNU_SOURCE", *options, *parts)
 
 

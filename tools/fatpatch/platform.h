@@ -26,4 +26,9 @@ double platform_seconds(void);
  * say why it could not. */
 void platform_run(const char *store, const char *const *command, char *mistake, size_t size);
 
+/* Such a library may hand over another build's code, so the command runs without it. */
+#define RUN_OUTDATED_WARNING                                                                       \
+    "fatpatch: the store %s is not used, since its library is from an earlier fatpatch; run "      \
+    "'fatpatch add-arch' again, which replaces that\n"
+
 #endif

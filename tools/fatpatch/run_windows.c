@@ -100,6 +100,17 @@ static wchar_t *find_command_line(void) {
     return NULL;
 }
 
+/* It runs none of the library's code. */
+static bool is_usable(const char *store, const char *path) {
+    HMODULE library = LoadLibraryExA(path, NULL, DONT_RESOLVE_DLL_REFERENCES);
+    bool is_outdated = library && GetProcAddress(library, "fatpatch_sidecar_add_store_1");
+    if (library)
+        FreeLibrary(library);
+    if (is_outdated)
+        fprintf(stderr, RUN_OUTDATED_WARNING, store);
+    return !is_outdated;
+}
+
 static BOOL WINAPI leave_to_child(DWORD event) {
     (void)event;
     return true;
@@ -121,7 +132,7 @@ void platform_run(const char *store, const char *const *command, char *mistake, 
     } else if (!CreateProcessW(NULL, line, NULL, NULL, true, CREATE_SUSPENDED, NULL, NULL, &start,
                                &child)) {
         snprintf(mistake, size, "cannot run %s: Windows error %lu", command[0], GetLastError());
-    } else if (!add_import(child.hProcess, &imports)) {
+    } else if (is_usable(store, imports.path) && !add_import(child.hProcess, &imports)) {
         TerminateProcess(child.hProcess, status);
         snprintf(mistake, size, "%s cannot be given the sidecar; it must be a 64-bit program",
                  command[0]);

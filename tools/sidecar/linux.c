@@ -1,9 +1,11 @@
 /* The sidecar library on Linux: the system's calls, and the moment to look at each object. */
 #include "loaders.h"
+#include "sidecar/format.h"
 #include "stores.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
@@ -12,26 +14,30 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* The library must load on glibc 2.17, and later ones give these functions new versions. */
 #ifdef __aarch64__
-#define OLDEST(name) __asm__(".symver " #name "," #name "@GLIBC_2.17")
 #define IS_IMPORT(type)                                                                            \
     ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT || (type) == R_AARCH64_ABS64)
 #else
-#define OLDEST(name) __asm__(".symver " #name "," #name "@GLIBC_2.2.5")
 #define IS_IMPORT(type)                                                                            \
     ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || (type) == R_X86_64_64)
 #endif
-OLDEST(dladdr);
-OLDEST(dlclose);
-OLDEST(dlerror);
-OLDEST(dlopen);
-OLDEST(dlsym);
+
+enum {
+    LUSTRE = 0x0BD00BD0,
+    OVERLAY = 0x794C7630,
+    FUSE = 0x65735546,
+    NS_PER_SECOND = 1000000000,
+    /* This is more than a tick of the clock that gives files their times. */
+    TICK_NS = 20000000,
+};
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as numbers. */
 
@@ -102,13 +108,80 @@ void platform_unmap(const void *data, size_t size) {
     munmap((void *)data, size);
 }
 
-bool platform_describe(const char *path, uint64_t *size, int64_t *modified) {
+bool platform_exists(const char *path) {
     struct stat info;
-    if (!describe(AT_FDCWD, path, &info))
+    return describe(AT_FDCWD, path, &info);
+}
+
+static bool read_number(const char **text, unsigned base, uint64_t *number) {
+    static const char digits[] = "0123456789abcdef";
+    const char *start = *text;
+    *number = 0;
+    for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
+        *number = *number * base + (uint64_t)(digit - digits);
+    return *text > start;
+}
+
+/* A line is "START-END RIGHTS OFFSET DEVICE INODE PATH". From glibc 2.38 on, the headers give
+ * sscanf and strtoull names that an older one lacks. */
+static bool is_mapping_of(const char *line, uintptr_t address, uint64_t *inode, const char **path) {
+    uint64_t start;
+    uint64_t end;
+    if (!read_number(&line, 16, &start) || *line++ != '-' || !read_number(&line, 16, &end))
         return false;
-    *size = (uint64_t)info.st_size;
-    *modified = info.st_mtime;
-    return true;
+    if (address < start || address >= end)
+        return false;
+    for (int field = 0; line && field < 3; field++)
+        line = strchr(line + 1, ' ');
+    if (!line)
+        return false;
+    line++;
+    return read_number(&line, 10, inode) && (*path = strchr(line, '/'));
+}
+
+/* The name that the loader opened may lead to another file by now, so the kernel is asked. */
+static bool describe_mapped(const void *address, struct stat *info, struct statfs *system) {
+    FILE *mappings = fopen("/proc/self/maps", "re");
+    if (!mappings)
+        return false;
+    char line[PATH_SIZE];
+    const char *path = NULL;
+    uint64_t inode = 0;
+    bool is_found = false;
+    while (!is_found && fgets(line, sizeof line, mappings)) {
+        line[strcspn(line, "\n")] = 0;
+        is_found = is_mapping_of(line, (uintptr_t)address, &inode, &path);
+    }
+    fclose(mappings);
+    return is_found && describe(AT_FDCWD, path, info) && info->st_ino == inode &&
+           statfs(path, system) == 0;
+}
+
+static int64_t nanoseconds(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec);
+}
+
+/* An image, such as a squashfs or an erofs, gets its inodes and times from the program that made
+ * it. Its change times are whole seconds, or are the modification times. */
+static bool has_true_change_time(const struct stat *info, const struct statfs *system) {
+    if (!info->st_ctim.tv_nsec)
+        return system->f_type == LUSTRE;
+    if (nanoseconds(info->st_ctim) != nanoseconds(info->st_mtim))
+        return true;
+    return !(system->f_flags & ST_RDONLY) && system->f_type != OVERLAY && system->f_type != FUSE;
+}
+
+bool platform_identify(const void *address, struct identity *identity) {
+    struct stat info;
+    struct statfs system;
+    struct timespec now;
+    if (!describe_mapped(address, &info, &system) || !has_true_change_time(&info, &system))
+        return false;
+    *identity = (struct identity){(uint64_t)info.st_size, info.st_ino, nanoseconds(info.st_ctim)};
+    /* A second change within one tick would leave the time as it is. */
+    int64_t tick = TICK_NS + (info.st_ctim.tv_nsec ? 0 : NS_PER_SECOND);
+    return clock_gettime(CLOCK_REALTIME, &now) == 0 &&
+           identity->changed_ns < nanoseconds(now) - tick;
 }
 
 void platform_create(const char *path) {
@@ -142,6 +215,14 @@ bool platform_has_variable(const char *name) {
     return value && value[0] && strcmp(value, "0") != 0;
 }
 
+struct last_error platform_save_error(void) {
+    return (struct last_error){.number = errno};
+}
+
+void platform_restore_error(struct last_error saved) {
+    errno = saved.number;
+}
+
 void platform_print(const char *line, size_t size) {
     (void)!write(STDERR_FILENO, line, size);
 }
@@ -156,8 +237,10 @@ static function look_up_for(const char *path, const char *name) {
 static void *dlsym_instead(void *library, const char *name) {
     if (library == RTLD_NEXT || !loaders_have(name))
         return dlsym(library, name);
+    int saved = errno;
     function real = library ? (function)(uintptr_t)dlsym(library, name)
                             : look_up_for(path_at((uintptr_t)__builtin_return_address(0)), name);
+    errno = saved;
     return real ? (void *)(uintptr_t)loaders_wrap(name, real) : dlsym(library, name);
 }
 
@@ -264,30 +347,37 @@ static void look_at_new_objects(void) {
 }
 
 /* Each store has a copy of this library. All of them call the first one's, which serves for all. */
-EXPORTED void fatpatch_sidecar_add_store_1(const char *directory);
-EXPORTED void fatpatch_sidecar_add_store_1(const char *directory) {
+EXPORTED void fatpatch_sidecar_add_store_2(const char *directory);
+EXPORTED void fatpatch_sidecar_add_store_2(const char *directory) {
     stores_add(directory);
     is_on = true;
     additions_seen = 0;
     look_at_new_objects();
 }
 
-/* The store is the directory that the library lies in. */
+/* The store is the directory that the library lies in, or two above that for a preloaded copy. */
+static bool find_store(char directory[PATH_SIZE]) {
+    const char *own = path_at((uintptr_t)find_store);
+    const char *slash = own ? strrchr(own, '/') : NULL;
+    if (!slash)
+        return false;
+    char path[PATH_SIZE];
+    const char *up = strcmp(slash + 1, SIDECAR_PRELOAD_NAME) == 0 ? "/../.." : "";
+    return snprintf(path, sizeof path, "%.*s%s", (int)(slash - own), own, up) < PATH_SIZE &&
+           realpath(path, directory);
+}
+
 __attribute__((constructor)) static void start(void) {
-    char directory[PATH_SIZE];
     if (has_started || !environ)
         return;
     has_started = true;
-    const char *own = getauxval(AT_SECURE) || platform_has_variable("FATPATCH_SIDECAR_OFF")
-                          ? NULL
-                          : path_at((uintptr_t)start);
-    const char *slash = own ? strrchr(own, '/') : NULL;
-    char *cut = slash ? strndup(own, (size_t)(slash - own)) : NULL;
-    function add_store =
-        cut && realpath(cut, directory) ? look_up(NULL, "fatpatch_sidecar_add_store_1") : NULL;
+    int saved = errno;
+    char directory[PATH_SIZE];
+    bool is_off = getauxval(AT_SECURE) || platform_has_variable("FATPATCH_SIDECAR_OFF");
+    function add_store = !is_off && find_store(directory) ? look_up(NULL, SIDECAR_INTERFACE) : NULL;
     if (add_store)
         ((void (*)(const char *))add_store)(directory);
-    free(cut);
+    errno = saved;
 }
 
 /* Every object's _init calls this for the profiler's sake: after it has been relocated, and before
@@ -295,8 +385,17 @@ __attribute__((constructor)) static void start(void) {
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 EXPORTED void __gmon_start__(void);
 EXPORTED void __gmon_start__(void) {
+    int saved = errno;
     start();
     if (is_on)
         look_at_new_objects();
+    errno = saved;
+}
+
+/* This does for a copy of any name what SIDECAR_PRELOAD_NAME does, unless the program has defaults
+ * of its own. */
+EXPORTED const char *__asan_default_options(void);
+EXPORTED const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -37,8 +37,8 @@ static const void *find(const char *image, size_t limit) {
                : NULL;
 }
 
-static const void *swap(const char *loader, const void *image, size_t limit, const int *options,
-                        unsigned count) {
+static const void *choose(const char *loader, const void *image, size_t limit, const int *options,
+                          unsigned count) {
     if (!image || stores_hold(image))
         return image;
     for (unsigned i = 0; i < count; i++) {
@@ -53,6 +53,13 @@ static const void *swap(const char *loader, const void *image, size_t limit, con
     return stored ? stored : image;
 }
 
+static const void *swap(const char *loader, const void *image, const int *options, unsigned count) {
+    struct last_error saved = platform_save_error();
+    const void *chosen = choose(loader, image, SIZE_MAX, options, count);
+    platform_restore_error(saved);
+    return chosen;
+}
+
 typedef int load_data_type(void *module, const void *image);
 typedef int load_data_ex_type(void *module, const void *image, unsigned count, int *options,
                               void **values);
@@ -64,36 +71,35 @@ typedef int get_address_v2_type(const char *name, function *found, int version, 
                                 void *status);
 
 static int load_data(function real, void *module, const void *image) {
-    return ((load_data_type *)real)(module, swap("cuModuleLoadData", image, SIZE_MAX, NULL, 0));
+    return ((load_data_type *)real)(module, swap("cuModuleLoadData", image, NULL, 0));
 }
 
 static int load_fatbin(function real, void *module, const void *image) {
-    return ((load_data_type *)real)(module,
-                                    swap("cuModuleLoadFatBinary", image, SIZE_MAX, NULL, 0));
+    return ((load_data_type *)real)(module, swap("cuModuleLoadFatBinary", image, NULL, 0));
 }
 
 static int load_data_ex(function real, void *module, const void *image, unsigned count,
                         int *options, void **values) {
-    return ((load_data_ex_type *)real)(module,
-                                       swap("cuModuleLoadDataEx", image, SIZE_MAX, options, count),
+    return ((load_data_ex_type *)real)(module, swap("cuModuleLoadDataEx", image, options, count),
                                        count, options, values);
 }
 
 static int load_library(function real, void *library, const void *image, int *options,
                         void **values, unsigned count, void *own_options, void **own_values,
                         unsigned own_count) {
-    return ((load_library_type *)real)(library,
-                                       swap("cuLibraryLoadData", image, SIZE_MAX, options, count),
+    return ((load_library_type *)real)(library, swap("cuLibraryLoadData", image, options, count),
                                        options, values, count, own_options, own_values, own_count);
 }
 
 static int load_file(function real, void *module, const void *path) {
+    struct last_error saved = platform_save_error();
     size_t size;
     const void *image = path ? platform_map(path, &size) : NULL;
-    const void *stored = swap("cuModuleLoad", image, image ? size : 0, NULL, 0);
+    const void *stored = choose("cuModuleLoad", image, image ? size : 0, NULL, 0);
     function from_memory = stored == image ? NULL : platform_sibling(real, "cuModuleLoadData");
     if (image)
         platform_unmap(image, size);
+    platform_restore_error(saved);
     return from_memory ? ((load_data_type *)from_memory)(module, stored)
                        : ((load_data_type *)real)(module, path);
 }

@@ -9,8 +9,6 @@
 #include <string.h>
 
 enum {
-    /* Up to this size, all of a file's modules are compared at every start. */
-    ALWAYS_COMPARED_SIZE = 4 << 20,
     SAMPLED_MODULES = 64,
     LAYOUT_DIGITS = 16,
 };
@@ -26,11 +24,8 @@ static _Atomic(struct listed *) newest;
 static const struct sidecar_entry unusable;
 
 static void take_name(const char *directory, const char *name) {
-    size_t length = strlen(name);
-    size_t size = strlen(directory) + length + 2;
-    bool is_entry = length > LAYOUT_DIGITS &&
-                    strcmp(name + length - strlen(SIDECAR_ENTRY_ENDING), SIDECAR_ENTRY_ENDING) == 0;
-    struct listed *listed = is_entry ? calloc(1, sizeof *listed + size) : NULL;
+    size_t size = strlen(directory) + strlen(name) + 2;
+    struct listed *listed = sidecar_is_entry_name(name) ? calloc(1, sizeof *listed + size) : NULL;
     if (!listed)
         return;
     memcpy(listed->layout, name, LAYOUT_DIGITS);
@@ -40,7 +35,14 @@ static void take_name(const char *directory, const char *name) {
         continue;
 }
 
+/* Python and the loader may each bring a copy of one store's library. */
 void stores_add(const char *directory) {
+    size_t length = strlen(directory);
+    for (const struct listed *listed = newest; listed; listed = listed->next) {
+        if (strncmp(listed->path, directory, length) == 0 &&
+            strrchr(listed->path, '/') == listed->path + length)
+            return;
+    }
     log_line("using the store %s", directory);
     platform_list(directory, take_name);
 }
@@ -103,23 +105,35 @@ static bool is_alike(const struct loaded *loaded, const struct sidecar_entry *en
     return true;
 }
 
+/* False if no stamp can speak for the file. */
+static bool name_stamp(const struct loaded *loaded, const struct listed *listed,
+                       char stamp[PATH_SIZE]) {
+    const struct sidecar_module *wrapped = sidecar_modules(listed->entry);
+    while (!wrapped->slot)
+        wrapped++;
+    struct identity file;
+    return platform_identify(loaded->base + wrapped->address, &file) &&
+           snprintf(stamp, PATH_SIZE, SIDECAR_STAMP_NAME, listed->path, file.size, file.inode,
+                    file.changed_ns) < PATH_SIZE;
+}
+
 /* docs/internals/sidecar.md says why this is enough. */
 static bool was_made_from(const struct loaded *loaded, const struct listed *listed) {
     uint64_t size = 0;
-    int64_t modified;
     char stamp[PATH_SIZE];
     if (!looks_alike(loaded, listed->entry, &size))
         return false;
-    if (size <= ALWAYS_COMPARED_SIZE || !platform_describe(loaded->path, &size, &modified) ||
-        snprintf(stamp, sizeof stamp, SIDECAR_STAMP_NAME, listed->path, size, modified) >=
-            PATH_SIZE)
+    if (size <= SIDECAR_ALWAYS_COMPARED_SIZE)
         return is_alike(loaded, listed->entry);
-    if (platform_describe(stamp, &size, &modified))
+    bool has_identity = name_stamp(loaded, listed, stamp);
+    if (has_identity && platform_exists(stamp))
         return true;
-    log_line("%s has a new time, so its modules are compared in full", loaded->path);
+    log_line("%s has no stamp, so its modules are compared in full", loaded->path);
     if (!is_alike(loaded, listed->entry))
         return false;
-    platform_create(stamp);
+    /* If the file has changed meanwhile, no file will ever fit this stamp. */
+    if (has_identity)
+        platform_create(stamp);
     return true;
 }
 

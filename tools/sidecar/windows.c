@@ -1,7 +1,9 @@
 /* The sidecar library on Windows: the system's calls, and the moment to look at each module. */
 #include "loaders.h"
+#include "sidecar/format.h"
 #include "stores.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <windows.h>
@@ -12,9 +14,6 @@ enum {
     MODULE_LIMIT = 2048,
     NOTIFIED_OF_LOADING = 1,
 };
-
-#define TICKS_PER_SECOND 10000000
-#define SECONDS_BEFORE_1970 11644473600
 
 struct wide {
     wchar_t text[PATH_SIZE];
@@ -101,16 +100,15 @@ void platform_unmap(const void *data, size_t size) {
     UnmapViewOfFile(data);
 }
 
-bool platform_describe(const char *path, uint64_t *size, int64_t *modified) {
+bool platform_exists(const char *path) {
     struct wide wide;
-    WIN32_FILE_ATTRIBUTE_DATA info;
-    if (!GetFileAttributesExW(widen(&wide, path), GetFileExInfoStandard, &info))
-        return false;
-    uint64_t ticks =
-        (uint64_t)info.ftLastWriteTime.dwHighDateTime << 32 | info.ftLastWriteTime.dwLowDateTime;
-    *size = (uint64_t)info.nFileSizeHigh << 32 | info.nFileSizeLow;
-    *modified = (int64_t)(ticks / TICKS_PER_SECOND) - SECONDS_BEFORE_1970;
-    return true;
+    return GetFileAttributesW(widen(&wide, path)) != INVALID_FILE_ATTRIBUTES;
+}
+
+/* A program may set every time of a file here, and a copy over a file keeps that file's number. */
+bool platform_identify(const void *address, struct identity *identity) {
+    (void)address, (void)identity;
+    return false;
 }
 
 void platform_create(const char *path) {
@@ -136,6 +134,16 @@ bool platform_has_variable(const char *name) {
     char value[2] = "";
     DWORD length = GetEnvironmentVariableA(name, value, sizeof value);
     return length > 1 || (length && value[0] != '0');
+}
+
+struct last_error platform_save_error(void) {
+    DWORD of_system = GetLastError();
+    return (struct last_error){errno, of_system};
+}
+
+void platform_restore_error(struct last_error saved) {
+    errno = saved.number;
+    SetLastError(saved.of_system);
 }
 
 void platform_print(const char *line, size_t size) {
@@ -205,15 +213,15 @@ typedef LONG NTAPI registrar(ULONG flags, listener *listen, void *context, void 
 static void CALLBACK take_notice(ULONG reason, const struct notification *notification,
                                  void *context) {
     (void)context;
-    DWORD error = GetLastError();
+    struct last_error saved = platform_save_error();
     if (reason == NOTIFIED_OF_LOADING)
         look_at(notification->module);
-    SetLastError(error);
+    platform_restore_error(saved);
 }
 
 /* Each store has a copy of this library. All of them call the first one's, which serves for all. */
-__declspec(dllexport) void fatpatch_sidecar_add_store_1(const char *directory);
-__declspec(dllexport) void fatpatch_sidecar_add_store_1(const char *directory) {
+__declspec(dllexport) void fatpatch_sidecar_add_store_2(const char *directory);
+__declspec(dllexport) void fatpatch_sidecar_add_store_2(const char *directory) {
     static HMODULE modules[MODULE_LIMIT];
     static void *cookie;
     registrar *add_listener = (registrar *)(function)GetProcAddress(GetModuleHandleW(L"ntdll"),
@@ -227,25 +235,31 @@ __declspec(dllexport) void fatpatch_sidecar_add_store_1(const char *directory) {
         look_at(modules[i]);
 }
 
-BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved);
-
 /* The store is the directory that the library lies in. */
-BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved) {
-    (void)reserved;
+static void start(HINSTANCE module) {
     struct wide wide;
     char directory[PATH_SIZE];
-    if (reason != DLL_PROCESS_ATTACH || platform_has_variable("FATPATCH_SIDECAR_OFF") ||
+    if (platform_has_variable("FATPATCH_SIDECAR_OFF") ||
         !GetModuleFileNameW(module, wide.text, PATH_SIZE) || !narrow(directory, wide.text))
-        return TRUE;
+        return;
     /* Imports will lead here, so it must never be unloaded. */
     own_module = module_at((function)look_at, GET_MODULE_HANDLE_EX_FLAG_PIN);
     char *slash = strrchr(directory, '\\');
     HMODULE first = slash ? GetModuleHandleA(slash + 1) : NULL;
-    function add_store =
-        first ? (function)GetProcAddress(first, "fatpatch_sidecar_add_store_1") : NULL;
+    function add_store = first ? (function)GetProcAddress(first, SIDECAR_INTERFACE) : NULL;
     if (own_module && add_store) {
         *slash = 0;
         ((void (*)(const char *))add_store)(directory);
+    }
+}
+
+BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved);
+BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved) {
+    (void)reserved;
+    if (reason == DLL_PROCESS_ATTACH) {
+        struct last_error saved = platform_save_error();
+        start(module);
+        platform_restore_error(saved);
     }
     return TRUE;
 }

@@ -52,6 +52,8 @@ static struct file_info describe(const struct stat *status) {
         .inode = status->st_ino,
         .modified_ns = (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 +
                                  (uint64_t)status->st_mtim.tv_nsec),
+        .changed_ns = (int64_t)((uint64_t)status->st_ctim.tv_sec * 1000000000 +
+                                (uint64_t)status->st_ctim.tv_nsec),
     };
 }
 

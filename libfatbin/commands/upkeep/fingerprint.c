@@ -15,7 +15,7 @@
 
 uint64_t fingerprint_of_file(const char *path, struct file_info info) {
     uint64_t facts[] = {sidecar_hash(path, strlen(path)).low, info.size, (uint64_t)info.modified_ns,
-                        info.inode};
+                        info.inode, (uint64_t)info.changed_ns};
     return sidecar_hash(facts, sizeof facts).low;
 }
 
@@ -36,6 +36,21 @@ static bool stays_inside(struct pool *pool, const char *root, const char *path) 
            (!real || path_equal(root, real) || path_beneath(root, real));
 }
 
+/* Whole seconds come from an image, whose maker chose them, or may hide a second change. */
+static bool has_true_change_time(struct file_info info) {
+    return info.changed_ns % 1000000000 != 0;
+}
+
+static bool add_content(const char *path, uint64_t *sum) {
+    struct mapping file;
+    struct error ignored;
+    if (!file_map(path, &file, &ignored))
+        return false;
+    *sum += sidecar_hash(file.bytes.data, file.bytes.size).low;
+    file_unmap(&file);
+    return true;
+}
+
 static bool take_entry(struct pool *pool, const char *root, const char *path,
                        string_list *directories, struct fingerprint *fingerprint) {
     struct error ignored;
@@ -48,10 +63,14 @@ static bool take_entry(struct pool *pool, const char *root, const char *path,
     bool is_ours = activation_owns(path) ||
                    strstr(path + strlen(root), "/" SIDECAR_DIRECTORY "/") ||
                    strcmp(path_name(path), REQUESTS_NAME) == 0;
+    uint64_t *sum = is_ours ? &fingerprint->of_ours : &fingerprint->of_packages;
     /* The sidecar library makes stamps, which are empty. A link's target inside counts there. */
-    if (info.size && (own.kind != FILE_LINK || !stays_inside(pool, root, path)))
-        *(is_ours ? &fingerprint->of_ours : &fingerprint->of_packages) +=
-            fingerprint_of_file(path, info);
+    if (info.size && (own.kind != FILE_LINK || !stays_inside(pool, root, path))) {
+        *sum += fingerprint_of_file(path, info);
+        /* Few links lead outside, such as one to the system's Python, so those can be read. */
+        if (!has_true_change_time(info) && (own.kind != FILE_LINK || !add_content(path, sum)))
+            return false;
+    }
     bool stays = info.kind != FILE_REGULAR || !editable_has_name(path) ||
                  editable_list_places(pool, path, &places, &ignored);
     FOR_EACH (place, &places)
@@ -86,7 +105,7 @@ static bool describe(struct pool *pool, const struct run *run, const char *root,
                      struct fingerprint fingerprint, struct note *note) {
     struct error ignored;
     note->name = pool_format(pool, &ignored, "%016" PRIx64, sidecar_hash(root, strlen(root)).low);
-    note->text = pool_format(pool, &ignored, "1 %s %016" PRIx64 " %016" PRIx64 "\n",
+    note->text = pool_format(pool, &ignored, "2 %s %016" PRIx64 " %016" PRIx64 "\n",
                              fatbin_version(), fingerprint.of_packages, fingerprint.of_ours);
     return note->name && note->text && fingerprint.is_whole && run->caches.own;
 }

@@ -4,9 +4,10 @@
 
 #include "engine/run.h"
 
-/* Sums over the files' paths, sizes, times and inodes, so that one file can be taken out. */
+/* Sums over the files' paths, sizes, inodes and change times, so that one file can be taken out. */
 struct fingerprint {
-    bool is_whole; /* Not so if something in it cannot be read, or leads out of it. */
+    /* Not so if something in it cannot be read, leads out of it, or has no true change time. */
+    bool is_whole;
     uint64_t of_packages;
     uint64_t of_ours; /* Of the sidecar store, and of fatpatch.toml. */
 };

@@ -4,10 +4,11 @@
 #include "base/text.h"
 #include "formats/records/archive_records.h"
 #include "sidecar/activation.h"
+#include "sidecar/preload.h"
 
 #define PRELOAD_DIRECTORY "etc"
 #define PRELOAD PRELOAD_DIRECTORY "/ld.so.preload"
-#define LIBRARY_START "/" SIDECAR_DIRECTORY "/fatpatch-sidecar-"
+#define PRELOAD_SEPARATORS ": \t\n"
 
 size_t image_store_length(const char *name) {
     for (const char *at = name; (at = strstr(at, SIDECAR_DIRECTORY)); at++) {
@@ -48,7 +49,7 @@ static bool open_stores(struct node *file_system, struct error *error) {
         if ((!store || !text_is(path, store->path)) &&
             !(store = add_store(file_system, path, error)))
             return false;
-        if (text_ends_with(member->name, SIDECAR_ENTRY_ENDING) &&
+        if (member->name[path.size] && sidecar_is_entry_name(member->name + path.size + 1) &&
             !sidecar_add_entry(&file_system->input->pool, store, member->name,
                                (struct mapping){.bytes = member->content->bytes}, error))
             return false;
@@ -90,12 +91,48 @@ static struct bytes content_of(const struct member *member) {
     return member && member->content ? member->content->bytes : bytes_of_text("");
 }
 
+/* Finds the word of /etc/ld.so.preload that names our library, also as earlier releases wrote it.
+ */
+static bool find_own_word(struct bytes text, struct bytes *word) {
+    static const char *const names[] = {
+        PRELOAD_PATH("$PLATFORM"),     PRELOAD_PATH("x86_64"),         PRELOAD_PATH("aarch64"),
+        "/fatpatch-sidecar-x86_64.so", "/fatpatch-sidecar-aarch64.so",
+    };
+    for (struct bytes line; text_take_word(&text, "\n", &line);) {
+        line.size = bytes_find(line, 0, bytes_of_text("#"));
+        while (text_take_word(&line, PRELOAD_SEPARATORS, word)) {
+            struct bytes rest = *word;
+            if (!text_take(&rest, "/" SIDECAR_DIRECTORY))
+                continue;
+            for (size_t i = 0; i < COUNT_OF(names); i++) {
+                if (text_is(rest, names[i]))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool lies_in(const struct member *member, const struct sidecar *store) {
+    return text_is(bytes_of(member->name, image_store_length(member->name)), store->path);
+}
+
+bool image_store_needs_renewal(const struct node *file_system, const struct sidecar *store) {
+    const char *system = file_system->image.system;
+    FOR_EACH (member, &file_system->members) {
+        if (system && lies_in(member, store) && strstr(path_name(member->name), system) &&
+            activation_is_outdated(member->name, content_of(member)))
+            return true;
+    }
+    return false;
+}
+
 bool image_store_is_loaded(const struct node *file_system, const struct sidecar *store) {
     enum way way = way_of(file_system, store);
     bool has_library = false;
-    bool is_named =
-        way == WAY_NONE ||
-        text_contains(content_of(archive_find_member(file_system, PRELOAD)), LIBRARY_START);
+    struct bytes word;
+    bool is_named = way == WAY_NONE ||
+                    find_own_word(content_of(archive_find_member(file_system, PRELOAD)), &word);
     FOR_EACH (member, &file_system->members) {
         has_library |=
             text_starts_with(member->name, store->path) && text_ends_with(member->name, ".so");
@@ -115,12 +152,23 @@ static bool make_directory(struct node *file_system, const char *name, struct er
                                               .fate = MEMBER_CHANGES});
 }
 
+static bool make_parents(struct node *file_system, const char *name, struct error *error) {
+    size_t length = image_store_length(name);
+    const char *slash = length ? name + length : strrchr(name, '/');
+    for (; slash; slash = strchr(slash + 1, '/')) {
+        const char *directory =
+            pool_copy(&file_system->input->pool, bytes_of(name, (size_t)(slash - name)), error);
+        if (!directory || !make_directory(file_system, directory, error))
+            return false;
+    }
+    return true;
+}
+
 /* The content must last as long as the input. */
 static struct member *put(struct node *file_system, const char *name, struct bytes content,
                           struct error *error) {
     struct pool *pool = &file_system->input->pool;
-    const char *directory = path_parent(pool, name, error);
-    if (!directory || !make_directory(file_system, directory, error))
+    if (!make_parents(file_system, name, error))
         return NULL;
     struct member *member = archive_find_member(file_system, name);
     if (member && !member->is_added && !member->content) {
@@ -150,28 +198,65 @@ bool image_store_add(struct node *file_system, const char *path, struct blob *co
     return member != NULL;
 }
 
+static bool has_file_named(const struct node *file_system, const char *glob) {
+    FOR_EACH (member, &file_system->members) {
+        if (member->fate != MEMBER_GOES && name_matches(path_name(member->name), glob))
+            return true;
+    }
+    return false;
+}
+
+/* Only a 32-bit loader needs $PLATFORM, for which a sandbox such as gVisor may give no value. */
+static const char *platform_of(const struct node *file_system) {
+    if (has_file_named(file_system, "ld-linux.so.?") ||
+        has_file_named(file_system, "ld-linux-armhf.so.3"))
+        return "$PLATFORM";
+    return file_system->image.system;
+}
+
+/* All that is not our own word stays as it is. */
 static bool update_preload(struct node *file_system, bool is_named, struct error *error) {
     struct member *old = archive_find_member(file_system, PRELOAD);
     struct buffer text = {.pool = &file_system->input->pool, .error = error};
     struct bytes rest = content_of(old);
-    if (text_contains(rest, LIBRARY_START) == is_named)
+    struct bytes word;
+    bool was_named = find_own_word(rest, &word);
+    if (!was_named && !is_named)
         return true;
-    for (struct bytes line; text_take_word(&rest, "\n", &line);) {
-        if (!text_contains(line, LIBRARY_START))
-            buffer_format(&text, "%.*s\n", (int)line.size, line.data);
-    }
+    size_t start = was_named ? (size_t)(word.data - rest.data) : rest.size;
+    size_t end = was_named ? start + word.size : rest.size;
+    bool starts_line = !start || rest.data[start - 1] == '\n';
+    buffer_append(&text, bytes_of(rest.data, start));
+    rest = bytes_of(rest.data + end, rest.size - end);
+    if (!was_named && !starts_line)
+        buffer_format(&text, "\n");
     if (is_named)
-        buffer_format(&text, LIBRARY_START "%s.so\n", file_system->image.system);
-    if (old && !text.content.count)
+        buffer_format(&text, "/" SIDECAR_DIRECTORY PRELOAD_PATH("%s") "%s",
+                      platform_of(file_system), was_named ? "" : "\n");
+    else if (starts_line)
+        text_take(&rest, "\n");
+    buffer_append(&text, rest);
+    if (text.failed)
+        return false;
+    if (text.content.count)
+        return put(file_system, PRELOAD, buffer_bytes(&text), error) != NULL;
+    if (old)
         old->fate = MEMBER_GOES;
-    return !text.failed &&
-           (!text.content.count || put(file_system, PRELOAD, buffer_bytes(&text), error));
+    return true;
+}
+
+/* A program whose loader cannot find what a preloaded library needs does not start. */
+static bool check_libdl(const struct node *file_system, struct error *error) {
+    if (!has_file_named(file_system, "libc.so.6") || has_file_named(file_system, "libdl.so.2"))
+        return true;
+    return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "add that file of glibc to the image",
+                     "it has no libdl.so.2, which the sidecar library and the driver need");
 }
 
 static bool list_files(struct node *file_system, const struct sidecar *store, enum way way,
                        activation_list *files, struct error *error) {
     struct pool *pool = &file_system->input->pool;
-    bool listed = activation_list_libraries(pool, store, files, error);
+    bool listed = activation_list_libraries(pool, store, file_system->image.system, files, error);
     FOR_EACH (member, &file_system->members) {
         const char *inner = strchr(member->name, '/');
         if (way == WAY_PYTHON && member->is_directory &&
@@ -190,31 +275,85 @@ static bool activate(struct node *file_system, const struct sidecar *store, stru
     };
     enum way way = way_of(file_system, store);
     activation_list files = {0};
-    bool activated = list_files(file_system, store, way, &files, error);
+    if (!list_files(file_system, store, way, &files, error))
+        return false;
     FOR_EACH (file, &files) {
-        if (file->is_for_python || strstr(path_name(file->path), file_system->image.system))
-            activated = activated && put(file_system, file->path, file->content, error);
+        struct bytes old = content_of(archive_find_member(file_system, file->path));
+        if (old.size && !activation_made(file->path, old))
+            return activation_refuse(file->path, error);
+        if (!put(file_system, file->path, file->content, error))
+            return false;
     }
-    return activated && (way != WAY_PRELOAD || update_preload(file_system, true, error)) &&
-           (store->root[0] || node_add_note(file_system, notes[way], error));
+    if (way == WAY_PRELOAD &&
+        (!check_libdl(file_system, error) || !update_preload(file_system, true, error)))
+        return false;
+    return store->root[0] || node_add_note(file_system, notes[way], error);
 }
 
-/* An entry's stamps start with its name. */
+/* An environment that lies deeper in the image has a store of its own. */
+static bool is_in_site_of(const struct member *member, const struct sidecar *store) {
+    if (!text_starts_with(member->name, store->root))
+        return false;
+    const char *inner = member->name + strlen(store->root);
+    size_t depth = 0;
+    for (const char *at = inner; *at; at++)
+        depth += *at == '/';
+    return name_matches(inner, "lib*/python*/site-packages/*") &&
+           depth == (strstr(inner, "/__pycache__/") ? 4 : 3);
+}
+
+static bool is_dropped(const struct member *member, const struct sidecar *store, bool is_empty) {
+    if (!member->content)
+        return false;
+    if (!lies_in(member, store))
+        return is_empty && activation_owns(member->name) && is_in_site_of(member, store) &&
+               activation_made(member->name, content_of(member));
+    FOR_EACH (file, &store->files) {
+        if (strcmp(member->name, file->path) == 0)
+            return !file->users;
+        if (sidecar_is_stamp_of(member->name, file->path))
+            return !file->users && !member->size;
+    }
+    return is_empty && activation_made(member->name, content_of(member));
+}
+
+static bool lies_under(const struct member *member, const struct member *directory) {
+    return text_starts_with(member->name, directory->name) &&
+           member->name[strlen(directory->name)] == '/';
+}
+
+static bool loses_a_file(const struct node *file_system, const struct member *directory) {
+    FOR_EACH (member, &file_system->members) {
+        if (member->fate == MEMBER_GOES && lies_under(member, directory))
+            return true;
+    }
+    return false;
+}
+
+/* A directory that was empty before is someone else's, and keeps those around it. */
+static bool is_emptied(const struct node *file_system, const struct member *directory) {
+    FOR_EACH (member, &file_system->members) {
+        if (member->fate == MEMBER_GOES || !lies_under(member, directory))
+            continue;
+        if (!member->is_directory || !loses_a_file(file_system, member))
+            return false;
+    }
+    return loses_a_file(file_system, directory);
+}
+
 bool image_store_finish(struct node *file_system, struct sidecar *store, struct error *error) {
     bool is_empty = !store->has_gained;
     FOR_EACH (file, &store->files)
         is_empty &= !file->users;
     FOR_EACH (member, &file_system->members) {
-        bool is_own =
-            text_is(bytes_of(member->name, image_store_length(member->name)), store->path);
-        bool goes = is_empty && (is_own || (text_starts_with(member->name, store->root) &&
-                                            activation_owns(member->name)));
-        for (size_t i = 0; is_own && i < store->files.count; i++)
-            goes |= !store->files.items[i].users &&
-                    text_starts_with(member->name, store->files.items[i].path);
-        if (goes && member->fate == MEMBER_STAYS)
+        if (member->fate == MEMBER_STAYS && is_dropped(member, store, is_empty))
             member->fate = MEMBER_GOES;
     }
-    return is_empty ? store->root[0] || update_preload(file_system, false, error)
-                    : activate(file_system, store, error);
+    if (!is_empty)
+        return activate(file_system, store, error);
+    FOR_EACH (member, &file_system->members) {
+        if (member->is_directory && lies_in(member, store) && is_emptied(file_system, member))
+            member->fate = MEMBER_GOES;
+    }
+    return store->root[0] || update_preload(file_system, false, error);
 }

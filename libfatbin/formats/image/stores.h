@@ -16,8 +16,10 @@ bool image_store_find(struct node *file_system, const char *name, bool makes,
                       struct sidecar **store, struct error *error);
 /* Whether the image's programs will load it, as far as the image can see to that. */
 bool image_store_is_loaded(const struct node *file_system, const struct sidecar *store);
+/* Whether it has a library that may take one file for another. */
+bool image_store_needs_renewal(const struct node *file_system, const struct sidecar *store);
 
-/* Gives the store an entry or a stamp, unless it has that. It takes the content over. */
+/* Gives the store an entry, unless it has that. It takes the content over. */
 bool image_store_add(struct node *file_system, const char *path, struct blob *content,
                      struct error *error);
 /* Drops the entries with no users. The store is then made to load, or goes if it is empty. */

@@ -189,6 +189,13 @@ def small_python_environment() -> Path:
     return conda("python", "python=3.12")
 
 
+def old_glibc(processor: str, version: str) -> Path:
+    """The root of a system that has this release's loader and libraries."""
+    subdir = "64" if processor == "x86_64" else processor
+    prefix = conda(f"glibc-{subdir}-{version}", "--no-deps", f"sysroot_linux-{subdir}={version}")
+    return prefix / f"{processor}-conda-linux-gnu/sysroot"
+
+
 def old_tensorflow_wheel() -> Path:
     return wheel("tensorflow==2.3.0", "manylinux2010_x86_64", "3.7")
 
