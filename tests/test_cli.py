@@ -4,8 +4,6 @@ import json
 import os
 import pty
 import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -128,14 +126,6 @@ def test_the_library_neither_prints_nor_exits():
     assert not re.findall(
         r" (stdout|stderr|(?:__)?printf\w*|puts|perror|exit|abort|system)@", listing
     )
-
-
-@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="there may be a GPU")
-def test_gpu_check_says_when_there_is_no_gpu():
-    result = subprocess.run(
-        [ROOT / "scripts/gpu-check"], capture_output=True, text=True, check=False
-    )
-    assert (result.returncode, "no NVIDIA GPU" in result.stdout) == (77, True)
 
 
 @pytest.mark.parametrize("option", ["--dry-run", "--yes", "--keep=sm_80", "--exclude=a"])

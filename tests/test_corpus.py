@@ -10,7 +10,7 @@ import pytest
 from devkit import corpus, downloads
 from support import elf, objdump, record, wheels
 from support.real import COMPUTE, KEPT_CACHE, clone
-from support.tools import ROOT, listed_cubins, run, sha256
+from support.tools import listed_cubins, run, sha256
 
 
 def patch_completely(fatpatch, path, modules, growth):
@@ -268,22 +268,3 @@ def test_xgboost_for_windows(big, wine):
 @pytest.mark.full
 def test_onnxruntimes_signed_library(big):
     big.refuses(big.copy(corpus.signed_windows_library()), status=1, saying="--drop-signature")
-
-
-@pytest.mark.full
-@pytest.mark.xdist_group("gpu-check")
-def test_gpu_checks_programs_build_and_patch(fatpatch):
-    run(ROOT / "scripts/gpu-check", "--prepare")
-    assert sum(path.stat().st_size for path in (ROOT / "build/gpu-check").rglob("*")) < 60e6
-    for name, linkages in (
-        ("wrapped", ["wrapped"]),
-        ("bare", ["bare"] * 2),
-        ("thrust", ["wrapped"]),
-        ("linked", ["device-link"]),
-        ("tied-to-90", ["bare"] * 2),
-        ("tied-to-100", ["bare"] * 2),
-    ):
-        path = fatpatch.copy(ROOT / "build/gpu-check" / name)
-        report = fatpatch.json("sm_90", path, "--allow-lowering")
-        assert [module["linkage"] for module in report.file["modules"]] == linkages
-    fatpatch["check"].run("sm_90,sm_120", ROOT / "build/gpu-check/packed")

@@ -143,7 +143,6 @@ def test_another_build_gets_no_code_on_windows(fatpatch, build, large, wine):
 
 
 def test_status_sees_another_build_with_the_same_size_and_time(fatpatch, library):
-    fatpatch.use_sound_ptxas()
     environment = wheels.Environment(fatpatch.directory / "venv")
     library = library.rename(environment.site / library.name)
     fatpatch.run("sm_120", environment.path, "--sidecar-only")

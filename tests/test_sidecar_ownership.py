@@ -19,11 +19,6 @@ OTHERS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def sound(fatpatch):
-    fatpatch.use_sound_ptxas()
-
-
 def plant(directory, *names):
     for name in names:
         (directory / name).parent.mkdir(parents=True, exist_ok=True)

@@ -13,10 +13,6 @@ from support.tools import ROOT, run, sha256, snapshot
 RECORD = "fatpatch.toml"
 
 
-@pytest.fixture(autouse=True)
-def sound(fatpatch):
-
-
 @pytest.fixture
 def wheel(fatpatch, build):
     members = wheels.members_for(build.library(sidecars.DIRECT))
