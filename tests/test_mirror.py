@@ -94,7 +94,7 @@ def test_the_index_of_wheels(mirror):
     for each in inputs[:2]:
         assert each["output_sha256"] == sha256(mirror.root.parent / each["output"])
     packages = mirror.root / "packages"
-    assert (packages / WHEEL).samefile(mirror.source / "nested" / WHEEL)
+    assert sha256(packages / WHEEL) == sha256(mirror.source / "nested" / WHEEL)
     wheels.assert_sound(packages / FIRST)
     assert b"Build: 0fatpatch001\n" in wheels.read(packages / FIRST, f"{wheels.INFO}/WHEEL")
 
@@ -247,13 +247,36 @@ def test_a_published_name_never_gets_other_bytes(mirror, in_place):
     channels.wheel(mirror.source / WHEEL, {KERNELS: channels.kernels(77)})
     (failed,) = (each for each in mirror.update(status=2)["inputs"] if each["error"])
     assert failed["path"] == f"source/{WHEEL}" and "other bytes" in failed["error"]["cause"]
-    assert mirror.packages().items() <= before.items()
-    assert mirror.listed() == [WHEEL, FIRST][in_place:]
+    assert mirror.packages() == before
+    assert mirror.listed() == [WHEEL, FIRST]
     mirror.update("sm_120", f"--exclude={WHEEL}")
 
     (mirror.source / WHEEL).write_bytes(original)
     mirror.update()
     assert (mirror.packages(), mirror.listed()) == (before, [WHEEL, FIRST])
+
+
+def inodes(root):
+    return {path.stat().st_ino for path in root.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("fill", [mirrors.wheel_source, mirrors.conda_source])
+def test_originals_that_are_hard_links_to_the_source_become_copies(mirror, fill):
+    fill(mirror.source)
+    mirror.update()
+    assert not inodes(mirror.source) & inodes(mirror.root)
+    before = mirror.packages()
+    # The first release published the originals as hard links.
+    for name in before:
+        for source in mirror.source.rglob(name.rpartition("/")[2]):
+            source.unlink()
+            os.link(mirror.root / name, source)
+    mirror.update("sm_120", "--dry-run")
+    assert len(inodes(mirror.source) & inodes(mirror.root)) == 2
+    assert mirror.read() == {}
+    assert not inodes(mirror.source) & inodes(mirror.root) and mirror.packages() == before
+    mended = inodes(mirror.root)
+    assert mirror.update()["inputs"][-1]["action"] == "skipped" and inodes(mirror.root) == mended
 
 
 def test_what_the_mirror_loses_is_made_again_under_a_new_name(mirror):

@@ -28,6 +28,9 @@ uint64_t draft_size(const struct draft *draft);
 /* Bytes whose data is NULL are zeros. */
 bool draft_append(struct draft *draft, struct bytes bytes, struct error *error);
 bool draft_overwrite(struct draft *draft, uint64_t offset, struct bytes bytes, struct error *error);
+/* Fills the empty draft with a file's blocks, which the two share until one is written. False, with
+ * nothing changed, where the file system cannot. */
+bool draft_clone(struct draft *draft, const char *path);
 /* The mapping sees later overwrites. */
 bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error);
 

@@ -119,3 +119,26 @@ bool output_write_bytes(const struct output *output, struct bytes bytes, const s
                         struct error *error) {
     return output_write(output, fill_with_bytes, &(struct filling){tree, bytes}, tree, error);
 }
+
+struct copying {
+    const struct tree *tree;
+    const char *source;
+};
+
+static bool fill_with_copy(void *context, struct draft *draft, const char *directory,
+                           struct error *error) {
+    (void)directory;
+    const struct copying *copying = context;
+    struct mapping file = {0};
+    if (draft_clone(draft, copying->source))
+        return true;
+    bool copied = file_map(copying->source, &file, error) &&
+                  stream_append(draft, file.bytes, copying->tree->monitor, error);
+    file_unmap(&file);
+    return copied;
+}
+
+bool output_copy(const struct output *output, const struct tree *tree, struct error *error) {
+    return output_write(output, fill_with_copy, &(struct copying){tree, output->source}, tree,
+                        error);
+}

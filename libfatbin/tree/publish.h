@@ -29,6 +29,8 @@ bool output_write(const struct output *output, output_filler fill, void *context
                   const struct tree *tree, struct error *error);
 bool output_write_bytes(const struct output *output, struct bytes bytes, const struct tree *tree,
                         struct error *error);
+/* Writes a clone or a copy of its source, which may be its destination too. */
+bool output_copy(const struct output *output, const struct tree *tree, struct error *error);
 
 /* Makes it another name of `existing`. False, with nothing changed, where that cannot be done. */
 bool output_link(const struct output *output, const char *existing);

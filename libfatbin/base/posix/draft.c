@@ -7,9 +7,15 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+/* As in <linux/fs.h>, which musl lacks. */
+#ifndef FICLONE
+#define FICLONE _IOW(0x94, 9, int)
+#endif
 
 #define WRITE_BACK_SIZE (16 * MIB)
 
@@ -104,6 +110,18 @@ bool draft_append(struct draft *draft, struct bytes bytes, struct error *error) 
         draft->written_back = draft->size;
     }
     return true;
+}
+
+bool draft_clone(struct draft *draft, const char *path) {
+    struct stat status;
+    int source = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (source < 0)
+        return false;
+    bool is_cloned = fstat(source, &status) == 0 && ioctl(draft->descriptor, FICLONE, source) == 0;
+    close(source);
+    if (is_cloned)
+        draft->size = (uint64_t)status.st_size;
+    return is_cloned;
 }
 
 bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error) {

@@ -108,6 +108,12 @@ bool draft_append(struct draft *draft, struct bytes bytes, struct error *error) 
     return true;
 }
 
+/* NTFS cannot share blocks. */
+bool draft_clone(struct draft *draft, const char *path) {
+    (void)draft, (void)path;
+    return false;
+}
+
 bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error) {
     return win32_map(draft->file, draft->directory, mapping, error);
 }

@@ -188,7 +188,7 @@ void site_close(struct site *site) {
     pool_free(&site->state.pool);
 }
 
-/* Writing into the source's file changes its hard link too, which is then worth nothing. */
+/* A hard link to the source's file has changed with it, and is then worth nothing. */
 static bool withdraw_altered(struct site *site, const struct mirrored *package, const char *path,
                              struct file_info info, struct error *error) {
     struct error fault;
@@ -199,6 +199,17 @@ static bool withdraw_altered(struct site *site, const struct mirrored *package, 
     return site_add_failure(site, path, &fault, error);
 }
 
+/* Mirrors once had hard links to the source, through which a published file could change. */
+static bool part_from_source(struct site *site, const char *path, struct file_info *info,
+                             struct error *error) {
+    struct error fault;
+    if (!output_copy(&(struct output){path, *info, path}, site->tree, &fault))
+        return site_add_failure(site, path, &fault, error);
+    site->was_written = true;
+    *info = file_info(path);
+    return true;
+}
+
 static bool survey_file(struct pool *pool, struct site *site, struct mirrored *package,
                         struct revision *file, struct error *error) {
     const char *path = site_path(pool, site, package->folder, file->name, error);
@@ -207,10 +218,13 @@ static bool survey_file(struct pool *pool, struct site *site, struct mirrored *p
         return false;
     struct file_info info = file_info(path);
     file->has_metadata = !package->folder->is_conda && file_info(metadata).kind == FILE_REGULAR;
-    if ((file->is_present = stamp_fits(file->stamp, info)))
+    bool is_shared = !site->is_read_only && file_is_same(info, package->source_info);
+    if ((file->is_present = !is_shared && stamp_fits(file->stamp, info)))
         return true;
     if (info.kind != FILE_MISSING && (!monitor_continue(site->tree->monitor, error) ||
                                       !has_hash(path, file->sha256, &file->is_present, error)))
+        return false;
+    if (is_shared && file->is_present && !part_from_source(site, path, &info, error))
         return false;
     if (file->is_present || file->stamp.size) {
         file->stamp = file->is_present ? stamp_of(info) : (struct stamp){0};
@@ -284,31 +298,15 @@ bool site_take_staged(struct site *site, struct mirrored *package, struct revisi
     return taken;
 }
 
-static bool link_or_copy(struct pool *pool, struct site *site, const struct mirrored *package,
-                         const char *path, struct error *error) {
-    const char *directory = path_parent(pool, path, error);
-    if (!directory || !directory_create(directory, error))
-        return false;
-    if (file_link(package->source, path))
-        return true;
-    struct mapping file = {0};
-    bool copied = file_map(package->source, &file, error) &&
-                  output_write_bytes(&(struct output){package->source, file.info, path}, file.bytes,
-                                     site->tree, error);
-    file_unmap(&file);
-    return copied;
-}
-
 bool site_stage_original(struct site *site, struct mirrored *package, const char *sha256,
                          struct revision *original, struct error *error) {
     struct pool pool = {0};
     struct revision staged = {.name = package->name, .sha256 = sha256};
     const char *path = site_staged_path(&pool, site, package->folder, package->name, error);
-    bool sound =
-        path && link_or_copy(&pool, site, package, path, error) &&
-        site_take_staged(site, package, &staged, error) &&
-        (file_is_unchanged(package->source_info, file_info(package->source)) ||
-         FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again", "something else changed it meanwhile"));
+    bool sound = path &&
+                 output_copy(&(struct output){package->source, package->source_info, path},
+                             site->tree, error) &&
+                 site_take_staged(site, package, &staged, error);
     if (sound)
         *original = staged;
     else if (path)

@@ -44,7 +44,7 @@ const char *site_staged_path(struct pool *pool, const struct site *site,
 
 /* Finds out which of the package's files are still as they were published. */
 bool site_survey(struct site *site, struct mirrored *package, struct error *error);
-/* Stages a link to the source's file, or a copy, and describes it. It must have this hash, which
+/* Stages a copy of the source's file, and describes it. It must have this hash, which
  * may be NULL. */
 bool site_stage_original(struct site *site, struct mirrored *package, const char *sha256,
                          struct revision *original, struct error *error);
