@@ -8,6 +8,7 @@
 enum {
     END_SIZE = 22,
     LOCATOR_SIZE = 20,
+    WIDE_END_SIZE = 56,
     /* Members are inflated on all threads, this many at a time, or fewer if they are large. */
     BATCH_SIZE = 4096,
 };
@@ -19,41 +20,96 @@ struct directory {
     uint64_t size;
     uint64_t offset;
     struct bytes comment;
+    uint64_t end; /* Where the records after it start. */
+    struct bytes trailer;
 };
 
 bool zip_starts(struct bytes file) {
     return file.size >= 4 && load32(file.data) == ZIP_LOCAL_SIGNATURE;
 }
 
-/* The end record is last, but for a comment whose length it states, and any zeros that fill a
- * block. */
-static bool find_end(struct bytes file, uint64_t *end) {
+/* Reads the end record at this offset, whose offsets may count from any place. */
+static bool read_end(struct bytes file, uint64_t end, struct directory *directory) {
+    struct bytes record;
+    struct bytes comment;
+    if (!bytes_slice(file, end, END_SIZE, &record) ||
+        !bytes_slice(file, end + END_SIZE, load16(record.data + 20), &comment))
+        return false;
+    *directory = (struct directory){load16(record.data + 10),
+                                    load32(record.data + 12),
+                                    load32(record.data + 16),
+                                    comment,
+                                    end,
+                                    bytes_from(file, end + END_SIZE + comment.size)};
+    if (end < LOCATOR_SIZE || load32(record.data - LOCATOR_SIZE) != ZIP64_LOCATOR_SIGNATURE)
+        return true;
+    /* The wide record mostly lies just before its locator, wherever the archive starts. */
+    uint64_t place = end - LOCATOR_SIZE - WIDE_END_SIZE;
+    if (end < LOCATOR_SIZE + WIDE_END_SIZE || load32(file.data + place) != ZIP64_END_SIGNATURE)
+        place = load64(record.data - LOCATOR_SIZE + 8);
+    struct bytes wide;
+    if (!bytes_slice(file, place, WIDE_END_SIZE, &wide) || load32(wide.data) != ZIP64_END_SIGNATURE)
+        return false;
+    directory->count = load64(wide.data + 32);
+    directory->size = load64(wide.data + 40);
+    directory->offset = load64(wide.data + 48);
+    directory->end = place;
+    return true;
+}
+
+/* How far into the file the archive starts, if its directory lies just before its end record. */
+static bool find_shift(struct bytes file, const struct directory *directory, uint64_t *shift) {
+    if (!directory->size || !range_fits(directory->end, directory->offset, directory->size))
+        return false;
+    *shift = directory->end - directory->size - directory->offset;
+    return load32(file.data + directory->end - directory->size) == ZIP_CENTRAL_SIGNATURE;
+}
+
+/* The end record is mostly last, but for a comment whose length it states, and any zeros that fill
+ * a block. */
+static bool find_last_end(struct bytes file, struct directory *directory) {
     for (uint64_t comment = 0; comment <= UINT16_MAX && END_SIZE + comment <= file.size;
          comment++) {
-        *end = file.size - END_SIZE - comment;
-        if (load32(file.data + *end) == ZIP_END_SIGNATURE &&
-            load16(file.data + *end + 20) <= comment &&
-            bytes_are_zero(bytes_from(file, *end + END_SIZE + load16(file.data + *end + 20))))
+        uint64_t end = file.size - END_SIZE - comment;
+        if (load32(file.data + end) == ZIP_END_SIGNATURE && read_end(file, end, directory) &&
+            bytes_are_zero(directory->trailer))
             return true;
     }
     return false;
 }
 
+/* Finds the last end record that has its directory before it. Unless `may_shift`, its offsets must
+ * count from the file's start, which those of a zip that is stored in a truncated one do not. */
+static bool search_for_end(struct bytes file, size_t from, bool may_shift,
+                           struct directory *directory, uint64_t *shift) {
+    const uint32_t signature = ZIP_END_SIGNATURE;
+    bool is_found = false;
+    for (size_t at = from;
+         (at = bytes_find(file, at, bytes_of(&signature, sizeof signature))) < file.size; at++) {
+        struct directory each;
+        uint64_t its_shift;
+        if (!read_end(file, at, &each) || !find_shift(file, &each, &its_shift))
+            continue;
+        if (may_shift || !its_shift) {
+            *directory = each;
+            *shift = its_shift;
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
 static bool find_directory(struct bytes file, struct directory *directory) {
-    uint64_t end;
-    if (!find_end(file, &end))
+    uint64_t shift;
+    return find_last_end(file, directory) || search_for_end(file, 0, false, directory, &shift);
+}
+
+bool zip_find_start(struct bytes file, size_t from, struct bytes *zip) {
+    struct directory directory;
+    uint64_t shift;
+    if (!search_for_end(file, from, true, &directory, &shift))
         return false;
-    const uint8_t *record = file.data + end;
-    *directory = (struct directory){load16(record + 10), load32(record + 12), load32(record + 16),
-                                    bytes_of(record + END_SIZE, load16(record + 20))};
-    if (end < LOCATOR_SIZE || load32(record - LOCATOR_SIZE) != ZIP64_LOCATOR_SIGNATURE)
-        return true;
-    struct bytes wide;
-    if (!bytes_slice(file, load64(record - LOCATOR_SIZE + 8), 56, &wide) ||
-        load32(wide.data) != ZIP64_END_SIGNATURE)
-        return false;
-    *directory = (struct directory){load64(wide.data + 32), load64(wide.data + 40),
-                                    load64(wide.data + 48), directory->comment};
+    *zip = bytes_from(file, shift);
     return true;
 }
 
@@ -125,6 +181,7 @@ static bool read_directory(struct pool *pool, struct budget *budget, struct zip 
     if (!find_entries(zip->file, &directory, &entries))
         return FAIL_DAMAGED(error, "it is truncated: the zip directory at its end is missing");
     zip->comment = directory.comment;
+    zip->trailer = directory.trailer;
     zip->before_directory = bytes_of(zip->file.data, directory.offset);
     while (entries.rest.size) {
         struct zip_member member = {0};

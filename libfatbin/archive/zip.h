@@ -45,12 +45,15 @@ struct zip {
     VECTOR(struct zip_member) members;
     struct bytes comment;
     struct bytes before_directory; /* All that comes before it. */
+    struct bytes trailer;          /* All that follows the archive. */
 };
 
 bool zip_starts(struct bytes file);
 /* Whether its directory, as far as that can be read, has a name that passes the test, which may be
  * NULL. */
 bool zip_has(struct bytes file, bool (*test)(struct bytes name));
+/* Finds a zip that ends after `from`, and gives the file from where that zip's offsets count. */
+bool zip_find_start(struct bytes file, size_t from, struct bytes *zip);
 /* Reads the directory, checks the members' headers, and finds their stored bytes. */
 bool zip_open(struct pool *pool, struct bytes file, struct budget *budget, struct zip *zip,
               struct error *error);

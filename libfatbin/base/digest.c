@@ -58,3 +58,14 @@ struct digest_text digest_hex(const struct digest *digest) {
     text_put_hex(hex.text, digest_bytes(digest));
     return hex;
 }
+
+struct digest_text sha1_hex_of(struct bytes bytes) {
+    SHA_CTX state;
+    uint8_t hash[SHA_DIGEST_LENGTH];
+    struct digest_text hex;
+    SHA1_Init(&state);
+    SHA1_Update(&state, bytes.data, bytes.size);
+    SHA1_Final(hash, &state);
+    text_put_hex(hex.text, bytes_of(hash, sizeof hash));
+    return hex;
+}

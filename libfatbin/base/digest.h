@@ -10,7 +10,8 @@
 #include <openssl/sha.h>
 
 enum {
-    DIGEST_SIZE = 32
+    DIGEST_SIZE = 32,
+    MD5_HEX_LENGTH = 32,
 };
 
 struct digest {
@@ -35,8 +36,9 @@ struct digest digest_of(struct bytes bytes);
 bool file_digest(const char *path, struct digest *digest, struct error *error);
 struct digest_text digest_hex(const struct digest *digest);
 
-/* Only for formats that still ask for MD5. */
+/* Only for formats that still ask for MD5 or SHA-1. */
 struct digest_text md5_hex_of(struct bytes bytes);
+struct digest_text sha1_hex_of(struct bytes bytes);
 
 static inline struct bytes digest_bytes(const struct digest *digest) {
     return bytes_of(digest->bytes, sizeof digest->bytes);

@@ -8,6 +8,10 @@
 #include "object/references.h"
 #include "object/unlinked.h"
 
+enum {
+    HEADERS_SIZE = 80, /* Of a fatbin and its first entry. */
+};
+
 static bool is_searched(const struct section *section) {
     return section->role != SECTION_CODE && section->role != SECTION_RECORD &&
            !section->is_for_unwinding;
@@ -17,10 +21,49 @@ static bool has_magic(struct bytes bytes) {
     return fatbin_find(bytes, 0) < bytes.size;
 }
 
+/* A header is mostly zeros, also after some damage, and packed data has hardly any. */
+static bool looks_packed(struct bytes bytes) {
+    size_t size = MIN(bytes.size, HEADERS_SIZE);
+    size_t zeros = 0;
+    for (size_t i = 0; i < size; i++)
+        zeros += !bytes.data[i];
+    return zeros < size / 3;
+}
+
+/* Fails if the file registers GPU code and shows none where that belongs. */
+static bool check_wrapped_code(const struct object *object, struct error *error) {
+    const struct section *home = NULL;
+    bool has_wrappers = false;
+    FOR_EACH (section, &object->sections) {
+        has_wrappers |= section->role == SECTION_WRAPPERS && references_has_wrapper(section->bytes);
+        home = section->role == SECTION_FATBINS ? section : home;
+    }
+    /* An object file's wrapper may name a fatbin in another. */
+    if (!has_wrappers || (!home && object->is_unlinked))
+        return true;
+    FOR_EACH (section, &object->sections) {
+        if ((home ? section_is_for_fatbins(section) : is_searched(section)) &&
+            has_magic(section->bytes))
+            return true;
+    }
+    if (home && !looks_packed(home->bytes))
+        return FAIL_DAMAGED(error,
+                            "it registers GPU code, but the header of its fatbin is invalid");
+    return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                     "if it works, keep the driver's cache (CUDA_CACHE_PATH) between runs and pass "
+                     "it over with --exclude; if not, install it again, or another build",
+                     "it registers GPU code that is in no readable fatbin, as when a program "
+                     "unpacks its own as it starts");
+}
+
 enum object_glance object_glance(struct bytes file, struct error *error) {
     struct object object;
     const struct object_options options = {0};
     bool is_open = object_open(&object, file, &options, error);
+    if (is_open && !check_wrapped_code(&object, error)) {
+        object_close(&object);
+        return OBJECT_UNREADABLE;
+    }
     bool has_sections = is_open && object.sections.count;
     bool found = !has_sections && has_magic(file);
     /* The usual place first, since the others are most of the file. */
@@ -94,6 +137,8 @@ static void mark_modules(struct object *object) {
 }
 
 bool object_find_fatbins(struct object *object, const span_list *superseded, struct error *error) {
+    if (!check_wrapped_code(object, error))
+        return false;
     object->has_references = object->sections.count && object->format->visit_addresses;
     if (!object->sections.count &&
         !object_add_section(object, (struct section){.role = SECTION_DATA, .bytes = object->file},

@@ -4,6 +4,7 @@
 #include "base/limits.h"
 
 #define ELF_START "\177ELF\2\1\1"
+#define ELF_32_START "\177ELF\1\1\1"
 
 enum {
     ELF_HEADER_SIZE = 64,
@@ -13,6 +14,7 @@ enum {
     PE_HEADER_SIZE = 24,
     PE_32_PLUS = 0x20B,
     PE_SIGNATURE_ENTRY = 168,
+    PE_32_SIGNATURE_ENTRY = 152,
     PE_SECTION_SIZE = 40,
     PE_SECTION_LIMIT = 96,
 };
@@ -44,7 +46,8 @@ static uint64_t elf_end(struct bytes bytes) {
     return end;
 }
 
-static uint64_t pe_end(struct bytes bytes) {
+/* Where its sections end. The signature lies outside them. */
+static uint64_t pe_sections_end(struct bytes bytes, struct span *signature) {
     struct bytes header = bytes_from(bytes, load32(bytes.data + 60));
     struct bytes table;
     if (header.size < PE_HEADER_SIZE || !bytes_start_with(header, bytes_of("PE\0", 4)) ||
@@ -53,13 +56,21 @@ static uint64_t pe_end(struct bytes bytes) {
                      (uint64_t)load16(header.data + 6) * PE_SECTION_SIZE, &table))
         return 0;
     uint64_t end = 0;
-    /* Of all directories, only the signature's lies outside the sections. */
-    if (load16(header.data + 20) >= PE_SIGNATURE_ENTRY + 8 - PE_HEADER_SIZE &&
-        load16(header.data + PE_HEADER_SIZE) == PE_32_PLUS)
-        take_in(&end, load32(header.data + PE_SIGNATURE_ENTRY),
-                load32(header.data + PE_SIGNATURE_ENTRY + 4));
+    size_t header_size = PE_HEADER_SIZE + (size_t)load16(header.data + 20);
+    bool is_wide =
+        header_size > PE_HEADER_SIZE + 1 && load16(header.data + PE_HEADER_SIZE) == PE_32_PLUS;
+    size_t entry = is_wide ? PE_SIGNATURE_ENTRY : PE_32_SIGNATURE_ENTRY;
+    if (header_size >= entry + 8)
+        *signature = (struct span){load32(header.data + entry), load32(header.data + entry + 4)};
     for (; table.size; table = bytes_from(table, PE_SECTION_SIZE))
         take_in(&end, load32(table.data + 20), load32(table.data + 16));
+    return end;
+}
+
+static uint64_t pe_end(struct bytes bytes) {
+    struct span signature = {0};
+    uint64_t end = pe_sections_end(bytes, &signature);
+    take_in(&end, signature.start, signature.size);
     return end;
 }
 
@@ -69,6 +80,55 @@ uint64_t embedded_size(struct bytes bytes) {
                    : bytes_start_with(bytes, bytes_of_text("MZ"))      ? pe_end(bytes)
                                                                        : 0;
     return end <= bytes.size ? end : 0;
+}
+
+/* What follows the program itself, up to any signature. */
+static struct bytes overlay_of(struct bytes file) {
+    struct span signature = {0};
+    uint64_t end = 0;
+    if (file.size < ELF_HEADER_SIZE)
+        return bytes_from(file, file.size);
+    if (bytes_start_with(file, bytes_of_text("MZ")))
+        end = pe_sections_end(file, &signature);
+    else if (bytes_start_with(file, bytes_of_text(ELF_START)))
+        end = elf_end(file);
+    else if (bytes_start_with(file, bytes_of_text(ELF_32_START)))
+        end = load32(file.data + 32) + (uint64_t)load16(file.data + 46) * load16(file.data + 48);
+    if (signature.size && signature.start >= end)
+        file.size = MIN(file.size, signature.start);
+    return bytes_from(file, end ? end : file.size);
+}
+
+static struct bytes elf_section_named(struct bytes file, const char *wanted) {
+    struct bytes none = bytes_from(file, file.size);
+    if (!bytes_start_with(file, bytes_of_text(ELF_START)) || !embedded_size(file))
+        return none;
+    struct bytes sections = bytes_of(file.data + load64(file.data + 40),
+                                     (size_t)load16(file.data + 60) * ELF_SECTION_SIZE);
+    struct bytes of_names =
+        bytes_from(sections, (uint64_t)load16(file.data + 62) * ELF_SECTION_SIZE);
+    if (!of_names.size)
+        return none;
+    struct bytes names = bytes_from(file, load64(of_names.data + 24));
+    for (; sections.size; sections = bytes_from(sections, ELF_SECTION_SIZE)) {
+        struct bytes name = bytes_from(names, load32(sections.data));
+        struct bytes content;
+        if (bytes_start_with(name, bytes_of(wanted, strlen(wanted) + 1)) &&
+            load32(sections.data + 4) != ELF_NO_BITS &&
+            bytes_slice(file, load64(sections.data + 24), load64(sections.data + 32), &content))
+            return content;
+    }
+    return none;
+}
+
+struct bytes embedded_payload(struct bytes file) {
+    struct bytes section = elf_section_named(file, "pydata");
+    return section.size ? section : overlay_of(file);
+}
+
+struct bytes embedded_without_overlay(struct bytes file) {
+    struct bytes overlay = overlay_of(file);
+    return overlay.size ? bytes_of(file.data, (size_t)(overlay.data - file.data)) : file;
 }
 
 struct span embedded_around(struct bytes bytes, size_t from, size_t inside) {

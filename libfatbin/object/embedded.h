@@ -12,4 +12,9 @@ uint64_t embedded_size(struct bytes bytes);
  */
 struct span embedded_around(struct bytes bytes, size_t from, size_t inside);
 
+/* Where a program may carry an archive: what is appended to it, or PyInstaller's section. */
+struct bytes embedded_payload(struct bytes file);
+/* The program without what is appended to it. */
+struct bytes embedded_without_overlay(struct bytes file);
+
 #endif

@@ -22,7 +22,7 @@ const char *object_format_name(const struct object *object);
 enum object_glance {
     OBJECT_WITHOUT_FATBINS,
     OBJECT_MAY_HOLD_FATBINS,
-    OBJECT_UNREADABLE, /* It shows no fatbin, but is cut short or damaged. */
+    OBJECT_UNREADABLE, /* It shows no fatbin, but is cut short, damaged or packed. */
 };
 
 /* A quick look at a file that is recognised. The error says why one is unreadable. */

@@ -37,6 +37,11 @@ static unsigned wrapper_version(const struct object *object, uint64_t site) {
     return version == WRAPPER_OF_OBJECT || version == WRAPPER_OF_LINK ? version : 0;
 }
 
+bool references_has_wrapper(struct bytes section) {
+    const uint32_t magic = WRAPPER_MAGIC;
+    return bytes_find(section, 0, bytes_of(&magic, sizeof magic)) < section.size;
+}
+
 static bool note_wrapper(struct object *object, const struct stored_address *stored,
                          unsigned version, struct error *error) {
     struct fatbin *fatbin = object_fatbin_at(object, stored->target);

@@ -4,6 +4,8 @@
 
 #include "object/object.h"
 
+/* Whether a section for wrappers holds any. */
+bool references_has_wrapper(struct bytes section);
 /* A compiler may address an array from an element or two before its start. */
 enum {
     REFERENCE_MARGIN = 16

@@ -144,6 +144,15 @@ static const struct fatbin_reason_info reasons[] = {
     [FATBIN_REASON_LACKS_INSTRUCTION] = {"lacks-instruction",
                                          "PTX with an instruction that this GPU lacks",
                                          ANOTHER_BUILD},
+    [FATBIN_REASON_IN_REPOSITORY] =
+        {"in-repository", "in a version control system's own directory",
+         "Patch a copy that is checked out, or name the file and write a copy with -o."},
+    [FATBIN_REASON_NAMED_BY_HASH] =
+        {"named-by-hash", "in a file that is named by its hash, which any change would make untrue",
+         "Name the file and write a copy with -o, or serve it from a store with --sidecar."},
+    [FATBIN_REASON_BUNDLED] = {"bundled", "in an archive that a program carries",
+                               "Patch the libraries that the program was made from, and make it "
+                               "again; or unpack it and patch that."},
     [FATBIN_REASON_NO_SOUND_PTXAS] =
         {"no-sound-ptxas", "PTX that every ptxas here could miscompile for this GPU",
          "Run again with a release of ptxas that has no known fault for this GPU."},

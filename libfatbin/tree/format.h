@@ -9,6 +9,7 @@ struct format {
     bool is_directory;   /* Its members are files on disk. */
     bool is_library;     /* Its members belong to whomever it belongs to. */
     bool is_file_system; /* Programs run from it as it is, so it can hold a sidecar store. */
+    bool is_in_object;   /* It is an archive that a program carries, and so has no `bids`. */
     /* By the first MEMBER_PREFIX_SIZE bytes: whether `probe` is worth the whole content. */
     bool (*bids)(struct bytes prefix);
     /* Whether it is of this format. A directory has no content. Both may run on any thread. */

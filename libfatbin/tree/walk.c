@@ -4,7 +4,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "fatbin/cubin.h"
+#include "object/embedded.h"
 #include "tree/loose_nodes.h"
+#include "tree/ownership.h"
 
 bool walk_may_want(const struct tree *tree, const char *location, struct bytes prefix) {
     for (const struct format *const *format = tree->formats; *format; format++) {
@@ -26,10 +28,22 @@ const struct format *walk_probe(const struct tree *tree, const char *location,
     return NULL;
 }
 
+/* NULL for an object that carries no archive. */
+static const struct format *probe_object(const struct tree *tree, const char *location,
+                                         struct bytes content) {
+    for (const struct format *const *each = tree->formats; *each; each++) {
+        if ((*each)->is_in_object && (*each)->probe(tree, location, content))
+            return *each;
+    }
+    return NULL;
+}
+
 bool walk_wants_itself(const struct tree *tree, const char *location, struct bytes content) {
     struct error ignored;
-    return object_recognises(content) ? object_glance(content, &ignored) != OBJECT_WITHOUT_FATBINS
-                                      : walk_probe(tree, location, content) != NULL;
+    if (!object_recognises(content))
+        return walk_probe(tree, location, content) != NULL;
+    return object_glance(content, &ignored) != OBJECT_WITHOUT_FATBINS ||
+           probe_object(tree, location, content);
 }
 
 bool walk_wants(const struct tree *tree, const char *location, struct bytes content) {
@@ -82,6 +96,7 @@ static bool visit_archive(struct node *node, struct error *error) {
     node->budget->is_spent |= depth > LIMIT_DEPTH;
     if (is_layer(node->location) && !format_is_package(node->format) && !node->obstacle.present)
         node->obstacle = (struct obstacle){true, FATBIN_REASON_INDEXED, "an image's manifest"};
+    ownership_find_obstacle(node);
     bool visited = within_limit(depth, LIMIT_DEPTH, "levels of archives in archives", error) &&
                    node->format->visit(node, error);
     node->input->member_count += node->members.count;
@@ -93,9 +108,11 @@ static bool visit_archive(struct node *node, struct error *error) {
 
 /* Excluding one is how a user gets past a large archive, or one that cannot be read. */
 static bool visit(struct node *node, struct error *error) {
-    if (node->format->is_directory)
-        return node->format->visit(node, error);
-    return (node->excluded && !format_is_package(node->format)) || visit_archive(node, error);
+    if (!node->format->is_directory)
+        return (node->excluded && !format_is_package(node->format)) || visit_archive(node, error);
+    if (node->content)
+        ownership_find_obstacle(node);
+    return node->format->visit(node, error);
 }
 
 /* A cubin is an ELF file too, but holds no fatbin. */
@@ -103,14 +120,48 @@ static bool is_object(const struct tree *tree, struct bytes content) {
     return object_recognises(content) && !(tree->seeks_loose_code && cubin_starts(content));
 }
 
+static bool has_own_code(const struct node *node) {
+    struct bytes own = embedded_without_overlay(node->content->bytes);
+    struct error ignored;
+    if (object_glance(node->content->bytes, &ignored) == OBJECT_UNREADABLE)
+        return true;
+    return object_glance(own, &ignored) == OBJECT_MAY_HOLD_FATBINS ||
+           (node->input->tree->seeks_loose_code && loose_is_in(node->location, own));
+}
+
+/* Sets `is_object` or `format`. A program that carries an archive counts as that archive, unless it
+ * has GPU code of its own, which a store could serve. */
+static bool classify(struct node *node, struct error *error) {
+    const struct tree *tree = node->input->tree;
+    struct bytes content = node->content ? node->content->bytes : (struct bytes){0};
+    node->is_object = is_object(tree, content);
+    node->format = (node->is_object ? probe_object : walk_probe)(tree, node->location, content);
+    if (!node->is_object || !node->format)
+        return true;
+    node->is_object = has_own_code(node);
+    if (!node->is_object)
+        return true;
+    node->format = NULL;
+    (void)FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                    "unpack that and name the result, or pass the file over with --exclude",
+                    "it carries an archive beside its own GPU code");
+    return node_add_unexamined(node, error, error);
+}
+
+static bool take_file(struct node *node, bool is_binary, struct error *error) {
+    ownership_find_obstacle(node);
+    return loose_take_file(node, is_binary, error);
+}
+
 bool walk_root(struct node *root, struct error *error) {
-    struct bytes content = root->content ? root->content->bytes : (struct bytes){0};
-    root->size = content.size;
-    if ((root->is_object = is_object(root->input->tree, content)))
-        return loose_take_file(root, true, error);
-    if ((root->format = walk_probe(root->input->tree, root->location, content)))
+    root->size = root->content ? root->content->bytes.size : 0;
+    if (!classify(root, error))
+        return false;
+    if (root->format)
         return visit(root, error);
-    return loose_take_file(root, false, error) &&
+    if (root->is_object)
+        return take_file(root, true, error);
+    return take_file(root, false, error) &&
            (root->children.count || root->input->unexamined.count ||
             FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "check the path",
                       "not a library, an executable, a fatbin, a package or an archive"));
@@ -118,15 +169,15 @@ bool walk_root(struct node *root, struct error *error) {
 
 /* Sets *is_binary unless a failure means only that the node was not examined. */
 static bool enter(struct node *node, bool *is_binary, struct error *error) {
-    struct tree *tree = node->input->tree;
-    struct bytes content = node->content->bytes;
-    if (!(node->is_object = is_object(tree, content)))
-        return (node->format = walk_probe(tree, node->location, content))
-                   ? visit(node, error)
-                   : loose_take_file(node, false, error);
-    enum object_glance glance = object_glance(content, error);
+    if (!classify(node, error))
+        return false;
+    if (node->format)
+        return visit(node, error);
+    if (!node->is_object)
+        return take_file(node, false, error);
+    enum object_glance glance = object_glance(node->content->bytes, error);
     *is_binary = glance == OBJECT_MAY_HOLD_FATBINS;
-    return glance != OBJECT_UNREADABLE && loose_take_file(node, *is_binary, error);
+    return glance != OBJECT_UNREADABLE && take_file(node, *is_binary, error);
 }
 
 bool walk_child(struct node *parent, struct node model, struct node **kept, struct error *error) {
@@ -177,14 +228,28 @@ static bool admits_member(void *context, const struct member *member, struct err
            FAIL_IN(error, "%s", member->name);
 }
 
+static bool has_disk_images_name(const char *name) {
+    static const char *const globs[] = {"*.iso", "*.img", "*.ext?", "*.erofs"};
+    for (size_t i = 0; i < COUNT_OF(globs); i++) {
+        if (name_matches(name, globs[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool wants_member(void *context, const struct member *member, struct bytes bytes,
                          bool is_whole) {
     const struct node *archive = context;
     const struct tree *tree = archive->input->tree;
     if (is_metadata(archive, member) || is_kept(archive, member))
         return true;
-    return is_whole ? walk_wants(tree, member->name, bytes)
-                    : walk_may_want(tree, member->name, bytes);
+    if (is_whole)
+        return walk_wants(tree, member->name, bytes);
+    /* A disk image may start with zeros, but so do weights, which are too large to unpack for a
+     * look. */
+    if (bytes_are_zero(bytes) && !has_disk_images_name(member->name))
+        return false;
+    return walk_may_want(tree, member->name, bytes);
 }
 
 static bool take_member(void *context, struct member *member, struct error *error) {

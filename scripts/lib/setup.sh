@@ -13,6 +13,7 @@ test_packages=(g++ clang clang-tools lld mold llvm elfutils patchelf libcmocka-d
     gcc-mingw-w64-i686 wine wine64 gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     musl-tools gdb procps man-db zsh zip unzip bzip2 xz-utils zstd acl attr)
 test_packages+=(skopeo umoci docker-registry squashfs-tools environment-modules fish libc6-i386)
+test_packages+=(git git-lfs 7zip cpio lz4 lzop ncompress gcab genisoimage erofs-utils e2fsprogs)
 lint_packages=(clang-format clang-tidy shellcheck libcmocka-dev)
 # The wheels of CUDA 11 and 12 install the same file, so each has a place of its own.
 declare -A nvidia_packages=(

@@ -1,4 +1,5 @@
 #include "archive/ar.h"
+#include "archive/pyinstaller.h"
 #include "archive/tar.h"
 #include "base/limits.h"
 #include "base/system.h"
@@ -12,6 +13,7 @@
 #include "formats/conda/conda.h"
 #include "formats/records/python_record.h"
 #include "fuzz.h"
+#include "object/embedded.h"
 #include "rewrite/original.h"
 #include "sidecar/format.h"
 #include "sidecar/ptx_text.h"
@@ -117,6 +119,21 @@ void fuzz_tar(struct pool *pool, struct bytes data, struct error *error) {
     REQUIRE(!draft || tar_rewrite(&rewrite, draft, error), error);
     draft_close(draft);
     blob_release(&archive);
+}
+
+void fuzz_program(struct pool *pool, struct bytes data, struct error *error) {
+    member_list members = {0};
+    struct budget budget = {.size = LIMIT_ARCHIVE_SIZE - 16 * MIB};
+    const struct fatbin_callbacks monitor = {0};
+    struct unpacking unpacking = {
+        pool, &members, &budget, .monitor = &monitor, .wants = wants_all, .take = take_as_change};
+    struct bytes payload = embedded_payload(data);
+    struct bytes archive;
+    REQUIRE(payload.size <= data.size && embedded_without_overlay(data).size <= data.size, error);
+    if (pyinstaller_is_in(payload))
+        pyinstaller_unpack(payload, &unpacking, error);
+    if (zip_find_start(data, 0, &archive))
+        zip_open(pool, archive, &budget, &(struct zip){0}, error);
 }
 
 /* Only a faulty index may stop the rewrite of what can be read. */

@@ -30,6 +30,7 @@ static const struct {
     {"layers", fuzz_layers, ""},
     {"image", fuzz_image, ""},
     {"squashfs", fuzz_squashfs, ""},
+    {"program", fuzz_program, ""},
 };
 
 void fuzz_fail(const char *condition, const struct error *error) {

@@ -7,6 +7,7 @@ import os
 import struct
 import tarfile
 import zipfile
+import zlib
 
 from devkit import corpus
 from support import aarch64, links, oci, squash, wheels, windows
@@ -35,6 +36,7 @@ TARGETS = [
     "layers",
     "image",
     "squashfs",
+    "program",
 ]
 TAR_KINDS = [(tarfile.PAX_FORMAT, "w"), (tarfile.GNU_FORMAT, "w"), (tarfile.PAX_FORMAT, "w:gz")]
 
@@ -101,6 +103,13 @@ def squashed(build):
 def record_body(patched):
     start = patched.rindex(b"FATPATCH" + struct.pack("<Q", 1))
     return patched[start + 56 :][: struct.unpack_from("<Q", patched, start + 16)[0]]
+
+
+def pyinstaller_archive(content):
+    stored, name = zlib.compress(content), b"kernels.ptx".ljust(14, b"\0")
+    table = struct.pack(">IIIIBc", 32, 0, len(stored), len(content), 1, b"x") + name
+    sizes = (len(stored) + len(table) + 88, len(stored), len(table))
+    return stored + table + struct.pack(">8sIIII64s", b"MEI\14\13\12\13\16", *sizes, 312, b"")
 
 
 def make(build, build_windows):
@@ -170,6 +179,11 @@ def make(build, build_windows):
         "layers": [b"LAYER".join(layer.rstrip(b"\0") + bytes(512) for layer in image_layers())],
         "image": image_archives(build),
         "squashfs": squashed(build),
+        "program": [
+            host + carried
+            for host in (elf[0], pe[0])
+            for carried in (wheel(), wheel(zip64=True), pyinstaller_archive(text))
+        ],
         "coff": [path.read_bytes() for path in coff],
         "ar": [static_library(*command) for command in archivers],
         "loose-code": [loose, gzip.compress(loose), elf[1] + loose, pe[0] + loose],

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/upkeep/requests.h"
 #include "compile/cache.h"
+#include "formats/records/base_environment.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/editable.h"
 #include "formats/records/python_record.h"
@@ -83,6 +84,7 @@ struct fingerprint fingerprint_take(const char *root) {
     struct error ignored;
     string_list directories = {0};
     struct fingerprint fingerprint = {.is_whole = VECTOR_PUSH(&pool, &ignored, &directories, root)};
+    fingerprint.is_whole &= !base_environment_is_used(root);
     for (size_t i = 0; fingerprint.is_whole && i < directories.count; i++) {
         string_list paths = {0};
         fingerprint.is_whole = directory_list(&pool, directories.items[i], &paths, &ignored);

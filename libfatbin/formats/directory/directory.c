@@ -5,9 +5,11 @@
 #include "base/path.h"
 #include "base/scratch.h"
 #include "formats/formats.h"
+#include "formats/records/base_environment.h"
 #include "formats/records/editable.h"
 #include "formats/records/installation.h"
 #include "formats/records/python_record.h"
+#include "tree/ownership.h"
 
 /* Many directories are listed at once, so that other threads have files to glance at while one
  * library is read. */
@@ -221,15 +223,37 @@ static void glance(void *context, size_t index) {
         kind == FILE_REGULAR ? is_ordinary(walk->input->tree, entry) : kind != FILE_DIRECTORY;
 }
 
-static bool add_editable_places(struct walk *walk, const char *path, struct error *error) {
-    string_list places = {0};
-    if (!editable_list_places(walk->pool, path, &places, error))
-        return false;
-    FOR_EACH (place, &places) {
+/* Python imports from these, so they are followed like links. */
+static bool add_imported(struct walk *walk, const string_list *places, struct error *error) {
+    FOR_EACH (place, places) {
         if (!VECTOR_PUSH(walk->pool, error, &walk->links, (struct place){*place, *place}))
             return false;
     }
     return true;
+}
+
+static bool add_editable_places(struct walk *walk, const char *path, struct error *error) {
+    string_list places = {0};
+    return editable_list_places(walk->pool, path, &places, error) &&
+           add_imported(walk, &places, error);
+}
+
+static bool add_base_environment(struct walk *walk, struct error *error) {
+    const char *venv = walk->root->location;
+    string_list places = {0};
+    if (!walk->in_environment || !base_environment_is_used(venv))
+        return true;
+    if (!base_environment_list_places(walk->pool, venv, &places, error)) {
+        if (error->status != FATBIN_ERROR_UNSUPPORTED)
+            return false;
+        struct place settings = {path_join(walk->pool, venv, "pyvenv.cfg", error), NULL};
+        if (!settings.path)
+            return false;
+        struct node node = node_for(walk, settings);
+        if (!node_add_unexamined(&node, error, error))
+            return false;
+    }
+    return add_imported(walk, &places, error);
 }
 
 static bool visit_entry(void *context, size_t index, struct error *error) {
@@ -278,14 +302,25 @@ static bool find_if_package_cache(struct walk *walk, struct pool *pool, const ch
     return true;
 }
 
+static bool pass_over(struct walk *walk, struct place place, const char *note,
+                      struct error *error) {
+    return table_put_text(walk->pool, &walk->passed_over, place.path, walk, error) &&
+           add_note(walk, place, note, error);
+}
+
 /* Sets *enters unless it is walked apart, or not at all. */
 static bool judge_directory(struct walk *walk, struct pool *pool, struct place place,
                             const directory_entry_list *entries, bool *enters,
                             struct error *error) {
+    bool is_root = place.path == walk->root->location;
+    if (!is_root && ownership_is_repository(place.path)) {
+        *enters = false;
+        return pass_over(walk, place,
+                         "a version control system's own directory, which was left alone", error);
+    }
     bool is_cache;
     if (!find_if_package_cache(walk, pool, place.path, entries, &is_cache, error))
         return false;
-    bool is_root = place.path == walk->root->location;
     if (is_root && is_cache && !walk->input->source.output_dir)
         walk->root->obstacle = (struct obstacle){true, FATBIN_REASON_PACKAGE_CACHE, NULL};
     *enters = is_root ||
@@ -297,12 +332,11 @@ static bool judge_directory(struct walk *walk, struct pool *pool, struct place p
         return walk->input->holds_packages =
                    add_found(walk, place, true, NULL, error) &&
                    VECTOR_PUSH(walk->pool, error, &walk->input->environments, place.path);
-    return table_put_text(walk->pool, &walk->passed_over, place.path, walk, error) &&
-           add_note(walk, place,
-                    is_cache ? "a package cache, which was left alone, since its installer relies "
-                               "on it as it is"
-                             : "another environment, which was left alone",
-                    error);
+    return pass_over(walk, place,
+                     is_cache ? "a package cache, which was left alone, since its installer relies "
+                                "on it as it is"
+                              : "another environment, which was left alone",
+                     error);
 }
 
 static bool add_entry(struct walk *walk, struct pool *pool, struct place place, enum file_kind kind,
@@ -389,7 +423,7 @@ static bool may_be_passed_over(struct bytes directory) {
     const char *list = tag ? path_join(&pool, path, "urls.txt", &ignored) : NULL;
     bool may = !list || path_equal(path_name(path), "pkgs") ||
                file_info(tag).kind != FILE_MISSING || file_info(list).kind != FILE_MISSING ||
-               installation_is_environment(path);
+               installation_is_environment(path) || ownership_is_repository(path);
     pool_free(&pool);
     return may;
 }
@@ -459,7 +493,8 @@ static bool visit(struct node *node, struct error *error) {
         walk.output_info = file_info(input->source.output_dir);
     bool walked =
         VECTOR_PUSH(walk.pool, error, &walk.directories, (struct place){node->location, NULL}) &&
-        table_put_text(walk.pool, &walk.reached, node->location, &walk, error);
+        table_put_text(walk.pool, &walk.reached, node->location, &walk, error) &&
+        add_base_environment(&walk, error);
     for (size_t followed = 0;
          walked && (walk.listed_count < walk.directories.count || followed < walk.links.count);) {
         walked = walk.listed_count < walk.directories.count

@@ -1,44 +1,114 @@
-/* Archives that we know by their first bytes and cannot open, so that none passes for empty. */
+/* Archives that we know by their content and cannot open, so that none passes for empty. */
+#include "base/text.h"
 #include "fatbin/fatbin.h"
 #include "formats/formats.h"
+#include "sidecar/ptx_text.h"
 
 /* So much of a compressed stream all but surely has a zero byte, which no text has. */
 #define SMALLEST_PAYLOAD (4 * KIB)
+#define CABINET_MAGIC "MSCF\0\0\0\0"
+/* A magic may have zero bytes. */
+#define MAGIC(text)                                                                                \
+    { (const uint8_t *)(text), sizeof(text) - 1 }
+
+static bool has_payload(struct bytes script) {
+    return script.size > SMALLEST_PAYLOAD &&
+           memchr(script.data + script.size - SMALLEST_PAYLOAD, 0, SMALLEST_PAYLOAD);
+}
+
+/* Two bytes of magic occur by chance in any data, as do the short marks of compressed streams. */
+static bool shows_fatbin(struct bytes content) {
+    return fatbin_find_sound(content) < content.size;
+}
+
+/* For a kind that does not compress its members: any code shows, or any archive that may hide some.
+ */
+static bool shows_code(struct bytes content) {
+    static const char *const marks[] = {
+        PTX_TEXT_START, "PK\3\4",           "\x1F\x8B\x08", "\3757zXZ",
+        "1AY&SY",       "\x28\xB5\x2F\xFD", "hsqs",         "7z\xBC\xAF\x27\x1C"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (text_contains(content, marks[i]))
+            return true;
+    }
+    return shows_fatbin(content);
+}
+
+/* Office documents have the same container as Windows's installers. */
+static bool has_cabinet(struct bytes content) {
+    return bytes_find(content, 0, (struct bytes)MAGIC(CABINET_MAGIC)) < content.size;
+}
+
+/* The format has no magic but its usual settings, so the rest of the header must fit too. */
+static bool has_lzma_header(struct bytes content) {
+    if (content.size < 14)
+        return false;
+    uint32_t dictionary_size = load32(content.data + 1);
+    uint64_t size = load64(content.data + 5);
+    return __builtin_popcount(dictionary_size) == 1 && !content.data[13] &&
+           (size == UINT64_MAX || (size >= content.size / 2 && size < 256 * GIB));
+}
 
 static const struct kind {
-    const char *magic;
+    struct bytes magic;
+    size_t offset;
     const char *title;
-    bool is_plain; /* Its members are not compressed, so any fatbin shows. */
+    bool (*may_hold_code)(struct bytes content); /* NULL if it always may. */
 } kinds[] = {
-    {DEBIAN_MAGIC, "a Debian package", false},
-    {"07070", "a cpio archive", true},
-    {"7z\xBC\xAF\x27\x1C", "a 7z archive", false},
-    {"Rar!\x1A\x07", "a RAR archive", false},
-    {"\xED\xAB\xEE\xDB", "an RPM package", false},
-    {"#!/usr/bin/env run-singularity\n", "an image of Singularity 2", false},
-    {"\x04\x22\x4D\x18", "compressed with LZ4", false},
-    {"LZIP\x01", "compressed with lzip", false},
-    {"#!", "a script with data appended, such as an installer", false},
+    {MAGIC(DEBIAN_MAGIC), 0, "a Debian package", NULL},
+    {MAGIC("07070"), 0, "a cpio archive", shows_code},
+    {MAGIC("\xC7\x71"), 0, "a cpio archive", shows_fatbin},
+    {MAGIC("7z\xBC\xAF\x27\x1C"), 0, "a 7z archive", NULL},
+    {MAGIC("Rar!\x1A\x07"), 0, "a RAR archive", NULL},
+    {MAGIC("\xED\xAB\xEE\xDB"), 0, "an RPM package", NULL},
+    {MAGIC(CABINET_MAGIC), 0, "a cabinet", NULL},
+    {MAGIC("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1"), 0, "a Windows installer", has_cabinet},
+    {MAGIC("MSWIM\0\0\0"), 0, "a Windows image", NULL},
+    {MAGIC("xar!\0"), 0, "a xar archive", NULL},
+    {MAGIC("7kSt\xA0\x31\x83\xD3"), 0, "a ZPAQ archive", NULL},
+    {MAGIC("\x0D\0\0\0\0\0\0\0nix-archive-1"), 0, "a Nix archive", shows_code},
+    {MAGIC("PK\7\10PK"), 0, "a part of a split zip", NULL},
+    {MAGIC("\x04\x22\x4D\x18"), 0, "compressed with LZ4", NULL},
+    {MAGIC("\x02\x21\x4C\x18"), 0, "compressed with LZ4", NULL},
+    {MAGIC("LZIP\x01"), 0, "compressed with lzip", NULL},
+    {MAGIC("\x89LZO\0\r\n"), 0, "compressed with lzop", NULL},
+    {MAGIC("LRZI\0"), 0, "compressed with lrzip", NULL},
+    {MAGIC("\xFF\x06\0\0sNaPpY"), 0, "compressed with Snappy", NULL},
+    {MAGIC("\x1F\x9D\x90"), 0, "compressed with compress", NULL},
+    {MAGIC("\x5D\0"), 0, "compressed with lzma", has_lzma_header},
+    {MAGIC("#!/usr/bin/env run-singularity\n"), 0, "an image of Singularity 2", NULL},
+    {MAGIC("#!"), 0, "a script with data appended, such as an installer", has_payload},
+    {MAGIC("QFI\xFB"), 0, "a QEMU disk image", NULL},
+    {MAGIC("KDMV\1\0\0\0"), 0, "a VMware disk image", NULL},
+    {MAGIC("KDMV\3\0\0\0"), 0, "a VMware disk image", NULL},
+    {MAGIC("vhdxfile"), 0, "a Hyper-V disk image", shows_code},
+    {MAGIC("DWARFS\2"), 0, "a DwarFS file system", NULL},
+    {MAGIC("\x45\x3D\xCD\x28"), 0, "a cramfs file system", NULL},
+    {MAGIC("XFSB\0"), 0, "an XFS file system", shows_code},
+    {MAGIC("\xE2\xE1\xF5\xE0"), 1024, "an EROFS file system", NULL},
+    {MAGIC("\x53\xEF"), 1080, "an ext file system", shows_code},
+    {MAGIC("\1CD001"), 32768, "an ISO image", shows_code},
+    {MAGIC("\x55\xAA"), 510, "a disk image", shows_fatbin},
 };
 
-static const struct kind *kind_of(struct bytes prefix) {
+static const struct kind *kind_of(struct bytes content) {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (bytes_start_with(prefix, bytes_of_text(kinds[i].magic)))
+        if (bytes_start_with(bytes_from(content, kinds[i].offset), kinds[i].magic))
             return &kinds[i];
     }
     return NULL;
 }
 
+/* File systems whose magic lies further in leave their first sector empty, for a boot loader. */
 static bool bids(struct bytes prefix) {
-    return kind_of(prefix) != NULL;
+    prefix.size = MIN(prefix.size, MEMBER_PREFIX_SIZE);
+    return kind_of(prefix) || (prefix.size == MEMBER_PREFIX_SIZE && bytes_are_zero(prefix));
 }
 
 static bool probe(const struct tree *tree, const char *location, struct bytes content) {
     (void)tree, (void)location;
-    if (strcmp(kind_of(content)->magic, "#!") == 0)
-        return content.size > SMALLEST_PAYLOAD &&
-               memchr(content.data + content.size - SMALLEST_PAYLOAD, 0, SMALLEST_PAYLOAD);
-    return !kind_of(content)->is_plain || fatbin_find_sound(content) < content.size;
+    const struct kind *kind = kind_of(content);
+    return kind && (!kind->may_hold_code || kind->may_hold_code(content));
 }
 
 static bool visit(struct node *node, struct error *error) {

@@ -212,6 +212,16 @@ def xgboost_windows_wheel() -> Path:
     return wheel("xgboost==1.7.6", "win_amd64")
 
 
+def packed_windows_library() -> Path:
+    """It unpacks its own fatbins as it starts."""
+    name = "mxnet/libmxnet.dll"
+    return unpacked(wheel("mxnet-cu101==1.5.0", "win_amd64", "3.7"), name) / name
+
+
+def pyinstaller() -> Path:
+    return conda("pyinstaller", "python=3.12", "pyinstaller") / "bin/pyinstaller"
+
+
 def signed_windows_library() -> Path:
     name = "onnxruntime/capi/onnxruntime_providers_cuda.dll"
     return unpacked(wheel("onnxruntime-gpu==1.23.0", "win_amd64"), name) / name
