@@ -231,7 +231,7 @@ def test_an_entry_made_from_the_manual_is_a_hit(fatpatch, build):
     (ptxas,) = fatpatch.ptxas
     text = synthetic.ptx().rstrip(b"\0")
     cubin = build.make("k.cubin", ptxas, "-arch=sm_120", build.write("k.ptx", text)).read_bytes()
-    key = hash_fields(b"whole", hash_fields(ptxas.read_bytes(), b"12.9.86"), b"sm_120", text)
+    key = hash_fields(b"whole", hash_fields(ptxas.read_bytes(), b"13.5.37"), b"sm_120", text)
     body = struct.pack("<Q", len(cubin)) + lz4.block.compress(cubin, store_size=False)
     entry = fatpatch.cache / "v1" / key.hex()[:2] / key.hex()[2:]
     entry.parent.mkdir(parents=True)

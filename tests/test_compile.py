@@ -69,6 +69,7 @@ def test_the_oldest_major_that_fits_is_chosen(fatpatch, build):
 
 
 def test_a_raised_driver_requirement_is_announced(fatpatch, build):
+    fatpatch.use_cuda12()
     result = fatpatch.run("sm_120", build.pack())
     assert "need driver" not in result.stderr and "driver: 570 or later" in result.stdout
     fatpatch.ptxas = [corpus.cuda13() / "ptxas"]
@@ -83,7 +84,7 @@ def test_no_fitting_ptxas_is_explained(fatpatch, build):
     for options in ((), ("--dry-run",)):
         message = fatpatch.refuses(build.pack(), *options, saying="no ptxas can compile for sm_120")
         assert f"{fatpatch.ptxas[0]} (11.8.89) knows sm_35 to sm_90" in message
-        assert 'pip install --upgrade "nvidia-cuda-nvcc>=13.3"' in message
+        assert '/fatpatch/ptxas/13" "nvidia-cuda-nvcc>=13.5"' in message
 
 
 @pytest.mark.parametrize("program", ["/no/such/ptxas", "/bin/true"])
@@ -103,7 +104,7 @@ def test_an_architecture_that_only_ptxas_knows_works(fatpatch, build):
         "elif [[ $1 == --help ]]; then echo \"'sm_137'\""
     )
     path = build.pack()
-    assert chosen(fatpatch.json("sm_137", path)) == ["12.9.86"], script
+    assert chosen(fatpatch.json("sm_137", path)) == ["13.5.37"], script
     assert fatpatch.json("sm_138", path).verdicts("outcome") == ["already-served"]
 
 

@@ -24,8 +24,7 @@ def patch_completely(fatpatch, path, modules, growth):
 
 
 def assert_restores(fatpatch, path, original):
-    findings = fatpatch["verify"].json(path, "--driver=570").input["findings"]
-    assert [finding["name"] for finding in findings] == ["faulty-ptxas"]
+    assert fatpatch["verify"].json(path).input["findings"] == []
     fatpatch["restore"].run(path, "-o", "restored")
     assert sha256(fatpatch.directory / "restored") == sha256(original)
     (fatpatch.directory / "restored").unlink()

@@ -296,6 +296,7 @@ def test_a_link_to_a_wheel_counts(fatpatch, build):
 
 
 def test_a_second_run_over_loose_conda_packages_adds_to_the_first(fatpatch, build):
+    fatpatch.use_cuda12()
     fatpatch.copy(condas.package(build, ".conda"), f"loose/{condas.STEM}.conda")
     for arch in ("sm_90", "sm_120"):
         fatpatch.run(arch, "loose")

@@ -95,6 +95,7 @@ def test_a_gpu_that_is_too_new(doctor, env, build):
 
 
 def test_a_gpu_that_is_too_old(fatpatch, doctor, env, build):
+    fatpatch.use_cuda12()
     env.library("lib/libsolver.so", ptx(build, "70", "70"))
     finding = doctor.expect(env.path, "gtx1080", faults=["no-kernel-image"])
     assert "older than" in finding["summary"] and "risk" in finding["remedy"]
@@ -127,6 +128,7 @@ def test_nvidias_library_with_nothing_for_the_gpu(doctor, env, build):
 
 
 def test_ptx_that_is_newer_than_the_driver(fatpatch, doctor, env, build):
+    fatpatch.use_cuda12()
     env.library("lib/libsolver.so", ptx(build, version="8.4"))
     doctor.expect(env.path, "a100", faults=["jit"], notes=["driver-unknown"])
     doctor.expect(env.path, "a100", "--driver=550", faults=["jit"])

@@ -147,7 +147,7 @@ def test_a_second_architecture_gives_what_one_run_would(fatpatch, build):
     assert apart.read_bytes() == together.read_bytes()
     assert_gained(build.observe(build.library()), build.observe(apart), 86, 120)
     assert [addition[1:] for addition in record.read(apart).additions[:2]] == [
-        (arch, 0, 12, 9, 86) for arch in (86, 120)
+        (arch, 0, 13, 5, 37) for arch in (86, 120)
     ]
 
 

@@ -59,6 +59,7 @@ def test_recorded_options_give_nvccs_machine_code(fatpatch, build, options):
 
 
 def test_identifier_and_debug_flag_follow_the_ptx(fatpatch, build):
+    fatpatch.use_cuda12()
     path = fatpatch.copy(build.fatbin("-gencode=arch=compute_52,code=compute_52", "-G"))
     fatpatch.run("sm_120", path)
     (theirs,) = fatbins.entries(
@@ -98,6 +99,7 @@ def test_unknown_kinds_are_carried_through(fatpatch, build):
 
 
 def test_the_highest_ptx_is_compiled(fatpatch, build):
+    fatpatch.use_cuda12()
     codes = [f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in (75, 52, 90)]
     path = fatpatch.copy(build.fatbin(*codes))
     fatpatch.run("sm_86", path)
@@ -119,6 +121,7 @@ def test_a_cubin_that_serves_is_not_displaced(fatpatch, build):
 
 
 def test_ptx_with_a_suffix_is_compiled_for_its_own_gpu(fatpatch, build):
+    fatpatch.use_cuda12()
     path = fatpatch.copy(build.fatbin("-gencode=arch=compute_90a,code=compute_90a"))
     fatpatch.run("sm_90", path)
     assert listed_cubins(path, "sm_90a") == 1
@@ -148,6 +151,7 @@ CANNOT = {
 
 @pytest.mark.parametrize("case", CANNOT)
 def test_what_cannot_be_served_is_left_with_its_reason(fatpatch, build, case):
+    fatpatch.use_cuda12()
     make, behaviour = CANNOT[case]
     path = fatpatch.copy(make(build))
     before = path.read_bytes()

@@ -103,7 +103,6 @@ def test_what_a_venv_imports_from_outside_is_examined_and_left(fatpatch, build, 
     assert set(report.verdicts("reason")) == {"outside"}
     assert sha256(library) == sha256(build.library())
     assert report.input["next_steps"][0]["arguments"][-1] == str(library)
-    fatpatch.use_sound_ptxas()
     fatpatch.run("sm_120", library)
     fatpatch["check"].run("sm_120", venv)
 
@@ -158,7 +157,6 @@ def test_a_pyinstaller_program(fatpatch, build):
     run(*make, cwd=fatpatch.directory)
     assert_examined_and_left(fatpatch, fatpatch.directory / "dist/app")
     # Its remedy works.
-    fatpatch.use_sound_ptxas()
     fatpatch.run("sm_120", library)
     run(*make, cwd=fatpatch.directory)
     assert fatpatch["check"].json("sm_120", "dist/app").totals["served"] == 4

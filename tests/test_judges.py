@@ -10,7 +10,7 @@ from devkit.fatbins import CUBIN, PTX
 from support import judges, links, sidecars, windows
 from support.marks import quick_only
 from support.real import KEPT_CACHE
-from support.tools import TESTDATA, cuda, run
+from support.tools import TESTDATA, run
 
 ONLY_PTX = "-gencode=arch=compute_52,code=compute_52"
 KINDS = {
@@ -66,7 +66,7 @@ def differences_of_link(fatpatch, original):
         members.append(fatpatch.directory / f"{len(members)}.cubin")
         members[-1].write_bytes(judges.plain_cubin(fatpatch, ptx, "sm_120", "--compile-only"))
     linked = fatpatch.directory / "linked.cubin"
-    cuda("nvlink", "-arch=sm_120", *members, "-o", linked)
+    run(fatpatch.ptxas[0].with_name("nvlink"), "-arch=sm_120", *members, "-o", linked)
     ours = fatbins.entries(content[link["offset"] :][: link["size"]])[-1]
     assert judges.machine_code(ours.payload)
     return judges.differences(ours.payload, linked.read_bytes())

@@ -18,7 +18,8 @@ LAYERS = [
     "tree",
     "formats",
     "engine",
-    "commands doctor",
+    "commands",
+    "doctor",
 ]
 
 

@@ -36,6 +36,7 @@ def use_wheels(fatpatch, with_linker=True):
 @pytest.mark.parametrize("linker", ["nvlink", "libnvJitLink"])
 @pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
 def test_the_linked_code_equals_nvccs(fatpatch, build, linker, arch):
+    fatpatch.use_cuda12()
     if linker == "libnvJitLink":
         use_wheels(fatpatch)
     path = fatpatch.copy(links.simple(build))
@@ -112,6 +113,7 @@ def test_a_name_that_two_members_define_tells_nothing(fatpatch, build):
 
 
 def test_a_reused_cubin_passes_its_suffix_on(fatpatch, build):
+    fatpatch.use_cuda12()
     kernel = links.member(build, "first", links.OLD)
     callee = links.member(
         build, "first", links.OLD, "-DCALLEE", "-gencode=arch=compute_100a,code=sm_100a"
@@ -154,10 +156,10 @@ def test_cudadevrts_cubin_is_reused_and_does_not_raise_the_virtual_architecture(
             corpus.cuda12().parent / "lib/libcudadevrt.a",
         )
     )
-    state = fatpatch.use_script_as_ptxas('echo run >> "$state/runs"')
-    (state / "nvlink").symlink_to(corpus.cuda12() / "nvlink")
+    fatpatch.use_cuda12()
+    runs = fatpatch.use_counting_ptxas()
     fatpatch.run("sm_120", path)
-    assert (state / "runs").read_text().split() == ["run"] * 3, "two members and the bare module"
+    assert runs.read_text().split() == ["run"] * 3, "two members and the bare module"
     assert set(re.findall(r"Virtual SM: (\w+)", cuda("cuobjdump", "-elf", path))) == {
         "sm_52",
         "sm_60",
@@ -169,7 +171,7 @@ def test_cudadevrts_cubin_is_reused_and_does_not_raise_the_virtual_architecture(
 
 def use_script_as_nvlink(fatpatch, body):
     state = fatpatch.use_script_as_ptxas('echo ptxas >> "$state/runs"')
-    real = corpus.cuda12() / "nvlink"
+    real = corpus.newest_cuda() / "nvlink"
     (state / "nvlink").write_text(
         f"#!/bin/bash\nreal='{real}' state='{state}'\n"
         f'if [[ $1 == -arch ]]; then\n{body}\nfi\nexec "$real" "$@"\n'
@@ -235,7 +237,7 @@ def test_without_a_linker_the_rest_is_served(fatpatch, build):
     path = fatpatch.copy(links.simple(build))
     report = fatpatch.json("sm_120", path, status=1)
     assert (link_verdicts(report, "reason"), report.totals["served"]) == (["no-linker"], 2)
-    assert "pip install 'nvidia-nvjitlink-cu12>=12.9'" in link_verdicts(report, "detail")[0]
+    assert "libnvJitLink of CUDA 12.9 beside it" in link_verdicts(report, "detail")[0]
     fatpatch.ptxas.append(corpus.cuda12() / "ptxas")
     fatpatch.run("sm_120", path)
     assert listed_cubins(path, "sm_120") == 3

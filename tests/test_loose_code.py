@@ -150,6 +150,7 @@ def test_a_patch_leaves_an_embedded_library_as_it_is(fatpatch, build):
 
 
 def test_a_little_text_beside_fatbins_is_reported_but_sets_no_status(fatpatch, build):
+    fatpatch.use_cuda12()
     more = (*build.wrapped_objects("nvcc"), build.spy())
     small = fatpatch.copy(holding(build, HEADER + KERNEL, bytes(32), more=more), "libsmall.so")
     assert "1 left (JIT): PTX text" in fatpatch.run("sm_120", small).stdout

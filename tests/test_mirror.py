@@ -229,6 +229,7 @@ def test_more_packages_than_a_window_holds(mirror):
 
 
 def test_a_rerun_still_says_what_is_left(mirror):
+    mirror.program.use_cuda12()
     channels.wheel(mirror.source / WHEEL, {KERNELS: channels.kernels()})
     assert mirror.read("sm_50", status=1) == {WHEEL: "copied"}
     (finding,) = mirror.update("sm_50", status=1).input["findings"]

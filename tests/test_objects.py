@@ -171,6 +171,7 @@ def test_pruning_an_archive_leaves_what_nvprune_would(fatpatch, build):
 
 
 def test_relocatable_code_device_links_for_the_new_gpu(fatpatch, build):
+    fatpatch.use_cuda12()
     *originals, old_link = links.objects(build, "first")
     paths = [fatpatch.copy(path, f"{i}.o") for i, path in enumerate((*originals, old_link))]
     run("ar", "qcs", "libk.a", *paths, cwd=fatpatch.directory)

@@ -67,7 +67,8 @@ def llvm_target(arch):
 
 @pytest.fixture
 def pack(fatpatch):
-    """With the LLVM of llc, also where a later one is installed."""
+    """With the LLVM of llc, also where a later one is installed, and a toolkit's libdevice."""
+    fatpatch.use_cuda12()
     fatpatch.variables["FATPATCH_LLVM"] = re.search(r"libLLVM\S+", run("ldd", shutil.which("llc")))[
         0
     ]

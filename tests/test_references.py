@@ -220,6 +220,7 @@ def test_a_loader_that_is_imported_with_a_delay(fatpatch, build, build_windows, 
 
 @pytest.mark.parametrize("name", ["a string", "an exported object", "a local object"])
 def test_other_data_just_before_the_section_keeps_nothing(fatpatch, build, name):
+    fatpatch.use_cuda12()
     data = {
         "a string": '.Lnear: .asciz "near"',
         "an exported object": ".Lnear = table; .globl near; .size near, 8; near: .quad -1",

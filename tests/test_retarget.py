@@ -36,14 +36,12 @@ def test_a_suffix_in_the_text_alone_is_dropped_by_default(fatpatch, build):
         != text
     )
     assert "Virtual SM: sm_90\n" in cuda("cuobjdump", "-elf", path)
-    findings = fatpatch["verify"].json(path, status=1).input["findings"]
-    assert {f["name"]: f["fault"] for f in findings} == {
-        "narrower-ptx": False,
-        "faulty-ptxas": True,
-    }
+    findings = fatpatch["verify"].json(path).input["findings"]
+    assert {f["name"]: f["fault"] for f in findings} == {"narrower-ptx": False}
 
 
 def test_on_its_own_gpu_the_suffix_stays(fatpatch, build):
+    fatpatch.use_cuda12()
     path = build.pack(ptx(build, "sm_90a", instruction=HOPPER_ONLY), "90")
     assert fatpatch.json("sm_90", path).verdicts("reason") == ["has-ptx"]
     assert listed_cubins(path, "sm_90a") == 1
@@ -126,6 +124,7 @@ def test_lowering_tied_ptx_needs_both_flags(fatpatch, build):
     ],
 )
 def test_which_gpus_a_new_cubin_serves(fatpatch, build, built, served, not_served):
+    fatpatch.use_cuda12()
     path = build.pack()
     fatpatch.run(built, path)
     assert fatpatch["check"].json(served, path, "--fail-on=cannot-run").verdicts("before") == [

@@ -126,6 +126,7 @@ def test_ptx_text_is_known_by_its_content(fatpatch, build, place):
 
 
 def test_nvidias_tools_read_the_fatbin_for_ptx_text(fatpatch, build):
+    fatpatch.use_cuda12()
     store = fill(fatpatch, fatpatch.copy(build.write("kernels.ptx", build.ptx())))
     _, digits = hand_over(fatpatch, build, store, build.ptx())
     path = build.write("stored.fatbin", bytes.fromhex(digits))

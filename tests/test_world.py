@@ -33,8 +33,7 @@ def test_an_input_overwritten_during_the_run_does_not_spoil_the_cache(fatpatch, 
     assert path.read_bytes() == other.read_bytes()
     again = build.write("a.fatbin", modules(1, 2))
     assert sorted(fatpatch.json("sm_120", again).verdicts("outcome")) == ["cached", "compiled"]
-    findings = fatpatch["verify"].json(again, status=1).input["findings"]
-    assert [finding["name"] for finding in findings] == ["faulty-ptxas"]
+    assert fatpatch["verify"].json(again).input["findings"] == []
 
 
 def test_two_runs_on_one_file(fatpatch, build):

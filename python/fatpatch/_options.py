@@ -147,7 +147,6 @@ class Prune(Common, total=False):
     keep_name: bool
     bump_build_number: bool
     override_frozen: bool
-    include_nvidia: bool
     drop_signature: bool
     exclude: Iterable[str]
     loader: Iterable[str]
@@ -160,7 +159,6 @@ class Mirror(Common, total=False):
     dry_run: bool
     allow_retarget: bool
     allow_lowering: bool
-    include_nvidia: bool
     drop_signature: bool
     exclude: Iterable[str]
     loader: Iterable[str]

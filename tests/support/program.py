@@ -54,7 +54,8 @@ class Program:
         self.scratch.mkdir()
         self.cache = directory / "cache"
         self.verb = "add-arch"
-        self.ptxas = [corpus.newest_cuda() / "ptxas"]
+        self.toolkit = corpus.newest_cuda
+        self.ptxas = [self.toolkit() / "ptxas"]
         self.variables = os.environ | {
             "TMPDIR": str(self.scratch),
             "FATPATCH_CACHE_DIR": str(self.cache),
@@ -87,7 +88,8 @@ class Program:
 
     def use_cuda12(self):
         """Its ptxas knows the old GPUs too, but draws a warning, and a fault from `verify`."""
-        self.ptxas = [corpus.cuda12() / "ptxas"]
+        self.toolkit = corpus.cuda12
+        self.ptxas = [self.toolkit() / "ptxas"]
 
     def use_faulty(self):
         """The build in which tests/faults makes calls fail."""
@@ -96,7 +98,7 @@ class Program:
     def use_counting_ptxas(self):
         """Gives the file that gains a line with each compilation."""
         state = self.use_script_as_ptxas('echo run >> "$state/runs"')
-        (state / "nvlink").symlink_to(corpus.newest_cuda() / "nvlink")
+        (state / "nvlink").symlink_to(self.toolkit() / "nvlink")
         return state / "runs"
 
     def start(self, *arguments, prefix=(), **options):
@@ -138,7 +140,7 @@ class Program:
 
     def use_script_as_ptxas(self, body):
         """`body` runs before each real compilation; questions go straight to ptxas."""
-        real = corpus.newest_cuda() / "ptxas"
+        real = self.toolkit() / "ptxas"
         script = self.directory / "tools/ptxas"
         script.parent.mkdir(exist_ok=True)
         script.write_text(
