@@ -117,10 +117,15 @@ void survey_expand(struct survey *survey, const char *directory, const char *glo
     struct bytes word;
     while (directory && !survey->failed && text_take_word(&rest, ":", &word)) {
         const char *glob = survey_copy(survey, word);
-        survey_check(survey,
-                     survey->view
-                         ? view_expand(survey->view, directory, glob, paths, survey->error)
-                         : path_expand(&survey->pool, directory, glob, paths, survey->error));
+        /* A view has a pool of its own, which must not come to hold the caller's list. */
+        string_list found = {0};
+        if (survey->view)
+            survey_check(survey, view_expand(survey->view, directory, glob, &found, survey->error));
+        else
+            survey_check(survey,
+                         path_expand(&survey->pool, directory, glob, &found, survey->error));
+        FOR_EACH (path, &found)
+            SURVEY_PUSH(survey, paths, *path);
     }
 }
 
