@@ -17,7 +17,10 @@ LAYERS = [
     "sidecar",
     "tree",
     "formats",
-    "engine",
+    "decide",
+    "session",
+    "deliver",
+    "report",
     "commands",
     "doctor",
 ]
@@ -35,6 +38,11 @@ def test_includes_point_one_way():
     for user, header in includes():
         own, used = user.split("/")[0], header.split("/")[0]
         assert used == own or level[used] < level[own], user
+
+
+def test_the_tree_knows_nothing_of_compiling_or_rewriting():
+    used = {header.split("/")[0] for user, header in includes() if user.startswith("tree/")}
+    assert used and not used & {"rewrite", "compile"}
 
 
 def test_no_files_include_each_other_in_a_circle():

@@ -17,11 +17,6 @@ CUDNN = "nvidia/cudnn/lib/libcudnn_ops.so.9"
 CURE = {"--sidecar", "--include-nvidia"}
 
 
-@pytest.fixture(autouse=True)
-def sound(fatpatch):
-    fatpatch.use_sound_ptxas()
-
-
 @pytest.fixture
 def env(fatpatch, build):
     """Its own library runs natively."""

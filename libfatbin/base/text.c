@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <stdio.h>
+
 bool text_take(struct bytes *text, const char *prefix) {
     if (!bytes_start_with(*text, bytes_of_text(prefix)))
         return false;
@@ -57,4 +59,23 @@ void text_put_base64(char *text, struct bytes bytes, const char *last_digits) {
         *text++ = *(digit < 62 ? &digits[digit] : &last_digits[digit - 62]);
     }
     *text = 0;
+}
+
+const char *const size_units[SIZE_UNIT_COUNT] = {"B", "kB", "MB", "GB", "TB"};
+
+struct size_text size_text(uint64_t size) {
+    struct size_text text;
+    unsigned digits = 0;
+    for (uint64_t exact = size, step = 1; size >= 1000; digits++) {
+        step *= 10;
+        size = exact / step + (exact % step >= step / 2);
+    }
+    size_t unit = MIN((digits + 2) / 3, COUNT_OF(size_units) - 1);
+    if (digits % 3)
+        snprintf(text.text, sizeof text.text, digits % 3 == 1 ? "%u.%02u %s" : "%u.%u %s",
+                 (unsigned)size / (digits % 3 == 1 ? 100 : 10),
+                 (unsigned)size % (digits % 3 == 1 ? 100 : 10), size_units[unit]);
+    else
+        snprintf(text.text, sizeof text.text, "%u %s", (unsigned)size, size_units[unit]);
+    return text;
 }

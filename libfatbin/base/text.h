@@ -63,4 +63,18 @@ static inline bool text_starts_with(const char *text, const char *start) {
 void text_put_hex(char *text, struct bytes bytes);
 void text_put_base64(char *text, struct bytes bytes, const char *last_digits);
 
+enum {
+    SIZE_UNIT_COUNT = 5
+};
+
+/* In steps of 1000. */
+extern const char *const size_units[SIZE_UNIT_COUNT];
+
+struct size_text {
+    char text[32];
+};
+
+/* To three digits, as in "12.3 MB", whatever the locale. */
+struct size_text size_text(uint64_t size);
+
 #endif

@@ -14,6 +14,8 @@ struct parser {
     const char *path;
     struct bytes rest;
     unsigned line;
+    VECTOR(struct bytes) comments; /* Since the last heading or pair. */
+    bool has_lost_comment;
 };
 
 bool toml_fail(const char *path, unsigned line, const char *cause, const char *remedy,
@@ -32,14 +34,33 @@ static bool is_at(const struct parser *parser, const char *set) {
     return parser->rest.size && is_one_of(parser->rest.data[0], set);
 }
 
+static void skip_comment(struct parser *parser) {
+    struct bytes comment = parser->rest;
+    comment.size = bytes_find(comment, 0, bytes_of_text("\n"));
+    parser->rest = bytes_from(parser->rest, comment.size);
+    comment.size -= comment.data[comment.size - 1] == '\r';
+    parser->has_lost_comment |=
+        !VECTOR_PUSH(parser->pool, parser->error, &parser->comments, comment);
+}
+
 static void skip(struct parser *parser, bool lines_too) {
-    for (bool in_comment = false; parser->rest.size; parser->rest = bytes_from(parser->rest, 1)) {
-        bool ends_line = is_at(parser, "\n");
-        in_comment = !ends_line && (in_comment || is_at(parser, "#"));
-        if (ends_line ? !lines_too : !in_comment && !is_at(parser, " \t\r"))
-            return;
-        parser->line += ends_line;
+    while (is_at(parser, lines_too ? "# \t\r\n" : "# \t\r")) {
+        parser->line += is_at(parser, "\n");
+        if (is_at(parser, "#"))
+            skip_comment(parser);
+        else
+            parser->rest = bytes_from(parser->rest, 1);
     }
+}
+
+static bool give_comments(struct parser *parser, struct toml_table *table, const char *key) {
+    FOR_EACH (each, &parser->comments) {
+        struct toml_comment comment = {key, pool_copy(parser->pool, *each, parser->error)};
+        if (!comment.text || !VECTOR_PUSH(parser->pool, parser->error, &table->comments, comment))
+            return false;
+    }
+    parser->comments.count = 0;
+    return !parser->has_lost_comment;
 }
 
 static bool take_escape(struct parser *parser, struct buffer *text) {
@@ -126,6 +147,23 @@ static bool take_pair(struct parser *parser, struct toml_table *table) {
            VECTOR_PUSH(parser->pool, parser->error, &table->pairs, pair);
 }
 
+/* A heading or a pair, to the end of its line. */
+static bool take_line(struct parser *parser, toml_table_list *tables) {
+    bool is_heading = text_take(&parser->rest, "[");
+    struct toml_table new;
+    if (is_heading &&
+        (!take_header(parser, &new) || !VECTOR_PUSH(parser->pool, parser->error, tables, new)))
+        return false;
+    struct toml_table *table = &tables->items[tables->count - 1];
+    if (!is_heading && !take_pair(parser, table))
+        return false;
+    skip(parser, false);
+    if (parser->rest.size && !is_at(parser, "\n"))
+        return fail(parser, "there is more after the value");
+    return give_comments(
+        parser, table, is_heading ? TOML_HEADING : table->pairs.items[table->pairs.count - 1].key);
+}
+
 bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, struct error *error) {
     struct parser parser = {pool, error, path, .line = 1};
     if (file_info(path).size > SIZE_LIMIT)
@@ -139,16 +177,17 @@ bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, str
                          "%s is UTF-16, or is not text", path);
     text_take(&parser.rest, UTF8_BYTE_ORDER_MARK);
     for (skip(&parser, true); parser.rest.size; skip(&parser, true)) {
-        struct toml_table table;
-        if (text_take(&parser.rest, "[")
-                ? !take_header(&parser, &table) || !VECTOR_PUSH(pool, error, tables, table)
-                : !take_pair(&parser, &tables->items[tables->count - 1]))
+        if (!take_line(&parser, tables))
             return false;
-        skip(&parser, false);
-        if (parser.rest.size && !is_at(&parser, "\n"))
-            return fail(&parser, "there is more after the value");
     }
-    return true;
+    return give_comments(&parser, &tables->items[tables->count - 1], TOML_END);
+}
+
+void toml_put_comments(struct buffer *buffer, const toml_comment_list *comments, const char *key) {
+    FOR_EACH (comment, comments) {
+        if (strcmp(comment->key, key) == 0)
+            buffer_format(buffer, "%s\n", comment->text);
+    }
 }
 
 static void put_string(struct buffer *buffer, const char *text) {

@@ -10,11 +10,23 @@ struct toml_pair {
     unsigned line;
 };
 
+/* In place of a key: for a comment before a table's heading, and for one at the end of the file. */
+#define TOML_HEADING "[]"
+#define TOML_END ""
+
+struct toml_comment {
+    const char *key; /* Of the pair that it stands before or beside. */
+    const char *text;
+};
+
+typedef VECTOR(struct toml_comment) toml_comment_list;
+
 struct toml_table {
     const char *name; /* The last part of its header; "" before the first. */
     bool is_item;     /* It has double brackets. */
     unsigned line;
     VECTOR(struct toml_pair) pairs;
+    toml_comment_list comments;
 };
 
 typedef VECTOR(struct toml_table) toml_table_list;
@@ -25,6 +37,8 @@ bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, str
 bool toml_fail(const char *path, unsigned line, const char *cause, const char *remedy,
                struct error *error);
 
+/* Writes those of the comments that go with the key, each on a line of its own. */
+void toml_put_comments(struct buffer *buffer, const toml_comment_list *comments, const char *key);
 /* These write a line. The list is left out if it is empty. */
 void toml_put_text(struct buffer *buffer, const char *key, const char *text);
 void toml_put_list(struct buffer *buffer, const char *key, const string_list *texts);

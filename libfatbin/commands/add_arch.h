@@ -1,9 +1,17 @@
+/* The parts of add-arch, for the commands that build on it. */
 #ifndef COMMANDS_ADD_ARCH_H
 #define COMMANDS_ADD_ARCH_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
-/* For a command that patches as add-arch does, and adds passes of its own. */
-extern const struct command add_arch_passes;
+extern const struct purpose add_arch_purpose;
+
+bool add_arch_check_options(struct session *session, struct error *error);
+/* Compiles for the open inputs, and writes them. */
+void add_arch_window(struct session *session);
+
+/* fatbin_add_arch for one request of a fatpatch.toml, by which alone its status goes. */
+struct fatbin_report *add_arch_for_request(const char *const *paths,
+                                           const struct fatbin_options *options);
 
 #endif

@@ -1,42 +1,47 @@
-/* add-arch's plan, and the commands that would carry it out. */
-#include "commands/faulty.h"
+/* add-arch's decisions, and the commands that would carry them out. */
 #include "commands/gate/gate.h"
+#include "commands/loop.h"
 #include "commands/site/site.h"
 #include "commands/site/table.h"
-#include "commands/suggestion.h"
-#include "engine/engine.h"
-#include "engine/finding.h"
-#include "engine/storing.h"
+#include "decide/advice.h"
 #include "formats/records/owners.h"
+#include "report/faulty.h"
+#include "report/finding.h"
+#include "report/store_findings.h"
 
 /* A baseline needs no GPU to be named. The first path is then the list of them if it is no file,
  * and reads as one. */
-static bool start(struct run *run, struct error *error) {
-    struct tree *tree = &run->tree;
+static bool find_gpus(struct session *session, struct error *error) {
+    struct tree *tree = &session->tree;
+    struct targets *asked = &session->policy.asked;
+    string_list *paths = &session->paths;
     struct error ignored;
-    if (!run->command->needs_targets && !tree->options.targets && run->paths.count > 1 &&
-        file_info(run->paths.items[0]).kind == FILE_MISSING) {
-        if (targets_parse(&run->pool, run->paths.items[0], &run->asked, &ignored))
-            run->paths = (string_list){run->paths.items + 1, run->paths.count - 1, 0};
+    session->counts_only_findings = tree->options.baseline || tree->options.write_baseline;
+    if (!session->counts_only_findings || session_has_flag(session, FATBIN_EXACTLY))
+        return session_require_gpus(session, error);
+    if (!tree->options.targets && paths->count > 1 &&
+        file_info(paths->items[0]).kind == FILE_MISSING) {
+        if (targets_parse(&session->pool, paths->items[0], asked, &ignored))
+            *paths = (string_list){paths->items + 1, paths->count - 1, 0};
         else
-            run->asked = (struct targets){0};
+            *asked = (struct targets){0};
     }
-    tree->targets = run->asked.gpus;
-    return (tree->target_names = targets_text(&run->pool, &tree->targets, error)) &&
-           gate_start(run, error);
+    tree->targets = asked->gpus;
+    tree->target_names = targets_text(&session->pool, &tree->targets, error);
+    return tree->target_names != NULL;
 }
 
-static bool examine(struct node *binary, struct run *run, struct error *error) {
-    return faulty_cubins_examine(binary, run, error) && gate_examine(binary, run, error);
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    return faulty_cubins_examine(file, session, error) && gate_examine(file->node, session, error);
 }
 
-static bool check_driver(struct input *input, const struct run *run, struct error *error) {
-    unsigned driver = run->tree.options.oldest_driver;
-    struct finding finding = finding_start(run, "driver-too-old", true, error);
+static bool check_driver(struct input *input, struct session *session, struct error *error) {
+    unsigned driver = session->tree.options.oldest_driver;
+    struct finding finding = finding_start(session, "driver-too-old", true, error);
     finding.report.summary = "The driver is older than the GPU, and cannot use it at all.";
     finding.report.remedy =
         "Upgrade the driver. The rest of the report assumes the first one that knows the GPU.";
-    FOR_EACH (target, &run->tree.targets) {
+    FOR_EACH (target, &session->tree.targets) {
         unsigned first = arch_first_driver(target->number);
         if (driver && driver < first && input->binaries.count)
             finding_add_evidence(&finding, "%s needs driver %u, not %u", arch_name(*target).text,
@@ -45,45 +50,49 @@ static bool check_driver(struct input *input, const struct run *run, struct erro
     return finding_finish_if_evident(&finding, input);
 }
 
-static bool find_owners(struct input *input, struct error *error) {
+static bool lacks_code(const struct gpu_file *file) {
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        if (decision.outcome != FATBIN_ALREADY_SERVED)
+            return true;
+    }
+    return false;
+}
+
+static bool find_owners(struct input *input, struct session *session, struct error *error) {
+    (void)session;
     node_list lacking = {0};
-    FOR_EACH (binary, &input->binaries) {
-        const struct plan *plan = &(*binary)->task->plan;
-        if (node_is_directory(&input->root) && (*binary)->is_on_disk &&
-            (plan_has(plan, FATBIN_WILL_COMPILE) || plan_has(plan, FATBIN_CANNOT)) &&
-            !VECTOR_PUSH(&input->pool, error, &lacking, *binary))
+    FOR_EACH (node, &input->binaries) {
+        if (node_is_directory(&input->root) && (*node)->is_on_disk &&
+            lacks_code(gpu_file_of(*node)) && !VECTOR_PUSH(&input->pool, error, &lacking, *node))
             return false;
     }
     return owners_find(input, &lacking, error);
 }
 
-static bool advise(struct input *input, struct run *run, struct error *error) {
-    return find_owners(input, error) && check_driver(input, run, error) &&
-           storing_report(input, run, error) && faulty_cubins_report(input, run, error) &&
-           suggest_add_arch(input, run, error) && suggest_naming_outside_files(input, run, error) &&
-           gate_judge(input, run, error);
-}
-
-static bool check(struct run *run, struct error *error) {
-    return engine_for_each(run, advise, error);
-}
-
-static bool finish(struct run *run, struct error *error) {
-    return table_make_for_run(run, error) && gate_finish(run, error);
+static bool advise(struct input *input, struct session *session, struct error *error) {
+    return advice_add_steps(input, &session->policy, error);
 }
 
 struct fatbin_report *fatbin_check(const char *const *paths, const struct fatbin_options *options) {
-    bool has_baseline = options && options->size >= offsetof(struct fatbin_options, html) &&
-                        (options->baseline || options->write_baseline);
-    const struct command command = {.name = "check",
-                                    .needs_targets =
-                                        !has_baseline || options->flags & FATBIN_EXACTLY,
-                                    .judges = true,
-                                    .proves_lazily = true,
-                                    .knows_sidecars = true,
-                                    .start = start,
-                                    .examine = examine,
-                                    .work = check,
-                                    .finish = finish};
-    return (site_is_given(options) ? site_run : engine_run)(&command, paths, options);
+    static const struct purpose purpose = {"check", AIM_CHECK, .examine = examine};
+    if (site_is_given(options))
+        return site_run(&purpose, fatbin_check, paths, options);
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, find_gpus);
+    loop_step(&session, gate_start);
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session)) {
+        loop_for_each(&session, find_owners);
+        loop_for_each(&session, check_driver);
+        loop_for_each(&session, store_findings_add);
+        loop_for_each(&session, faulty_cubins_report);
+        loop_for_each(&session, advise);
+        loop_for_each(&session, gate_judge);
+    }
+    loop_step(&session, table_make_for_session);
+    loop_step(&session, gate_finish);
+    return loop_close(&session);
 }

@@ -51,6 +51,24 @@ static bool fail_to_start(const struct process_result *result, struct error *err
                           : bytes_of_text("the driver crashes or hangs as it starts")));
 }
 
+static bool ask_for_gpu(struct batch_of_trials *batch, struct pool *pool, const char *directory,
+                        struct driver *driver, struct error *error) {
+    struct process_result result;
+    struct bytes text;
+    const char *path = pool_format(pool, error, "%s/gpu", directory);
+    if (!path || !run_program(batch, "describe", NULL, NULL, &result))
+        return false;
+    if (!process_succeeded(&result))
+        return fail_to_start(&result, error);
+    if (!file_read(pool, path, &text, error))
+        return false;
+    if (!text_take_number(&text, &driver->gpu) || !text_take(&text, " ") ||
+        !text_take_number(&text, &driver->cuda_version) || !text_take(&text, " "))
+        return FAIL(error, FATBIN_ERROR_SYSTEM, "the driver does not describe its GPU");
+    driver->gpu_name = (const char *)text.data;
+    return true;
+}
+
 bool driver_open(struct pool *pool, struct driver *driver, struct error *error) {
     struct scratch scratch;
     if (!search_for_companion(pool, PROGRAM, &driver->program, error))
@@ -61,16 +79,7 @@ bool driver_open(struct pool *pool, struct driver *driver, struct error *error) 
     if (!scratch_create(pool, &scratch, error))
         return false;
     struct batch_of_trials batch = {pool, driver, scratch.path, error};
-    struct process_result result;
-    struct bytes text;
-    const char *path = pool_format(pool, error, "%s/gpu", scratch.path);
-    bool opened = path && run_program(&batch, "describe", NULL, NULL, &result) &&
-                  (process_succeeded(&result) || fail_to_start(&result, error)) &&
-                  file_read(pool, path, &text, error) &&
-                  ((text_take_number(&text, &driver->gpu) && text_take(&text, " ") &&
-                    text_take_number(&text, &driver->cuda_version) && text_take(&text, " ")) ||
-                   FAIL(error, FATBIN_ERROR_SYSTEM, "the driver does not describe its GPU"));
-    driver->gpu_name = opened ? (const char *)text.data : NULL;
+    bool opened = ask_for_gpu(&batch, pool, scratch.path, driver, error);
     scratch_remove(&scratch);
     return opened;
 }

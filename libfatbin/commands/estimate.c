@@ -1,9 +1,7 @@
 #include "commands/estimate.h"
 
 #include "compile/costs.h"
-#include "engine/destination.h"
-#include "engine/storing.h"
-#include "engine/task.h"
+#include "deliver/destination.h"
 
 /* As it is stored, going by the modules of TensorFlow and torchvision. */
 static uint64_t cubin_size(const struct job *job) {
@@ -12,74 +10,85 @@ static uint64_t cubin_size(const struct job *job) {
 }
 
 /* A store has each fatbin anew, and a patch each bare one. */
-static uint64_t growth_of(const struct plan *plan, bool is_for_store) {
-    uint64_t size = 0;
-    FOR_EACH (module, &plan->modules) {
-        uint64_t cubins = 0;
-        for (size_t i = 0; i < plan->targets->count; i++)
-            cubins += plan_own_job(module, i) ? cubin_size(plan_own_job(module, i)) : 0;
-        bool is_copied = cubins && (is_for_store || module->fatbin->linkage == FATBIN_BARE);
-        size += cubins + (is_copied ? module->fatbin->bytes.size : 0);
+static bool find_growth(const struct gpu_file *file, enum route route, uint64_t *size,
+                        struct error *error) {
+    struct pool pool = {0};
+    order_list order;
+    bool is_listed = gpu_file_order(&pool, file, route, &order, error);
+    *size = 0;
+    FOR_EACH (module, &order) {
+        FOR_EACH (cubin, &module->cubins)
+            *size += order_is_first(module, cubin) ? cubin_size(cubin->job) : 0;
+        if (module->cubins.count &&
+            (route == ROUTE_STORE || module->fatbin->linkage == FATBIN_BARE))
+            *size += module->fatbin->bytes.size;
     }
-    return size;
+    pool_free(&pool);
+    return is_listed;
 }
 
 /* Sets *is_new unless the run has counted these bytes before. */
-static bool count_once(struct run *run, struct bytes key, bool *is_new, struct error *error) {
-    const char *kept =
-        (*is_new = !table_get(&run->estimated, key)) ? pool_copy(&run->pool, key, error) : "";
-    return kept && (!*is_new ||
-                    table_put(&run->pool, &run->estimated, bytes_of(kept, key.size), run, error));
+static bool count_once(struct session *session, struct bytes key, bool *is_new,
+                       struct error *error) {
+    const char *kept = (*is_new = !table_get(&session->estimated, key))
+                           ? pool_copy(&session->pool, key, error)
+                           : "";
+    return kept && (!*is_new || table_put(&session->pool, &session->estimated,
+                                          bytes_of(kept, key.size), session, error));
 }
 
 /* Copies of a file share one entry. */
-static bool add_entry(struct run *run, const struct node *binary, struct error *error) {
-    const struct plan *plan = storing_plan_of(binary);
-    if (!plan)
-        return true;
+static bool add_entry(struct session *session, const struct gpu_file *file, struct error *error) {
     bool is_new;
-    uint64_t size = growth_of(plan, true);
-    uint64_t key[] = {(uintptr_t)binary->sidecar, binary->size,
-                      binary->task->storing->holdings.layout, size};
-    if (!count_once(run, bytes_of(key, sizeof key), &is_new, error))
+    uint64_t size;
+    if (!gpu_file_gains(file, ROUTE_STORE))
+        return true;
+    if (!find_growth(file, ROUTE_STORE, &size, error))
         return false;
-    run->estimate->disk_size += is_new ? size : 0;
+    uint64_t key[] = {(uintptr_t)file->key.store, file->key.size, file->task->matches.layout, size};
+    if (!count_once(session, bytes_of(key, sizeof key), &is_new, error))
+        return false;
+    session->estimate->disk_size += is_new ? size : 0;
     return true;
 }
 
-static bool add_outputs(struct run *run, struct input *input, struct error *error) {
+static bool add_outputs(struct session *session, struct input *input, struct error *error) {
     struct node *root = &input->root;
     node_list files = input_files(&root);
     FOR_EACH (file, &files)
-        run->estimate->disk_size +=
-            (*file)->changes && !task_is_in_place(input) ? (*file)->size : 0;
-    FOR_EACH (binary, &input->binaries) {
-        run->estimate->disk_size +=
-            task_acts_on(*binary) ? growth_of(&(*binary)->task->plan, false) : 0;
-        if (!add_entry(run, *binary, error))
+        session->estimate->disk_size +=
+            (*file)->changes && !input_is_in_place(input) ? (*file)->size : 0;
+    FOR_EACH (node, &input->binaries) {
+        const struct gpu_file *file = gpu_file_of(*node);
+        uint64_t size;
+        if (!find_growth(file, ROUTE_PATCH, &size, error) || !add_entry(session, file, error))
             return false;
+        if (file->original && !add_entry(session, file->original, error))
+            return false;
+        session->estimate->disk_size += size;
     }
     return true;
 }
 
-bool estimate_window(struct run *run, struct error *error) {
-    if ((!run->estimate &&
-         !(run->estimate = POOL_NEW(run->report_pool, struct fatbin_estimate, 1, error))) ||
-        !batch_look_up(&run->batch, run->caches, run->tree.options.jobs, run->tree.monitor, error))
+bool estimate_window(struct session *session, struct error *error) {
+    if ((!session->estimate &&
+         !(session->estimate = POOL_NEW(session->report_pool, struct fatbin_estimate, 1, error))) ||
+        !batch_look_up(&session->batch, session->caches, session->tree.options.jobs,
+                       session->tree.monitor, error))
         return false;
-    FOR_EACH (each, &run->batch.jobs) {
+    FOR_EACH (each, &session->batch.jobs) {
         const struct job *job = *each;
         bool is_new;
-        if (!count_once(run, digest_bytes(&job->key), &is_new, error))
+        if (!count_once(session, digest_bytes(&job->key), &is_new, error))
             return false;
-        run->estimate->jobs += is_new;
-        run->estimate->cached += is_new && job->result.state == JOB_CACHED;
+        session->estimate->jobs += is_new;
+        session->estimate->cached += is_new && job->result.state == JOB_CACHED;
         if (is_new && job->result.state != JOB_CACHED)
-            run->estimate->cpu_seconds += costs_expect(&run->caches, job).seconds;
+            session->estimate->cpu_seconds += costs_expect(&session->caches, job).seconds;
     }
-    FOR_EACH (opened, &run->window.inputs) {
+    FOR_EACH (opened, &session->window.inputs) {
         if ((*opened)->input.action == FATBIN_UNCHANGED &&
-            !add_outputs(run, &(*opened)->input, error))
+            !add_outputs(session, &(*opened)->input, error))
             return false;
     }
     return true;

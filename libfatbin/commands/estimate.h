@@ -2,9 +2,9 @@
 #ifndef COMMANDS_ESTIMATE_H
 #define COMMANDS_ESTIMATE_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
 /* Adds the window's submitted jobs, and its inputs' outputs, to the run's `estimate`. */
-bool estimate_window(struct run *run, struct error *error);
+bool estimate_window(struct session *session, struct error *error);
 
 #endif

@@ -1,6 +1,6 @@
 /* Writes entries as files. */
 #include "base/path.h"
-#include "engine/engine.h"
+#include "commands/loop.h"
 
 #include "base/parallel.h"
 #include "base/text.h"
@@ -17,7 +17,7 @@ enum {
 
 struct work {
     struct pool pool;
-    const struct run *run;
+    const struct session *session;
     const struct object *object;
     const char *directory;
     stock_list stock;
@@ -53,35 +53,38 @@ static void append_safely(struct buffer *path, const char *unsafe) {
 }
 
 /* The run's state maps each stem that was taken to how many have wanted it. */
-static const char *choose_stem(const struct node *node, struct run *run, struct error *error) {
+static const char *choose_stem(const struct node *node, struct session *session,
+                               struct error *error) {
     const struct input *input = node->input;
-    struct buffer path = {.pool = &run->pool, .error = error};
-    struct bytes root = bytes_of_text(run->tree.options.output);
-    root.size -= path_ends_in_separator(run->tree.options.output);
+    struct buffer path = {.pool = &session->pool, .error = error};
+    struct bytes root = bytes_of_text(session->tree.options.output);
+    root.size -= path_ends_in_separator(session->tree.options.output);
     buffer_append(&path, root);
     const struct node *file = node_file(node);
-    if (!file->parent || input->source.parent || run->paths.count > 1)
+    if (!file->parent || input->source.parent || session->paths.count > 1)
         append_safely(&path, path_name(node_is_directory(&input->root) ? input->root.location
                                                                        : input->source.path));
     if (file->parent)
         append_safely(&path, file->name);
     if (path.failed)
         return NULL;
-    unsigned *count = table_get_text(run->state, buffer_text(&path));
-    if (!count && !((count = POOL_NEW(&run->pool, unsigned, 1, error)) &&
-                    table_put_text(&run->pool, run->state, buffer_text(&path), count, error)))
+    unsigned *count = table_get_text(session->state, buffer_text(&path));
+    if (!count &&
+        !((count = POOL_NEW(&session->pool, unsigned, 1, error)) &&
+          table_put_text(&session->pool, session->state, buffer_text(&path), count, error)))
         return NULL;
     return ++*count == 1 ? buffer_text(&path)
-                         : pool_format(&run->pool, error, "%s~%u", buffer_text(&path), *count);
+                         : pool_format(&session->pool, error, "%s~%u", buffer_text(&path), *count);
 }
 
-static bool is_wanted(const struct run *run, const struct entry *entry) {
-    bool has_architecture = !run->asked.gpus.count;
-    FOR_EACH (wanted, &run->asked.gpus)
+static bool is_wanted(const struct session *session, const struct entry *entry) {
+    bool has_architecture = !session->policy.asked.gpus.count;
+    FOR_EACH (wanted, &session->policy.asked.gpus)
         has_architecture |= wanted->number == entry->arch.number &&
                             (!wanted->suffix || wanted->suffix == entry->arch.suffix);
-    return has_architecture && (entry->kind == ENTRY_PTX || !run_has_flag(run, FATBIN_ONLY_PTX)) &&
-           (entry->kind == ENTRY_CUBIN || !run_has_flag(run, FATBIN_ONLY_CUBINS));
+    return has_architecture &&
+           (entry->kind == ENTRY_PTX || !session_has_flag(session, FATBIN_ONLY_PTX)) &&
+           (entry->kind == ENTRY_CUBIN || !session_has_flag(session, FATBIN_ONLY_CUBINS));
 }
 
 /* A module's number comes from its id, which a patch does not change. */
@@ -93,7 +96,7 @@ static bool name_item(const struct work *work, const struct binary *binary, cons
                                                 other->member == item->member;)
         repeats += other->entry.kind == item->entry.kind &&
                    arch_compare(other->entry.arch, item->entry.arch) == 0;
-    struct buffer name = {.pool = work->run->report_pool, .error = error};
+    struct buffer name = {.pool = work->session->report_pool, .error = error};
     buffer_format(&name, "%s.%zu", stem, VECTOR_COUNT_UP_TO(&binary->by_id, id, item->module->id));
     if (item->member)
         buffer_format(&name, "-%zu", item->member);
@@ -140,9 +143,9 @@ static bool extract_item(void *context, size_t index, struct error *error) {
     struct pool pool = {0};
     bool wanted;
     bool done =
-        (holds_kernel(&pool, &item->entry, work->run->tree.options.kernel, &wanted, error) ||
+        (holds_kernel(&pool, &item->entry, work->session->tree.options.kernel, &wanted, error) ||
          FAIL_IN_MODULE(error, work->object, item->module)) &&
-        (!wanted || run_has_flag(work->run, FATBIN_DRY_RUN) ||
+        (!wanted || session_has_flag(work->session, FATBIN_DRY_RUN) ||
          write_entry(&pool, work, item, error));
     if (!done || !wanted)
         item->report->extracted_to = NULL;
@@ -150,8 +153,9 @@ static bool extract_item(void *context, size_t index, struct error *error) {
     return done;
 }
 
-static bool extract(struct work *work, struct node *node, struct run *run, struct error *error) {
-    const char *stem = choose_stem(node, run, error);
+static bool extract(struct work *work, struct node *node, struct session *session,
+                    struct error *error) {
+    const char *stem = choose_stem(node, session, error);
     if (!stem || !(work->directory = path_parent(&work->pool, stem, error)))
         return false;
     size_t named = 0;
@@ -159,69 +163,72 @@ static bool extract(struct work *work, struct node *node, struct run *run, struc
     FOR_EACH (item, &work->stock) {
         bool is_readable = (item->entry.kind == ENTRY_PTX || item->entry.kind == ENTRY_CUBIN) &&
                            payload_is_readable(&item->entry);
-        if (!is_wanted(run, &item->entry))
+        if (!is_wanted(session, &item->entry))
             continue;
-        if (is_readable && !name_item(work, &node->task->binary, stem, item, error))
+        if (is_readable && !name_item(work, &gpu_file_of(node)->task->binary, stem, item, error))
             return false;
         named += is_readable;
         unreadable += !is_readable;
     }
-    return (!unreadable ||
-            node_add_note(node,
-                          pool_format(&work->pool, error,
-                                      "entries left out as LTO IR or of unknown form: %zu",
-                                      unreadable),
-                          error)) &&
-           (!named || run_has_flag(run, FATBIN_DRY_RUN) ||
-            (directory_create(work->directory, error) &&
-             output_sweep(work->directory, &run->tree, error))) &&
-           parallel_for_monitored(work->stock.count, run->tree.options.jobs, extract_item, work,
-                                  run->tree.monitor, error);
+    if (unreadable) {
+        const char *note = pool_format(
+            &work->pool, error, "entries left out as LTO IR or of unknown form: %zu", unreadable);
+        if (!node_add_note(node, note, error))
+            return false;
+    }
+    bool writes = named && !session_has_flag(session, FATBIN_DRY_RUN);
+    if (writes && (!directory_create(work->directory, error) ||
+                   !output_sweep(work->directory, &session->tree, error)))
+        return false;
+    return parallel_for_monitored(work->stock.count, session->tree.options.jobs, extract_item, work,
+                                  session->tree.monitor, error);
 }
 
-static bool examine(struct node *node, struct run *run, struct error *error) {
-    struct work work = {.run = run, .object = &node->task->binary.object};
-    bool extracted = inventory_list(&work.pool, node, true, &work.stock, error) &&
-                     (node->excluded || !work.stock.count || extract(&work, node, run, error));
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
+    struct work work = {.session = session, .object = &gpu_file_of(node)->task->binary.object};
+    bool extracted = binary_prove(&file->task->binary, error) &&
+                     inventory_list(&work.pool, node, true, &work.stock, error) &&
+                     (node->excluded || !work.stock.count || extract(&work, node, session, error));
     FOR_EACH (item, &work.stock) {
         if (extracted && item->report->extracted_to)
-            node->input->output = run->tree.options.output;
+            node->input->output = session->tree.options.output;
     }
     pool_free(&work.pool);
     return extracted;
 }
 
-static bool start(struct run *run, struct error *error) {
-    const char *output = run->tree.options.output;
+static bool start(struct session *session, struct error *error) {
+    const char *output = session->tree.options.output;
     if (!output)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "give -o DIR",
                          "extract needs a directory to write to");
     if (file_info(output).kind != FILE_MISSING && file_info(output).kind != FILE_DIRECTORY)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another -o", "%s is not a directory",
                          output);
-    struct table *stems = run->state = POOL_NEW(&run->pool, struct table, 1, error);
+    struct table *stems = session->state = POOL_NEW(&session->pool, struct table, 1, error);
     if (stems)
         stems->of_paths = true;
     return stems != NULL;
 }
 
-static bool mark(struct input *input, struct run *run, struct error *error) {
+static bool mark(struct input *input, struct session *session, struct error *error) {
     (void)error;
     if (input->output)
-        input->action = run_has_flag(run, FATBIN_DRY_RUN) ? FATBIN_WOULD_WRITE : FATBIN_WRITTEN;
+        input->action =
+            session_has_flag(session, FATBIN_DRY_RUN) ? FATBIN_WOULD_WRITE : FATBIN_WRITTEN;
     return true;
-}
-
-static bool mark_each(struct run *run, struct error *error) {
-    return engine_for_each(run, mark, error);
 }
 
 struct fatbin_report *fatbin_extract(const char *const *paths,
                                      const struct fatbin_options *options) {
-    static const struct command command = {.name = "extract",
-                                           .reads_all_fatbins = true,
-                                           .start = start,
-                                           .examine = examine,
-                                           .work = mark_each};
-    return engine_run(&command, paths, options);
+    static const struct purpose purpose = {"extract", AIM_LIST, .examine = examine};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, start);
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session))
+        loop_for_each(&session, mark);
+    return loop_close(&session);
 }

@@ -124,10 +124,10 @@ static void describe_storage(struct fatbin_entry *entry, struct loose_place plac
 
 bool inventory_list(struct pool *pool, struct node *node, bool is_for_report, stock_list *stock,
                     struct error *error) {
-    struct inventory inventory = {is_for_report ? run_of(node)->report_pool : pool,
-                                  &node->task->binary, pool, stock};
+    struct inventory inventory = {is_for_report ? session_of(node)->report_pool : pool,
+                                  &gpu_file_of(node)->task->binary, pool, stock};
     VECTOR(const struct fatbin_module *) listed = {0};
-    FOR_EACH (module, &node->task->plan.modules) {
+    FOR_EACH (module, &gpu_file_of(node)->task->plan.modules) {
         const struct fatbin_module *report = describe_module(&inventory, module->fatbin, error);
         if (!report || !VECTOR_PUSH(inventory.pool, error, &listed, report))
             return false;
@@ -135,7 +135,7 @@ bool inventory_list(struct pool *pool, struct node *node, bool is_for_report, st
             describe_storage(stock->items[stock->count - 1].report,
                              node->loose_places.items[listed.count - 1]);
     }
-    node->task->listed = is_for_report ? listed.items : NULL;
+    gpu_file_of(node)->task->listed = is_for_report ? listed.items : NULL;
     return true;
 }
 
@@ -156,18 +156,19 @@ static bool list_kernels(struct pool *pool, const struct stock_item *item, struc
     return listed;
 }
 
-bool inventory_take(struct node *node, struct run *run, struct error *error) {
+bool inventory_take(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
     struct pool pool = {0};
     stock_list stock = {0};
     /* The record names a module by its id. */
-    struct binary *binary = &node->task->binary;
+    struct binary *binary = &gpu_file_of(node)->task->binary;
     bool taken = (!binary->record.additions.count || binary_prove(binary, error)) &&
                  inventory_list(&pool, node, true, &stock, error);
     FOR_EACH (item, &stock) {
-        if (taken && run_has_flag(run, FATBIN_LIST_KERNELS))
-            taken = monitor_continue(run->tree.monitor, error) &&
-                    (list_kernels(run->report_pool, item, error) ||
-                     FAIL_IN_MODULE(error, &node->task->binary.object, item->module));
+        if (taken && session_has_flag(session, FATBIN_LIST_KERNELS))
+            taken = monitor_continue(session->tree.monitor, error) &&
+                    (list_kernels(session->report_pool, item, error) ||
+                     FAIL_IN_MODULE(error, &gpu_file_of(node)->task->binary.object, item->module));
     }
     pool_free(&pool);
     return taken;

@@ -2,7 +2,7 @@
 #ifndef COMMANDS_INVENTORY_H
 #define COMMANDS_INVENTORY_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
 /* An entry, and its description in the report. */
 struct stock_item {
@@ -19,7 +19,7 @@ typedef VECTOR(struct stock_item) stock_list;
 bool inventory_list(struct pool *pool, struct node *node, bool is_for_report, stock_list *stock,
                     struct error *error);
 
-/* A command's `examine`: the same, with the kernels if they are asked for. */
-bool inventory_take(struct node *node, struct run *run, struct error *error);
+/* A purpose's `examine`: the same, with the kernels if they are asked for. */
+bool inventory_take(struct gpu_file *file, struct session *session, struct error *error);
 
 #endif

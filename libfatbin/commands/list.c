@@ -1,10 +1,13 @@
 #include "commands/inventory.h"
-#include "engine/engine.h"
+#include "commands/loop.h"
 
 struct fatbin_report *fatbin_list(const char *const *paths, const struct fatbin_options *options) {
-    static const struct command command = {.name = "list",
-                                           .reads_all_fatbins = true,
-                                           .proves_lazily = true,
-                                           .examine = inventory_take};
-    return engine_run(&command, paths, options);
+    static const struct purpose purpose = {"list", AIM_LIST, .examine = inventory_take};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session))
+        continue;
+    return loop_close(&session);
 }

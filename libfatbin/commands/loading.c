@@ -2,12 +2,11 @@
 
 #include "base/system.h"
 #include "commands/driver.h"
-#include "engine/finding.h"
-#include "engine/storing.h"
 #include "fatbin/cubin.h"
 #include "fatbin/nature.h"
 #include "fatbin/payload.h"
 #include "fatbin/selection.h"
+#include "report/finding.h"
 
 /* Of each file. JIT takes seconds for a module of this size, and minutes for the largest. */
 enum {
@@ -34,20 +33,20 @@ struct subject {
 struct work {
     struct pool pool;
     struct node *node;
-    struct run *run;
+    struct session *session;
     struct loading *loading;
     VECTOR(struct subject) subjects;
 };
 
-bool loading_start(struct run *run, struct error *error) {
-    struct pool *pool = run->report_pool;
-    struct loading *loading = run->state = POOL_NEW(&run->pool, struct loading, 1, error);
+bool loading_start(struct session *session, struct error *error) {
+    struct pool *pool = session->report_pool;
+    struct loading *loading = session->state = POOL_NEW(&session->pool, struct loading, 1, error);
     if (!loading || !(loading->report = POOL_NEW(pool, struct fatbin_gpu, 1, error)))
         return false;
     struct driver *driver = &loading->driver;
-    *driver = (struct driver){run->tree.monitor,
-                              .timeout_seconds = (double)run->tree.options.timeout_seconds};
-    if (!driver_open(&run->pool, driver, error))
+    *driver = (struct driver){session->tree.monitor,
+                              .timeout_seconds = (double)session->tree.options.timeout_seconds};
+    if (!driver_open(&session->pool, driver, error))
         return false;
     struct arch gpu = {.number = driver->gpu};
     *loading->report = (struct fatbin_gpu){
@@ -55,18 +54,18 @@ bool loading_start(struct run *run, struct error *error) {
         .arch = pool_copy(pool, bytes_of_text(arch_name(gpu).text), error),
         .cuda_version = pool_format(pool, error, "%u.%u", driver->cuda_version / 1000,
                                     driver->cuda_version % 1000 / 10),
-        .driver = system_driver_version(&run->pool)};
+        .driver = system_driver_version(&session->pool)};
     if (!loading->report->name || !loading->report->arch || !loading->report->cuda_version)
         return false;
-    run->gpu_facts = loading->report;
-    run->tree.targets = (arch_list){0};
-    return VECTOR_PUSH(&run->pool, error, &run->tree.targets, gpu);
+    session->gpu_facts = loading->report;
+    session->tree.targets = (arch_list){0};
+    return VECTOR_PUSH(&session->pool, error, &session->tree.targets, gpu);
 }
 
 static bool note_ptxas(struct work *work, struct fatbin_load *load, struct ptxas_version version,
                        struct error *error) {
     string_list *known = &work->loading->ptxas_versions;
-    struct pool *pool = work->run->report_pool;
+    struct pool *pool = work->session->report_pool;
     const char *text =
         pool_format(&work->pool, error, "%u.%u.%u", version.major, version.minor, version.patch);
     FOR_EACH (each, known)
@@ -107,16 +106,16 @@ static bool is_for_a_linker(const struct fatbin *fatbin, const struct entry *cub
 
 static bool add_subject(struct work *work, size_t index, struct fatbin_load load,
                         struct error *error) {
-    const struct task *task = work->node->task;
+    const struct task *task = gpu_file_of(work->node)->task;
     const struct module *module = &task->plan.modules.items[index];
-    const struct holding *holding = task->storing ? &task->storing->holdings.modules[index] : NULL;
-    load.in_sidecar = holding && holding->file;
+    const struct match *match = task->matches.sidecar ? &task->matches.modules[index] : NULL;
+    load.in_sidecar = match && match->file;
     load.offset = object_offset_of(&task->binary.object, module->fatbin->bytes);
     struct subject subject = {
-        module, POOL_NEW(work->run->report_pool, struct fatbin_load, 1, error),
-        .native.fatbin = load.in_sidecar ? holding_fatbin(holding) : module->fatbin->bytes};
+        module, POOL_NEW(work->session->report_pool, struct fatbin_load, 1, error),
+        .native.fatbin = load.in_sidecar ? match_fatbin(match) : module->fatbin->bytes};
     if (!subject.report ||
-        !VECTOR_PUSH(work->run->report_pool, error, &work->loading->loads, subject.report))
+        !VECTOR_PUSH(work->session->report_pool, error, &work->loading->loads, subject.report))
         return false;
     *subject.report = load;
     unsigned gpu = work->loading->driver.gpu;
@@ -127,8 +126,7 @@ static bool add_subject(struct work *work, size_t index, struct fatbin_load load
         return true;
 
     struct ptxas_version version;
-    bool is_ours =
-        subject.has_cubin && load.in_sidecar && holding_ptxas(holding, cubin.arch, &version);
+    bool is_ours = subject.has_cubin && load.in_sidecar && match_ptxas(match, cubin.arch, &version);
     const struct addition *added =
         subject.has_cubin && !is_ours
             ? record_addition(&task->binary.record, module->fatbin->id, cubin.arch)
@@ -164,7 +162,7 @@ static bool can_be_compared(const struct subject *subject, uint64_t largest) {
 
 /* The sample is spread over the file. If all its modules are large, it is the smallest. */
 static bool try_jit(struct work *work, struct error *error) {
-    bool takes_all = run_has_flag(work->run, FATBIN_ALL_KERNELS);
+    bool takes_all = session_has_flag(work->session, FATBIN_ALL_KERNELS);
     uint64_t largest = UINT64_MAX;
     size_t count = 0;
     FOR_EACH (subject, &work->subjects) {
@@ -272,7 +270,8 @@ static bool report_subject(const struct work *work, const struct subject *subjec
     if (!is_foreseen || reason_matters(subject->module->verdicts->report.reason))
         finding_add_evidence(&findings[is_foreseen ? NO_MACHINE_CODE : LOAD_FAILED], PLACE "%s",
                              name, load->offset, subject->native.error);
-    load->error = pool_copy(work->run->report_pool, bytes_of_text(subject->native.error), error);
+    load->error =
+        pool_copy(work->session->report_pool, bytes_of_text(subject->native.error), error);
     return load->error != NULL;
 }
 
@@ -281,11 +280,11 @@ static bool report(const struct work *work, struct error *error) {
     struct finding findings[COMPLAINT_COUNT];
     bool reported = true;
     for (size_t i = 0; i < COMPLAINT_COUNT; i++) {
-        findings[i] = finding_start(work->run, complaints[i].name, false, error);
+        findings[i] = finding_start(work->session, complaints[i].name, false, error);
         findings[i].report = complaints[i];
         findings[i].report.target = gpu->arch;
     }
-    findings[NO_MACHINE_CODE].report.is_fault = work->node->sets_status;
+    findings[NO_MACHINE_CODE].report.is_fault = gpu_file_of(work->node)->weight == WEIGHT_FULL;
     FOR_EACH (subject, &work->subjects) {
         const struct fatbin_load *load = subject->report;
         reported = reported && report_subject(work, subject, findings, error);
@@ -300,14 +299,15 @@ static bool report(const struct work *work, struct error *error) {
     return reported;
 }
 
-bool loading_examine(struct node *node, struct run *run, struct error *error) {
-    struct loading *loading = run->state;
-    struct work work = {.node = node, .run = run, .loading = loading};
+bool loading_examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
+    struct loading *loading = session->state;
+    struct work work = {.node = node, .session = session, .loading = loading};
     struct fatbin_load load = {
-        .input = pool_copy(run->report_pool, bytes_of_text(node->input->source.path), error),
-        .file = pool_copy(run->report_pool, bytes_of_text(node->name), error)};
+        .input = pool_copy(session->report_pool, bytes_of_text(node->input->source.path), error),
+        .file = pool_copy(session->report_pool, bytes_of_text(node->name), error)};
     bool examined = load.input && load.file;
-    for (size_t i = 0; examined && i < node->task->plan.modules.count; i++)
+    for (size_t i = 0; examined && i < gpu_file_of(node)->task->plan.modules.count; i++)
         examined = add_subject(&work, i, load, error);
     examined =
         examined && (!work.subjects.count || (try_all(&work, error) && report(&work, error)));

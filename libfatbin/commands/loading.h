@@ -3,11 +3,11 @@
 #ifndef COMMANDS_LOADING_H
 #define COMMANDS_LOADING_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
-/* A command's `start`. The GPU that is here becomes the run's target. */
-bool loading_start(struct run *run, struct error *error);
-/* A command's `examine`. Adds to the report's `gpu`, and to the input's findings. */
-bool loading_examine(struct node *node, struct run *run, struct error *error);
+/* The GPU that is here becomes the run's target. */
+bool loading_start(struct session *session, struct error *error);
+/* A purpose's `examine`. Adds to the report's `gpu`, and to the input's findings. */
+bool loading_examine(struct gpu_file *file, struct session *session, struct error *error);
 
 #endif

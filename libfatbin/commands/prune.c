@@ -1,13 +1,15 @@
 /* Dropping GPU code, as a list of passes. */
 #include "rewrite/prune.h"
 
-#include "engine/engine.h"
-#include "engine/write.h"
+#include "commands/loop.h"
+#include "deliver/write.h"
 #include "fatbin/products.h"
 
 /* A slip here would drop all that the real GPU needs, and no ptxas is there to refuse it. */
-static bool start(struct run *run, struct error *error) {
-    FOR_EACH (gpu, &run->tree.targets) {
+static bool start(struct session *session, struct error *error) {
+    if (!session_require_gpus(session, error))
+        return false;
+    FOR_EACH (gpu, &session->tree.targets) {
         if (!arch_is_known(gpu->number))
             return FAIL_WITH(
                 error, FATBIN_ERROR_USAGE, "check --keep, or upgrade fatpatch if the GPU is new",
@@ -16,22 +18,19 @@ static bool start(struct run *run, struct error *error) {
     return true;
 }
 
-static bool examine(struct node *node, struct run *run, struct error *error) {
-    struct task *task = node->task;
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
+    struct task *task = file->task;
     struct pool *pool = &task->plan.pool;
-    /* The verdicts say what add-arch could do. Pruning changes nothing for a kept GPU. */
-    FOR_EACH (module, &task->plan.modules) {
-        for (size_t i = 0; i < task->plan.targets->count; i++)
-            module->verdicts[i].report.after = module->verdicts[i].report.before;
-    }
     if (node->action == FATBIN_EXCLUDED || task->state)
         return true;
     struct prune_plan *plan = POOL_NEW(pool, struct prune_plan, 1, error);
     struct fatbin_pruning *report = plan ? POOL_NEW(pool, struct fatbin_pruning, 1, error) : NULL;
     if (!report)
         return false;
-    plan->choice = (struct prune_choice){&run->tree.targets, run_has_flag(run, FATBIN_DROP_PTX),
-                                         .with_ptx = &run->asked.with_ptx};
+    plan->choice =
+        (struct prune_choice){&session->tree.targets, session_has_flag(session, FATBIN_DROP_PTX),
+                              .with_ptx = &session->policy.asked.with_ptx};
     plan->binary = &task->binary;
     if (!prune_make_plan(pool, plan, error))
         return false;
@@ -39,6 +38,9 @@ static bool examine(struct node *node, struct run *run, struct error *error) {
     *report = (struct fatbin_pruning){plan->dropped_size, plan->left_size,
                                       obstacle->present && plan->left_size, obstacle->reason,
                                       obstacle->detail};
+    if (plan->dropped_size && matches_any(&task->matches))
+        *report = (struct fatbin_pruning){0, plan->dropped_size + plan->left_size, true,
+                                          FATBIN_REASON_IN_STORE, NULL};
     task->state = plan;
     task->pruning = report;
     return !plan->is_too_little ||
@@ -47,40 +49,37 @@ static bool examine(struct node *node, struct run *run, struct error *error) {
                error);
 }
 
-static bool loses_code(const struct task *task) {
-    return task->pruning && task->pruning->dropped_size;
+static bool loses_code(const struct gpu_file *file) {
+    return file->task->pruning && file->task->pruning->dropped_size;
 }
 
-static bool drop_code(struct task *task, const struct run *run, const char *scratch_directory,
-                      struct draft *draft, struct error *error) {
-    return prune_apply(task->state, scratch_directory, run->tree.monitor, draft,
-                       &task->result_digest, error);
+static bool drop_code(struct gpu_file *file, const char *scratch_directory, struct draft *draft,
+                      struct error *error) {
+    return prune_apply(file->task->state, scratch_directory, file->policy->tree->monitor, draft,
+                       &file->task->result_digest, error);
 }
 
-static bool check(struct input *input, struct run *run, struct error *error) {
+static bool check(struct input *input, struct session *session, struct error *error) {
     if (!input->source.output_dir && !format_is_package(input->root.format) &&
-        input->binaries.count && !run_has_flag(run, FATBIN_DRY_RUN) &&
-        !run_has_flag(run, FATBIN_CONFIRMED))
+        input->binaries.count && !session_has_flag(session, FATBIN_DRY_RUN) &&
+        !session_has_flag(session, FATBIN_CONFIRMED))
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "give --yes, or write a copy with -o",
                          "pruning in place cannot be undone");
-    return write_check(input, run, error);
-}
-
-static bool prune(struct run *run, struct error *error) {
-    return engine_for_each(run, check, error) && engine_write(run, error);
+    return write_check(input, session, error);
 }
 
 struct fatbin_report *fatbin_prune(const char *const *paths, const struct fatbin_options *options) {
-    static const struct command command = {
-        .name = "prune",
-        .needs_targets = true,
-        .ignores_loose_code = true,
-        .start = start,
-        .examine = examine,
-        .work = prune,
-        .changes = loses_code,
-        .rewrite = drop_code,
-        .description = "GPU code that the chosen GPUs never run was removed.",
-    };
-    return engine_run(&command, paths, options);
+    static const struct change change = {"GPU code that the chosen GPUs never run was removed.",
+                                         loses_code, drop_code};
+    static const struct purpose purpose = {"prune", AIM_PRUNE, &change, .examine = examine};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, start);
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session)) {
+        loop_for_each(&session, check);
+        loop_write(&session);
+    }
+    return loop_close(&session);
 }

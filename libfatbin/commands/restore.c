@@ -1,19 +1,11 @@
 /* Undoes add-arch. */
-#include "commands/upkeep/upkeep.h"
-#include "engine/engine.h"
-#include "engine/finding.h"
-#include "engine/storing.h"
-#include "engine/task.h"
-#include "engine/write.h"
+#include "commands/loop.h"
+#include "commands/sync/remember.h"
+#include "deliver/changes.h"
+#include "deliver/store.h"
+#include "deliver/write.h"
+#include "report/finding.h"
 #include "rewrite/original.h"
-
-static bool start(struct run *run, struct error *error) {
-    (void)error;
-    /* No licence forbids putting a library back. */
-    run->tree.options.flags |= FATBIN_INCLUDE_NVIDIA;
-
-    return true;
-}
 
 static bool check_state(enum original_state state, struct error *error) {
     if (state == ORIGINAL_PRUNED)
@@ -27,9 +19,10 @@ static bool check_state(enum original_state state, struct error *error) {
 
 /* Refusing here, before anything is written, lets the other files of a directory go on. Whether an
  * archive is a package is certain only at its end. */
-static bool examine(struct node *node, struct run *run, struct error *error) {
-    (void)run;
-    struct task *task = node->task;
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
+    (void)session;
+    struct task *task = gpu_file_of(node)->task;
     if (node->action == FATBIN_EXCLUDED)
         return true;
     enum original_state *state = task->state =
@@ -42,21 +35,21 @@ static bool examine(struct node *node, struct run *run, struct error *error) {
     return true;
 }
 
-static bool is_patched(const struct task *task) {
-    return task->binary.object.record.size > 0;
+static bool is_patched(const struct gpu_file *file) {
+    return file->node->is_patched;
 }
 
-static bool write_original(struct task *task, const struct run *run, const char *scratch_directory,
+static bool write_original(struct gpu_file *file, const char *scratch_directory,
                            struct draft *draft, struct error *error) {
     (void)scratch_directory;
     bool whole;
-    return original_write(&task->binary, draft, &whole, run->tree.monitor, error) &&
+    return original_write(&file->task->binary, draft, &whole, file->policy->tree->monitor, error) &&
            (whole || FAIL_WITH(error, FATBIN_ERROR_VERIFY, "check the disk, and run again",
                                "what was written lacks the original's hash"));
 }
 
-static bool check(struct input *input, struct run *run, struct error *error) {
-    struct finding finding = finding_start(run, "left-patched", true, error);
+static bool check(struct input *input, struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, "left-patched", true, error);
     finding.report.summary = "A patched file was not restored.";
     finding.report.remedy = "Name the file itself, give --drop-signature, or write a copy with -o.";
     const char *original = input->root.package.made_from;
@@ -64,40 +57,36 @@ static bool check(struct input *input, struct run *run, struct error *error) {
         if (format_is_package(input->root.format))
             (*binary)->action = FATBIN_EXCLUDED;
         if ((*binary)->action != FATBIN_EXCLUDED &&
-            !check_state(*(const enum original_state *)(*binary)->task->state, error) &&
-            !task_leave_file(*binary, error))
+            !check_state(*(const enum original_state *)gpu_file_of(*binary)->task->state, error) &&
+            !changes_leave_file(*binary, error))
             return false;
         const struct obstacle *obstacle = node_obstacle(*binary);
-        if (obstacle && (*binary)->action != FATBIN_EXCLUDED && is_patched((*binary)->task))
+        if (obstacle && (*binary)->action != FATBIN_EXCLUDED && (*binary)->is_patched)
             finding_add_evidence(&finding, "%s is %s", (*binary)->name,
                                  fatbin_reason_info(obstacle->reason)->explanation);
     }
-    task_mark_changes(&input->root);
+    changes_mark(&input->root);
     if (!finding_finish_if_evident(&finding, input))
         return false;
     if (!original)
-        return write_check(input, run, error) && storing_undo(input, run, error);
+        return write_check(input, session, error) && store_undo(input, session, error);
     (void)FAIL_WITH(error, FATBIN_ERROR_USAGE, "install that one",
                     "fatpatch made this package from %s, and never overwrote that", original);
     return input->source.parent && node_add_note(&input->root, error_message(error).text, error);
 }
 
-static bool restore(struct run *run, struct error *error) {
-    return engine_for_each(run, check, error) && engine_write(run, error) &&
-           engine_for_each_done(run, upkeep_forget, error);
-}
-
 struct fatbin_report *fatbin_restore(const char *const *paths,
                                      const struct fatbin_options *options) {
-    static const struct command command = {
-        .name = "restore",
-        .knows_sidecars = true,
-        .ignores_loose_code = true,
-        .start = start,
-        .examine = examine,
-        .work = restore,
-        .changes = is_patched,
-        .rewrite = write_original,
-    };
-    return engine_run(&command, paths, options);
+    static const struct change change = {"Its patches were undone.", is_patched, write_original};
+    static const struct purpose purpose = {"restore", AIM_RESTORE, &change, .examine = examine};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session)) {
+        loop_for_each(&session, check);
+        loop_write(&session);
+        loop_for_each_done(&session, remember_nothing);
+    }
+    return loop_close(&session);
 }

@@ -1,16 +1,16 @@
 /* Whether fatbins, cubins, patches and the hashes of packages are sound. */
-#include "commands/faulty.h"
-#include "engine/engine.h"
+#include "commands/loop.h"
+#include "report/faulty.h"
 
 #include "base/parallel.h"
 #include "commands/inventory.h"
 #include "commands/loading.h"
-#include "engine/finding.h"
-#include "engine/storing.h"
 #include "fatbin/cubin.h"
 #include "fatbin/payload.h"
 #include "fatbin/ptx.h"
 #include "fatbin/selection.h"
+#include "report/finding.h"
+#include "report/store_findings.h"
 #include "rewrite/original.h"
 
 #include <stdio.h>
@@ -178,7 +178,7 @@ static bool check_module(void *context, size_t index, struct error *error) {
     return checked;
 }
 
-static bool check_modules(struct work *work, const struct run *run, struct error *error) {
+static bool check_modules(struct work *work, const struct session *session, struct error *error) {
     const stock_list *stock = &work->stock;
     for (size_t i = 0; i <= stock->count; i++) {
         bool starts =
@@ -188,35 +188,36 @@ static bool check_modules(struct work *work, const struct run *run, struct error
     }
     work->outcomes = POOL_NEW(&work->pool, struct outcome, stock->count, error);
     return work->outcomes &&
-           parallel_for_monitored(work->module_starts.count - 1, run->tree.options.jobs,
-                                  check_module, work, run->tree.monitor, error);
+           parallel_for_monitored(work->module_starts.count - 1, session->tree.options.jobs,
+                                  check_module, work, session->tree.monitor, error);
 }
 
 static bool report_flaw(const struct work *work, enum flaw flaw, const struct node *node,
-                        struct input *input, const struct run *run, struct error *error) {
-    struct finding finding = finding_start(run, flaws[flaw].name, flaws[flaw].is_fault, error);
+                        struct input *input, const struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, flaws[flaw].name, flaws[flaw].is_fault, error);
     finding.report = flaws[flaw];
     for (size_t i = 0; i < work->stock.count; i++) {
         const struct stock_item *item = &work->stock.items[i];
         if (work->outcomes[i].flaw == flaw)
-            finding_add_evidence(&finding, "%s: the %s entry at offset %#" PRIx64 ": %s",
-                                 node->name, item->report->arch,
-                                 object_offset_of(&node->task->binary.object, item->entry.header),
-                                 work->outcomes[i].detail);
+            finding_add_evidence(
+                &finding, "%s: the %s entry at offset %#" PRIx64 ": %s", node->name,
+                item->report->arch,
+                object_offset_of(&gpu_file_of(node)->task->binary.object, item->entry.header),
+                work->outcomes[i].detail);
     }
     return finding_finish_if_evident(&finding, input);
 }
 
-static bool check_patch(const struct node *node, struct input *input, const struct run *run,
+static bool check_patch(const struct node *node, struct input *input, const struct session *session,
                         struct error *error) {
     enum original_state state;
-    if (!original_check(&node->task->binary, &state, error))
+    if (!original_check(&gpu_file_of(node)->task->binary, &state, error))
         return false;
     if (state != ORIGINAL_CHANGED && state != ORIGINAL_PATCH_CHANGED)
         return true;
     bool is_fault = state == ORIGINAL_PATCH_CHANGED;
     struct finding finding =
-        finding_start(run, is_fault ? "damaged-patch" : "changed-since-patch", is_fault, error);
+        finding_start(session, is_fault ? "damaged-patch" : "changed-since-patch", is_fault, error);
     finding.report.summary =
         is_fault
             ? "The original's bytes are whole, but what fatpatch added has changed."
@@ -228,9 +229,10 @@ static bool check_patch(const struct node *node, struct input *input, const stru
 }
 
 /* Some builds have them, where a device link took the place of its members. */
-static bool check_wrappers(const struct node *node, const struct run *run, struct error *error) {
-    const struct object *object = &node->task->binary.object;
-    struct finding finding = finding_start(run, "dangling-wrapper", true, error);
+static bool check_wrappers(const struct node *node, const struct session *session,
+                           struct error *error) {
+    const struct object *object = &gpu_file_of(node)->task->binary.object;
+    struct finding finding = finding_start(session, "dangling-wrapper", true, error);
     FOR_EACH (fatbin, &object->fatbins)
         finding.report.is_fault &= fatbin->linkage != FATBIN_DEVICE_LINK;
     finding.report.summary =
@@ -244,24 +246,27 @@ static bool check_wrappers(const struct node *node, const struct run *run, struc
     return finding_finish_if_evident(&finding, node->input);
 }
 
-static bool examine(struct node *node, struct run *run, struct error *error) {
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct node *node = file->node;
     if (node->excluded)
         return true;
     struct work work = {0};
     bool checked = inventory_list(&work.pool, node, false, &work.stock, error) &&
-                   check_modules(&work, run, error);
+                   check_modules(&work, session, error);
     for (enum flaw flaw = FLAW_NONE + 1; checked && flaw < FLAW_COUNT; flaw++)
-        checked = report_flaw(&work, flaw, node, node->input, run, error);
+        checked = report_flaw(&work, flaw, node, node->input, session, error);
     pool_free(&work.pool);
-    return checked && check_patch(node, node->input, run, error) &&
-           check_wrappers(node, run, error) && faulty_cubins_examine(node, run, error) &&
-           (!run_has_flag(run, FATBIN_ON_GPU) || loading_examine(node, run, error));
+    if (!checked || !check_patch(node, node->input, session, error))
+        return false;
+    if (!check_wrappers(node, session, error) || !faulty_cubins_examine(file, session, error))
+        return false;
+    return !session_has_flag(session, FATBIN_ON_GPU) || loading_examine(file, session, error);
 }
 
-static bool start(struct run *run, struct error *error) {
-    if (run_has_flag(run, FATBIN_ON_GPU))
-        return loading_start(run, error);
-    return !run_has_flag(run, FATBIN_ALL_KERNELS) ||
+static bool start(struct session *session, struct error *error) {
+    if (session_has_flag(session, FATBIN_ON_GPU))
+        return loading_start(session, error);
+    return !session_has_flag(session, FATBIN_ALL_KERNELS) ||
            FAIL_WITH(error, FATBIN_ERROR_USAGE, "add --gpu", "--all-kernels compares on a GPU");
 }
 
@@ -276,8 +281,8 @@ static bool audit_node(struct node *node, struct finding *finding, struct error 
     return true;
 }
 
-static bool audit(struct input *input, struct run *run, struct error *error) {
-    struct finding finding = finding_start(run, "wrong-hash", true, error);
+static bool audit(struct input *input, struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, "wrong-hash", true, error);
     finding.report.summary = "A file is not what its package recorded.";
     finding.report.remedy =
         "Download or install the package again, unless you changed the file on purpose.";
@@ -285,13 +290,12 @@ static bool audit(struct input *input, struct run *run, struct error *error) {
         if (!audit_node(node, &finding, error))
             return false;
     }
-    return finding_finish_if_evident(&finding, input) && faulty_cubins_report(input, run, error) &&
-           storing_report(input, run, error);
+    return finding_finish_if_evident(&finding, input);
 }
 
 /* What stops any other command is, here, the answer. */
-static bool report_damage(struct input *input, const struct run *run, struct error *error) {
-    struct finding finding = finding_start(run, "damaged", true, error);
+static bool report_damage(struct input *input, const struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, "damaged", true, error);
     finding.report.summary =
         "It breaks the rules of its own format, so it was not examined further.";
     finding_add_evidence(&finding, "%s", error_message(&input->error).text);
@@ -303,22 +307,28 @@ static bool report_damage(struct input *input, const struct run *run, struct err
            finding_finish(&finding, input);
 }
 
-static bool verify(struct run *run, struct error *error) {
-    bool goes_on = engine_for_each(run, audit, error);
-    FOR_EACH (opened, &run->window.inputs)
-        goes_on = goes_on && ((*opened)->input.error.status != FATBIN_ERROR_DAMAGED ||
-                              report_damage(&(*opened)->input, run, error));
-    return goes_on;
+static bool report_all_damage(struct session *session, struct error *error) {
+    FOR_EACH (opened, &session->window.inputs) {
+        struct input *input = &(*opened)->input;
+        if (input->error.status == FATBIN_ERROR_DAMAGED && !report_damage(input, session, error))
+            return false;
+    }
+    return true;
 }
 
 struct fatbin_report *fatbin_verify(const char *const *paths,
                                     const struct fatbin_options *options) {
-    static const struct command command = {.name = "verify",
-                                           .reads_all_fatbins = true,
-                                           .audits = true,
-                                           .knows_sidecars = true,
-                                           .start = start,
-                                           .examine = examine,
-                                           .work = verify};
-    return engine_run(&command, paths, options);
+    static const struct purpose purpose = {"verify", AIM_VERIFY, .examine = examine};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, start);
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session)) {
+        loop_for_each(&session, audit);
+        loop_for_each(&session, faulty_cubins_report);
+        loop_for_each(&session, store_findings_add);
+        loop_step(&session, report_all_damage);
+    }
+    return loop_close(&session);
 }

@@ -7,9 +7,9 @@
 #include "compile/split.h"
 
 struct pass {
-    struct store *store;
+    struct spool *spool;
     struct job **jobs;
-    void (*act)(struct store *store, struct job *job);
+    void (*act)(struct spool *spool, struct job *job);
 };
 
 bool batch_add(struct batch *batch, struct job *job, struct error *error) {
@@ -23,7 +23,7 @@ bool batch_add(struct batch *batch, struct job *job, struct error *error) {
 }
 
 void batch_close(struct batch *batch) {
-    store_close(&batch->store);
+    spool_close(&batch->spool);
     pool_free(&batch->pool);
     *batch = (struct batch){.split_compile = batch->split_compile, .shard = batch->shard};
 }
@@ -31,24 +31,24 @@ void batch_close(struct batch *batch) {
 static bool act_on_one(void *context, size_t index, struct error *error) {
     (void)error;
     struct pass *pass = context;
-    pass->act(pass->store, pass->jobs[index]);
+    pass->act(pass->spool, pass->jobs[index]);
     return true;
 }
 
-static bool act_on_all(struct store *store, const job_list *jobs, unsigned threads,
-                       void (*act)(struct store *store, struct job *job),
+static bool act_on_all(struct spool *spool, const job_list *jobs, unsigned threads,
+                       void (*act)(struct spool *spool, struct job *job),
                        const struct fatbin_callbacks *monitor, struct error *error) {
-    struct pass pass = {store, jobs->items, act};
+    struct pass pass = {spool, jobs->items, act};
     return parallel_for_monitored(jobs->count, threads, act_on_one, &pass, monitor, error);
 }
 
-static void make_key(struct store *store, struct job *job) {
+static void make_key(struct spool *spool, struct job *job) {
     struct error error;
-    store_claim_heap(store, job);
+    spool_claim_heap(spool, job);
     bool made = ptxas_make_key(job, &error);
-    store_release_heap(store, job);
+    spool_release_heap(spool, job);
     if (!made)
-        store_keep_failure(store, job, &error);
+        spool_keep_failure(spool, job, &error);
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -76,12 +76,12 @@ static bool look_up_links(struct batch *batch, unsigned threads,
     FOR_EACH (link, &batch->links) {
         job_list members = {0};
         if (!add_members(&batch->pool, *link, &members, error) ||
-            !act_on_all(&batch->store, &members, threads, make_key, monitor, error))
+            !act_on_all(&batch->spool, &members, threads, make_key, monitor, error))
             return false;
         link_make_key(*link);
         link_inherit_fault(*link);
         if ((*link)->result.state == JOB_WAITING && !batch->shard.count)
-            store_try_cache(&batch->store, *link);
+            spool_try_cache(&batch->spool, *link);
         if ((*link)->result.state == JOB_WAITING &&
             !add_members(&batch->pool, *link, &batch->jobs, error))
             return false;
@@ -103,7 +103,7 @@ static void keep_own_share(struct fatbin_shard *shard, job_list *jobs) {
 /* Jobs with the same key are run once. */
 static bool run_distinct(struct batch *batch, job_list *jobs, struct schedule_limits limits,
                          const struct fatbin_callbacks *monitor, struct error *error) {
-    struct store *store = &batch->store;
+    struct spool *spool = &batch->spool;
     VECTOR_SORT(jobs, compare_keys);
     job_list distinct = {0};
     FOR_EACH (job, jobs) {
@@ -113,8 +113,8 @@ static bool run_distinct(struct batch *batch, job_list *jobs, struct schedule_li
     }
     if (batch->shard.count)
         keep_own_share(&batch->shard, &distinct);
-    if (!act_on_all(store, &distinct, limits.workers, store_try_cache, monitor, error) ||
-        !scheduler_run(&distinct, store, limits, monitor, error))
+    if (!act_on_all(spool, &distinct, limits.workers, spool_try_cache, monitor, error) ||
+        !scheduler_run(&distinct, spool, limits, monitor, error))
         return false;
     FOR_EACH (job, &distinct) {
         batch->shard.compiled += (*job)->result.state == JOB_COMPILED;
@@ -124,26 +124,26 @@ static bool run_distinct(struct batch *batch, job_list *jobs, struct schedule_li
         if ((*job)->result.state == JOB_WAITING && repeats_previous(jobs, job))
             (*job)->result = job[-1]->result;
     }
-    return store_seal(store, error);
+    return spool_seal(spool, error);
 }
 
 bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
                    const struct fatbin_callbacks *monitor, struct error *error) {
-    struct store *store = &batch->store;
+    struct spool *spool = &batch->spool;
     return (!batch->jobs.count && !batch->links.count) ||
-           (store_open(store, caches, error) &&
-            act_on_all(store, &batch->jobs, threads, make_key, monitor, error) &&
+           (spool_open(spool, caches, error) &&
+            act_on_all(spool, &batch->jobs, threads, make_key, monitor, error) &&
             look_up_links(batch, threads, monitor, error) &&
-            act_on_all(store, &batch->jobs, threads, store_try_cache, monitor, error));
+            act_on_all(spool, &batch->jobs, threads, spool_try_cache, monitor, error));
 }
 
 bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits limits,
                const struct fatbin_callbacks *monitor, struct error *error) {
-    struct store *store = &batch->store;
+    struct spool *spool = &batch->spool;
     if (!batch->jobs.count && !batch->links.count)
         return true;
-    if (!store_open(store, caches, error) ||
-        !act_on_all(store, &batch->jobs, limits.workers, make_key, monitor, error) ||
+    if (!spool_open(spool, caches, error) ||
+        !act_on_all(spool, &batch->jobs, limits.workers, make_key, monitor, error) ||
         !look_up_links(batch, limits.workers, monitor, error) ||
         !run_distinct(batch, &batch->jobs, limits, monitor, error))
         return false;
@@ -151,7 +151,7 @@ bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits
         link_inherit_fault(*link);
     if (!batch->shard.count && !run_distinct(batch, &batch->links, limits, monitor, error))
         return false;
-    const struct error *fault = &store->cache_fault;
+    const struct error *fault = &spool->cache_fault;
     if (fault->status == FATBIN_OK)
         return true;
     if (batch->shard.count)

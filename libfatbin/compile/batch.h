@@ -9,7 +9,7 @@ struct batch {
     struct pool pool;
     job_list jobs; /* For ptxas. */
     job_list links;
-    struct store store;
+    struct spool spool;
     uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for the default. */
     struct fatbin_shard shard; /* If it has a count, only its share is run, and no link. */
 };

@@ -2,7 +2,7 @@
 #ifndef COMPILE_JOB_H
 #define COMPILE_JOB_H
 
-#include "compile/toolchain.h"
+#include "compile/choice.h"
 #include "fatbin/cubin.h"
 
 enum job_state {
@@ -48,6 +48,8 @@ struct job {
     struct arch target;
     string_list options;
     const struct ptxas *ptxas;
+    bool is_submitted;             /* It is in a batch. */
+    const struct choice *no_ptxas; /* Says why, if none suits the job. */
 
     struct digest key;
 

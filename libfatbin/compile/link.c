@@ -32,11 +32,11 @@ void link_inherit_fault(struct job *job) {
     }
 }
 
-static bool write_member(const struct link_input *input, const struct store *store,
+static bool write_member(const struct link_input *input, const struct spool *spool,
                          const char *path, struct cubin *cubin, struct error *error) {
     const struct job *job = input->job;
     struct entry entry =
-        job ? cubin_entry(&job->result.cubin, job->target, store_cubin(store, job), &job->ptx)
+        job ? cubin_entry(&job->result.cubin, job->target, spool_cubin(spool, job), &job->ptx)
             : input->entry;
     struct pool pool = {0};
     struct bytes plain;
@@ -48,7 +48,7 @@ static bool write_member(const struct link_input *input, const struct store *sto
 
 /* CUB and Thrust dispatch on the linked cubin's virtual architecture, so it must not be above any
  * member's. From sm_100 the linkers take the last input's, which would often be cudadevrt's. */
-static bool write_members(struct pool *pool, const struct job *job, const struct store *store,
+static bool write_members(struct pool *pool, const struct job *job, const struct spool *spool,
                           const char *directory, string_list *names, unsigned *lowest,
                           struct error *error) {
     size_t last = 0;
@@ -57,7 +57,7 @@ static bool write_members(struct pool *pool, const struct job *job, const struct
         struct cubin cubin;
         const char *name = pool_format(pool, error, "member%zu.cubin", names->count + 1);
         const char *path = name ? path_join(pool, directory, name, error) : NULL;
-        if (!path || !write_member(input, store, path, &cubin, error))
+        if (!path || !write_member(input, spool, path, &cubin, error))
             return FAIL_IN(error, "member %zu", names->count + 1);
         if (cubin.virtual_gpu && cubin.virtual_gpu <= *lowest) {
             *lowest = cubin.virtual_gpu;
@@ -74,7 +74,7 @@ static bool write_members(struct pool *pool, const struct job *job, const struct
     return true;
 }
 
-bool link_run(struct pool *pool, const struct job *job, const struct store *store,
+bool link_run(struct pool *pool, const struct job *job, const struct spool *spool,
               struct process_request request, struct attempt *attempt, struct error *error) {
     const struct linker *linker = &job->ptxas->linker;
     struct arch_name target = arch_name(job->target);
@@ -84,7 +84,7 @@ bool link_run(struct pool *pool, const struct job *job, const struct store *stor
                                  linker->library, NULL};
     string_list more = {0};
     unsigned lowest;
-    if (!write_members(pool, job, store, request.directory, &more, &lowest, error) ||
+    if (!write_members(pool, job, spool, request.directory, &more, &lowest, error) ||
         !job_check_key(job, key_of(job), error) ||
         (is_debug(job) && !VECTOR_PUSH(pool, error, &more, "-g")) ||
         !attempt_run(pool, job, fixed, &more, request, attempt, error))

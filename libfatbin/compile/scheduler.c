@@ -23,7 +23,7 @@
 #define SAMPLE_JOBS 20
 #define SHORTEST_SAMPLED_SECONDS 60.0
 
-struct task {
+struct ticket {
     struct job *job;
     struct cost expected;
     bool taken;
@@ -35,7 +35,7 @@ struct worker {
     struct scheduler *scheduler;
     struct thread *thread;
     const char *directory;
-    struct task *task;
+    struct ticket *ticket;
     unsigned threads;
     double spent; /* Seconds of one core. */
     uint64_t resident;
@@ -45,12 +45,12 @@ struct worker {
 
 /* The lock guards all but the first three fields. */
 struct scheduler {
-    struct store *store;
+    struct spool *spool;
     struct schedule_limits limits;
     struct lock *lock;
-    unsigned cores; /* There are fewer workers where there are fewer tasks. */
+    unsigned cores; /* There are fewer workers where there are fewer tickets. */
     uint64_t budget;
-    VECTOR(struct task) tasks;
+    VECTOR(struct ticket) tickets;
     size_t first_untaken;
     struct worker *workers;
     size_t done;
@@ -65,87 +65,87 @@ struct scheduler {
 static void charge_time(struct scheduler *scheduler) {
     double wanted = 0;
     for (unsigned i = 0; i < scheduler->limits.workers; i++)
-        wanted += scheduler->workers[i].task ? split_speed(scheduler->workers[i].threads) : 0;
+        wanted += scheduler->workers[i].ticket ? split_speed(scheduler->workers[i].threads) : 0;
     double now = system_seconds();
     double share =
         (now - scheduler->charged_until) * scheduler->cores / MAX(wanted, scheduler->cores);
     scheduler->charged_until = now;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
         struct worker *worker = &scheduler->workers[i];
-        worker->spent += worker->task ? share * split_speed(worker->threads) : 0;
+        worker->spent += worker->ticket ? share * split_speed(worker->threads) : 0;
     }
 }
 
 /* Enough that it ends well before the rest, though it may take longer than expected. */
-static unsigned choose_threads(const struct scheduler *scheduler, const struct task *task) {
-    if (!task->job->is_split)
+static unsigned choose_threads(const struct scheduler *scheduler, const struct ticket *ticket) {
+    if (!ticket->job->is_split)
         return 1;
     double rest = (scheduler->guessed_total - scheduler->guessed_done) / scheduler->cores;
     unsigned threads = SPLIT_FEWEST_THREADS;
-    while (!task->alone && threads < MIN(scheduler->cores, SPLIT_MOST_THREADS) &&
-           task->expected.seconds / split_speed(threads) > rest / 4)
+    while (!ticket->alone && threads < MIN(scheduler->cores, SPLIT_MOST_THREADS) &&
+           ticket->expected.seconds / split_speed(threads) > rest / 4)
         threads++;
     return threads;
 }
 
-static struct task *next_task(struct scheduler *scheduler) {
+static struct ticket *next_ticket(struct scheduler *scheduler) {
     uint64_t reserved = 0;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
         const struct worker *worker = &scheduler->workers[i];
-        if (worker->task && worker->task->alone)
+        if (worker->ticket && worker->ticket->alone)
             return NULL;
-        if (worker->task)
-            reserved += MAX(worker->resident, worker->task->expected.memory);
+        if (worker->ticket)
+            reserved += MAX(worker->resident, worker->ticket->expected.memory);
     }
-    struct task *waiting_alone = NULL;
-    for (size_t i = scheduler->first_untaken; i < scheduler->tasks.count; i++) {
-        struct task *task = &scheduler->tasks.items[i];
-        if (task->taken)
+    struct ticket *waiting_alone = NULL;
+    for (size_t i = scheduler->first_untaken; i < scheduler->tickets.count; i++) {
+        struct ticket *ticket = &scheduler->tickets.items[i];
+        if (ticket->taken)
             scheduler->first_untaken += i == scheduler->first_untaken;
-        else if (task->alone)
-            waiting_alone = task;
-        else if (!reserved || reserved + task->expected.memory <= scheduler->budget)
-            return task;
+        else if (ticket->alone)
+            waiting_alone = ticket;
+        else if (!reserved || reserved + ticket->expected.memory <= scheduler->budget)
+            return ticket;
     }
     return reserved ? NULL : waiting_alone;
 }
 
-static bool take_task(struct worker *worker) {
+static bool take_ticket(struct worker *worker) {
     struct scheduler *scheduler = worker->scheduler;
-    struct task *task = NULL;
+    struct ticket *ticket = NULL;
     lock_acquire(scheduler->lock);
-    while (!scheduler->stopping && scheduler->done < scheduler->tasks.count &&
-           !(task = next_task(scheduler)))
+    while (!scheduler->stopping && scheduler->done < scheduler->tickets.count &&
+           !(ticket = next_ticket(scheduler)))
         lock_wait(scheduler->lock, 1);
-    if (task) {
+    if (ticket) {
         charge_time(scheduler);
-        task->taken = true;
-        worker->task = task;
-        worker->threads = choose_threads(scheduler, task);
+        ticket->taken = true;
+        worker->ticket = ticket;
+        worker->threads = choose_threads(scheduler, ticket);
         worker->spent = 0;
         worker->resident = worker->peak = 0;
         worker->had_company = false;
     }
     lock_release(scheduler->lock);
-    return worker->task != NULL;
+    return worker->ticket != NULL;
 }
 
-static void return_task(struct worker *worker) {
+static void return_ticket(struct worker *worker) {
     struct scheduler *scheduler = worker->scheduler;
-    struct task *task = worker->task;
+    struct ticket *ticket = worker->ticket;
     lock_acquire(scheduler->lock);
     charge_time(scheduler);
-    if (task->job->result.state == JOB_WAITING) {
-        task->taken = false;
+    if (ticket->job->result.state == JOB_WAITING) {
+        ticket->taken = false;
         scheduler->first_untaken =
-            MIN(scheduler->first_untaken, (size_t)(task - scheduler->tasks.items));
+            MIN(scheduler->first_untaken, (size_t)(ticket - scheduler->tickets.items));
     } else {
-        double guess = task->expected.seconds;
+        double guess = ticket->expected.seconds;
         scheduler->done++;
         scheduler->guessed_done += guess;
         scheduler->log_paces += guess * log(MAX(worker->spent / guess, QUICKEST_PACE));
     }
-    worker->task = NULL;
+    worker->ticket = NULL;
     lock_notify(scheduler->lock);
     lock_release(scheduler->lock);
 }
@@ -161,7 +161,7 @@ static bool watch_memory(void *context, uint64_t resident) {
     bool largest = true;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
         const struct worker *other = &scheduler->workers[i];
-        if (other != self && other->task) {
+        if (other != self && other->ticket) {
             others += other->resident;
             largest &= other->resident <= resident;
         }
@@ -179,9 +179,9 @@ static bool watch_memory(void *context, uint64_t resident) {
 /* Leaves the job waiting where it deserves another try. */
 static bool judge(struct worker *worker, const struct attempt *attempt, struct error *error) {
     struct scheduler *scheduler = worker->scheduler;
-    struct task *task = worker->task;
-    const struct ptxas *ptxas = task->job->ptxas;
-    const char *tool = task->job->mode == JOB_LINK ? ptxas->linker.program : ptxas->path;
+    struct ticket *ticket = worker->ticket;
+    const struct ptxas *ptxas = ticket->job->ptxas;
+    const char *tool = ticket->job->mode == JOB_LINK ? ptxas->linker.program : ptxas->path;
     bool for_memory = attempt->end == ATTEMPT_STOPPED || attempt->end == ATTEMPT_OUT_OF_MEMORY;
     bool could_take_less = worker->had_company || worker->threads > SPLIT_FEWEST_THREADS;
     if (attempt->end == ATTEMPT_SUCCEEDED) {
@@ -189,26 +189,26 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
         charge_time(scheduler);
         struct cost cost = {worker->spent, worker->peak};
         lock_release(scheduler->lock);
-        costs_remember(&scheduler->store->caches, task->job, cost);
-        store_keep_cubin(scheduler->store, task->job, attempt);
+        costs_remember(&scheduler->spool->caches, ticket->job, cost);
+        spool_keep_cubin(scheduler->spool, ticket->job, attempt);
     } else if (attempt->end == ATTEMPT_REFUSED) {
-        store_keep_refusal(scheduler->store, task->job, attempt->message);
+        spool_keep_refusal(scheduler->spool, ticket->job, attempt->message);
     } else if (attempt->end == ATTEMPT_STOPPED && !could_take_less) {
-        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, REMEDY(task->job, "raise --max-memory"),
+        return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN, REMEDY(ticket->job, "raise --max-memory"),
                          "%s needs more than %" PRIu64 " MiB for it", tool,
                          scheduler->budget / MIB);
-    } else if (for_memory && task->alone) {
+    } else if (for_memory && ticket->alone) {
         return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN,
-                         REMEDY(task->job, "use a machine with more memory"),
+                         REMEDY(ticket->job, "use a machine with more memory"),
                          "%s %s, even when run alone", tool, attempt->message);
-    } else if (!for_memory && task->broke_before) {
+    } else if (!for_memory && ticket->broke_before) {
         return FAIL_WITH(error, FATBIN_ERROR_TOOLCHAIN,
-                         REMEDY(task->job, "try another version with --ptxas"), "%s %s, twice",
+                         REMEDY(ticket->job, "try another version with --ptxas"), "%s %s, twice",
                          tool, attempt->message);
     } else {
         lock_acquire(scheduler->lock);
-        task->alone |= for_memory;
-        task->broke_before |= !for_memory;
+        ticket->alone |= for_memory;
+        ticket->broke_before |= !for_memory;
         lock_release(scheduler->lock);
     }
     return true;
@@ -216,8 +216,8 @@ static bool judge(struct worker *worker, const struct attempt *attempt, struct e
 
 static bool run_tool(struct pool *pool, struct worker *worker, struct attempt *attempt,
                      struct error *error) {
-    struct store *store = worker->scheduler->store;
-    const struct job *job = worker->task->job;
+    struct spool *spool = worker->scheduler->spool;
+    const struct job *job = worker->ticket->job;
     struct process_request request = {
         .directory = worker->directory,
         .timeout_seconds = worker->scheduler->limits.timeout_seconds,
@@ -225,18 +225,18 @@ static bool run_tool(struct pool *pool, struct worker *worker, struct attempt *a
         .context = worker,
     };
     if (job->mode == JOB_LINK)
-        return link_run(pool, job, store, request, attempt, error);
-    store_claim_heap(store, job);
+        return link_run(pool, job, spool, request, attempt, error);
+    spool_claim_heap(spool, job);
     bool prepared = ptxas_prepare(job, worker->directory, error);
-    store_release_heap(store, job);
+    spool_release_heap(spool, job);
     return prepared && ptxas_run(pool, job, worker->threads, request, attempt, error);
 }
 
-static void attempt_task(struct worker *worker) {
-    struct store *store = worker->scheduler->store;
-    struct job *job = worker->task->job;
+static void attempt_ticket(struct worker *worker) {
+    struct spool *spool = worker->scheduler->spool;
+    struct job *job = worker->ticket->job;
     /* Another run that shares the cache may have got there first. */
-    store_try_cache(store, job);
+    spool_try_cache(spool, job);
     if (job->result.state != JOB_WAITING)
         return;
 
@@ -244,15 +244,15 @@ static void attempt_task(struct worker *worker) {
     struct pool pool = {0};
     struct attempt attempt;
     if (!run_tool(&pool, worker, &attempt, &error) || !judge(worker, &attempt, &error))
-        store_keep_failure(store, job, &error);
+        spool_keep_failure(spool, job, &error);
     pool_free(&pool);
 }
 
 static void work(void *context) {
     struct worker *worker = context;
-    while (take_task(worker)) {
-        attempt_task(worker);
-        return_task(worker);
+    while (take_ticket(worker)) {
+        attempt_ticket(worker);
+        return_ticket(worker);
     }
 }
 
@@ -263,9 +263,9 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
     double longest = 0;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
         const struct worker *worker = &scheduler->workers[i];
-        if (!worker->task)
+        if (!worker->ticket)
             continue;
-        double expected = worker->task->expected.seconds * pace;
+        double expected = worker->ticket->expected.seconds * pace;
         double spent = MIN(worker->spent, expected);
         left -= spent;
         longest = MAX(longest, (expected - spent) / split_speed(worker->threads));
@@ -274,7 +274,7 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
     return (struct fatbin_progress){
         .phase = FATBIN_PHASE_COMPILING,
         .done = scheduler->done,
-        .total = scheduler->tasks.count,
+        .total = scheduler->tickets.count,
         .fraction = 1 - MIN(left / (scheduler->guessed_total * pace), 1),
         .seconds_left = MAX(left / scheduler->cores, longest),
     };
@@ -284,7 +284,7 @@ static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks
                       struct error *error) {
     for (bool first = true;; first = false) {
         lock_acquire(scheduler->lock);
-        if (!first && scheduler->done < scheduler->tasks.count)
+        if (!first && scheduler->done < scheduler->tickets.count)
             lock_wait(scheduler->lock, TICK_SECONDS);
         charge_time(scheduler);
         struct fatbin_progress progress = measure_progress(scheduler);
@@ -311,47 +311,47 @@ static bool start_workers(struct scheduler *scheduler, struct pool *pool, const 
 }
 
 static int compare_longest_first(const void *a, const void *b) {
-    return COMPARE(((const struct task *)b)->expected.seconds,
-                   ((const struct task *)a)->expected.seconds);
+    return COMPARE(((const struct ticket *)b)->expected.seconds,
+                   ((const struct ticket *)a)->expected.seconds);
 }
 
 /* The longest jobs tell this machine's pace only when they end, so one worker starts on short ones.
  */
 static void put_sample_first(struct scheduler *scheduler) {
     double each_core = scheduler->guessed_total / scheduler->cores;
-    struct task *tasks = scheduler->tasks.items;
+    struct ticket *tickets = scheduler->tickets.items;
     size_t place = scheduler->cores - 1;
     size_t first = place;
-    while (first < scheduler->tasks.count &&
-           tasks[first].expected.seconds > each_core * SAMPLE_SHARE / SAMPLE_JOBS)
+    while (first < scheduler->tickets.count &&
+           tickets[first].expected.seconds > each_core * SAMPLE_SHARE / SAMPLE_JOBS)
         first++;
-    if (each_core < SHORTEST_SAMPLED_SECONDS || first + SAMPLE_JOBS > scheduler->tasks.count)
+    if (each_core < SHORTEST_SAMPLED_SECONDS || first + SAMPLE_JOBS > scheduler->tickets.count)
         return;
-    struct task sample[SAMPLE_JOBS];
-    memcpy(sample, tasks + first, sizeof sample);
-    memmove(tasks + place + SAMPLE_JOBS, tasks + place, (first - place) * sizeof *tasks);
-    memcpy(tasks + place, sample, sizeof sample);
+    struct ticket sample[SAMPLE_JOBS];
+    memcpy(sample, tickets + first, sizeof sample);
+    memmove(tickets + place + SAMPLE_JOBS, tickets + place, (first - place) * sizeof *tickets);
+    memcpy(tickets + place, sample, sizeof sample);
 }
 
-static bool list_tasks(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
-                       struct error *error) {
+static bool list_tickets(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
+                         struct error *error) {
     FOR_EACH (job, jobs) {
         if ((*job)->result.state != JOB_WAITING)
             continue;
-        struct task task = {*job, .expected = costs_expect(&scheduler->store->caches, *job)};
-        scheduler->guessed_total += task.expected.seconds;
-        if (!VECTOR_PUSH(pool, error, &scheduler->tasks, task))
+        struct ticket ticket = {*job, .expected = costs_expect(&scheduler->spool->caches, *job)};
+        scheduler->guessed_total += ticket.expected.seconds;
+        if (!VECTOR_PUSH(pool, error, &scheduler->tickets, ticket))
             return false;
     }
-    VECTOR_SORT(&scheduler->tasks, compare_longest_first);
+    VECTOR_SORT(&scheduler->tickets, compare_longest_first);
     put_sample_first(scheduler);
     return true;
 }
 
-static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
-                      const struct fatbin_callbacks *monitor, struct error *error) {
+static bool run_tickets(struct scheduler *scheduler, struct pool *pool,
+                        const struct fatbin_callbacks *monitor, struct error *error) {
     struct schedule_limits *limits = &scheduler->limits;
-    limits->workers = (unsigned)MIN(limits->workers, scheduler->tasks.count);
+    limits->workers = (unsigned)MIN(limits->workers, scheduler->tickets.count);
     scheduler->budget =
         limits->max_memory ? limits->max_memory : system_available_memory() / 10 * 9;
     scheduler->workers = POOL_NEW(pool, struct worker, limits->workers, error);
@@ -371,13 +371,13 @@ static bool run_tasks(struct scheduler *scheduler, struct pool *pool,
     return finished;
 }
 
-bool scheduler_run(const job_list *jobs, struct store *store, struct schedule_limits limits,
+bool scheduler_run(const job_list *jobs, struct spool *spool, struct schedule_limits limits,
                    const struct fatbin_callbacks *monitor, struct error *error) {
     struct pool pool = {0};
     struct scheduler scheduler = {
-        .store = store, .limits = limits, .lock = lock_create(error), .cores = limits.workers};
-    bool finished = scheduler.lock && list_tasks(&scheduler, &pool, jobs, error) &&
-                    (!scheduler.tasks.count || run_tasks(&scheduler, &pool, monitor, error));
+        .spool = spool, .limits = limits, .lock = lock_create(error), .cores = limits.workers};
+    bool finished = scheduler.lock && list_tickets(&scheduler, &pool, jobs, error) &&
+                    (!scheduler.tickets.count || run_tickets(&scheduler, &pool, monitor, error));
     lock_destroy(scheduler.lock);
     pool_free(&pool);
     return finished;

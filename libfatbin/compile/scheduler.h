@@ -2,7 +2,7 @@
 #ifndef COMPILE_SCHEDULER_H
 #define COMPILE_SCHEDULER_H
 
-#include "compile/store.h"
+#include "compile/spool.h"
 
 struct schedule_limits {
     unsigned workers;
@@ -13,7 +13,7 @@ struct schedule_limits {
 /* Gives every job a result, though perhaps as refused or failed. Fails when cancelled or unable to
  * start.
  */
-bool scheduler_run(const job_list *jobs, struct store *store, struct schedule_limits limits,
+bool scheduler_run(const job_list *jobs, struct spool *spool, struct schedule_limits limits,
                    const struct fatbin_callbacks *monitor, struct error *error);
 
 #endif

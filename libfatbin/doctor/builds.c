@@ -6,7 +6,8 @@
 
 static bool has_gpu_code(struct survey *survey, bool nvidia) {
     FOR_EACH (binary, &survey->binaries) {
-        if ((*binary)->nvidia == nvidia && (*binary)->task->plan.modules.count &&
+        if (gpu_file_of(*binary)->key.is_nvidias == nvidia &&
+            gpu_file_of(*binary)->task->plan.modules.count &&
             library_set_loads(survey, survey_location(survey, *binary), NULL))
             return true;
     }
@@ -47,10 +48,10 @@ void check_builds(struct survey *survey) {
     survey_report(survey, &finding);
 }
 
-static bool is_in_trouble(struct survey *survey, const struct census *census,
+static bool is_in_trouble(struct survey *survey, const struct troubles *troubles,
                           const struct framework *framework) {
     for (size_t i = 0; i < TROUBLE_COUNT; i++) {
-        FOR_EACH (share, &census->troubled[i].shares) {
+        FOR_EACH (share, &troubles->troubled[i].shares) {
             if (frameworks_owner(survey, survey_location(survey, share->binary)) == framework)
                 return true;
         }
@@ -58,21 +59,21 @@ static bool is_in_trouble(struct survey *survey, const struct census *census,
     return false;
 }
 
-void check_patches(struct survey *survey, const struct census *census) {
+void check_patches(struct survey *survey, const struct troubles *troubles) {
     FOR_EACH (framework, &survey->frameworks) {
         if (!framework->title || !framework->description->patched_symptom)
             continue;
-        struct finding finding = survey_finding(survey, "already-patched", false, census->gpu);
+        struct finding finding = survey_finding(survey, "already-patched", false, troubles->gpu);
         FOR_EACH (binary, &survey->binaries) {
             size_t count = frameworks_owner(survey, survey_location(survey, *binary)) == framework
-                               ? census_additions(census, *binary)
+                               ? troubles_additions(troubles, *binary)
                                : 0;
             if (count)
                 finding_add_evidence(&finding, "%s: fatpatch added machine code to %s",
                                      (*binary)->name, phrase_modules(survey, count));
         }
         if (!finding.failed &&
-            (!finding.evidence.count || is_in_trouble(survey, census, framework)))
+            (!finding.evidence.count || is_in_trouble(survey, troubles, framework)))
             continue;
         finding.report.summary = finding_text(
             &finding,

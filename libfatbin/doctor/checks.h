@@ -2,23 +2,23 @@
 #ifndef DOCTOR_CHECKS_H
 #define DOCTOR_CHECKS_H
 
-#include "doctor/census.h"
+#include "doctor/troubles.h"
 
 /* builds.c */
 void check_builds(struct survey *survey);
-void check_patches(struct survey *survey, const struct census *census);
+void check_patches(struct survey *survey, const struct troubles *troubles);
 
 /* code.c */
-void check_code(struct survey *survey, const struct census *census);
+void check_code(struct survey *survey, const struct troubles *troubles);
 
 /* driver.c */
-void check_driver(struct survey *survey, const struct census *census);
+void check_driver(struct survey *survey, const struct troubles *troubles);
 
 /* jit.c */
-void check_jit(struct survey *survey, const struct census *census);
+void check_jit(struct survey *survey, const struct troubles *troubles);
 
 /* jit_cache.c */
-void check_jit_cache(struct survey *survey, const struct census *census);
+void check_jit_cache(struct survey *survey, const struct troubles *troubles);
 void check_jit_variables(struct survey *survey);
 
 /* libraries.c */

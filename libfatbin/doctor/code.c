@@ -12,9 +12,9 @@ static const char *list_arches(struct survey *survey, const arch_list *arches) {
 }
 
 static void add_code_list(struct survey *survey, struct finding *finding,
-                          const struct census *census, const struct troubled *troubled) {
+                          const struct troubles *troubles, const struct troubled *troubled) {
     FOR_EACH (share, &troubled->shares) {
-        const struct code *code = census_code_of(census, share);
+        const struct code *code = troubles_code_of(troubles, share);
         bool has_ptx = code->ptx.count > 0;
         const char *arches = list_arches(survey, has_ptx ? &code->ptx : &code->sass);
         finding_add_evidence(finding, "%s: %s%s", phrase_share(survey, share),
@@ -26,12 +26,12 @@ static void add_code_list(struct survey *survey, struct finding *finding,
 }
 
 /* Whether the GPU is older or newer than all that the modules were built for. */
-static const char *phrase_age(const struct census *census, const struct share *share) {
-    const struct code *code = census_code_of(census, share);
+static const char *phrase_age(const struct troubles *troubles, const struct share *share) {
+    const struct code *code = troubles_code_of(troubles, share);
     const arch_list *arches = code->ptx.count ? &code->ptx : &code->sass;
-    if (arches->count && arches->items[0].number > census->gpu->number)
+    if (arches->count && arches->items[0].number > troubles->gpu->number)
         return " The GPU is older than this build.";
-    if (arches->count && arches->items[arches->count - 1].number < census->gpu->number)
+    if (arches->count && arches->items[arches->count - 1].number < troubles->gpu->number)
         return " The GPU is newer than this build.";
     return "";
 }
@@ -78,25 +78,26 @@ static const char *advise_other_build(struct survey *survey, struct finding *fin
 static const char *offer_patch(struct survey *survey, struct finding *finding, const char *purpose,
                                const struct troubled *troubled) {
     if (!finding->steps.count)
-        step_add_arch(survey, finding, purpose, troubled->consent, 0);
+        step_add_arch(survey, finding, purpose,
+                      troubled->consent ? troubled->consent : troubled->cure, 0);
     return troubled->consent & FATBIN_DROP_SIGNATURE
                ? " A patch also voids a signature here, and some Windows policies (Smart App "
                  "Control, WDAC) block unsigned files."
                : "";
 }
 
-static void report_no_code(struct survey *survey, const struct census *census,
+static void report_no_code(struct survey *survey, const struct troubles *troubles,
                            const struct troubled *troubled) {
-    struct finding finding = survey_finding(survey, "no-kernel-image", true, census->gpu);
+    struct finding finding = survey_finding(survey, "no-kernel-image", true, troubles->gpu);
     size_t lowerable = troubled->lowerable;
     finding.report.summary = finding_text(
         &finding,
         "In %s there is neither machine code for this GPU nor PTX "
         "that the driver can compile for it.%s",
-        phrase_modules(survey, troubled->modules), phrase_age(census, troubled->shares.items));
+        phrase_modules(survey, troubled->modules), phrase_age(troubles, troubled->shares.items));
     finding.report.symptom = SYMPTOM_NO_KERNEL_IMAGE;
-    add_code_list(survey, &finding, census, troubled);
-    const char *advice = advise_other_build(survey, &finding, troubled, census->gpu);
+    add_code_list(survey, &finding, troubles, troubled);
+    const char *advice = advise_other_build(survey, &finding, troubled, troubles->gpu);
     if (lowerable) {
         finding.report.remedy = finding_text(
             &finding,
@@ -113,9 +114,9 @@ static void report_no_code(struct survey *survey, const struct census *census,
     survey_report(survey, &finding);
 }
 
-static void report_mislabelled_ptx(struct survey *survey, const struct census *census,
+static void report_mislabelled_ptx(struct survey *survey, const struct troubles *troubles,
                                    const struct troubled *troubled) {
-    struct finding finding = survey_finding(survey, "invalid-ptx", true, census->gpu);
+    struct finding finding = survey_finding(survey, "invalid-ptx", true, troubles->gpu);
     finding.report.summary =
         finding_text(&finding,
                      "In %s the driver will pick PTX that is labelled as fit for this GPU, but "
@@ -132,16 +133,16 @@ static void report_mislabelled_ptx(struct survey *survey, const struct census *c
     survey_report(survey, &finding);
 }
 
-static void report_tied_ptx(struct survey *survey, const struct census *census,
+static void report_tied_ptx(struct survey *survey, const struct troubles *troubles,
                             const struct troubled *troubled) {
-    struct finding finding = survey_finding(survey, "ptx-for-one-gpu", true, census->gpu);
+    struct finding finding = survey_finding(survey, "ptx-for-one-gpu", true, troubles->gpu);
     finding.report.summary = finding_text(
         &finding,
         "In %s the only PTX is tied to another GPU, so the driver cannot compile it for this one.",
         phrase_modules(survey, troubled->modules));
     finding.report.symptom = "CUDA_ERROR_INVALID_PTX, or " SYMPTOM_NO_KERNEL_IMAGE;
-    add_code_list(survey, &finding, census, troubled);
-    const char *advice = advise_other_build(survey, &finding, troubled, census->gpu);
+    add_code_list(survey, &finding, troubles, troubled);
+    const char *advice = advise_other_build(survey, &finding, troubled, troubles->gpu);
     finding.report.remedy = finding_text(
         &finding,
         "%s Or compile that PTX with --allow-retarget, at the risk that its source branched on "
@@ -150,10 +151,10 @@ static void report_tied_ptx(struct survey *survey, const struct census *census,
     survey_report(survey, &finding);
 }
 
-static void report_nvidia_without_code(struct survey *survey, const struct census *census,
+static void report_nvidia_without_code(struct survey *survey, const struct troubles *troubles,
                                        const struct troubled *troubled) {
     struct finding finding =
-        survey_finding(survey, "nvidia-no-kernel-image", troubled->sets_status, census->gpu);
+        survey_finding(survey, "nvidia-no-kernel-image", troubled->sets_status, troubles->gpu);
     finding.report.summary = "Some of NVIDIA's libraries have no code at all for this GPU. Whether "
                              "the program calls them cannot be told from the files.";
     finding.report.symptom = SYMPTOM_NO_KERNEL_IMAGE;
@@ -163,20 +164,20 @@ static void report_nvidia_without_code(struct survey *survey, const struct censu
     survey_report(survey, &finding);
 }
 
-static void report_some_without_code(struct survey *survey, const struct census *census,
+static void report_some_without_code(struct survey *survey, const struct troubles *troubles,
                                      const struct troubled *troubled) {
     struct finding finding =
-        survey_finding(survey, "some-modules-without-code", false, census->gpu);
+        survey_finding(survey, "some-modules-without-code", false, troubles->gpu);
     finding.report.summary =
         "Files or packages that otherwise run on this GPU have some modules with no code "
         "for it. Those probably serve only other GPUs, but only a run can tell.";
     finding.report.symptom = SYMPTOM_NO_KERNEL_IMAGE ", from a few operations";
-    add_code_list(survey, &finding, census, troubled);
+    add_code_list(survey, &finding, troubles, troubled);
     survey_report(survey, &finding);
 }
 
-void check_code(struct survey *survey, const struct census *census) {
-    static void (*const reports[TROUBLE_COUNT])(struct survey *, const struct census *,
+void check_code(struct survey *survey, const struct troubles *troubles) {
+    static void (*const reports[TROUBLE_COUNT])(struct survey *, const struct troubles *,
                                                 const struct troubled *) = {
         [TROUBLE_NO_CODE] = report_no_code,
         [TROUBLE_SOME_WITHOUT_CODE] = report_some_without_code,
@@ -185,7 +186,7 @@ void check_code(struct survey *survey, const struct census *census) {
         [TROUBLE_TIED_PTX] = report_tied_ptx,
     };
     for (size_t i = 0; i < TROUBLE_COUNT; i++) {
-        if (reports[i] && census->troubled[i].shares.count)
-            reports[i](survey, census, &census->troubled[i]);
+        if (reports[i] && troubles->troubled[i].shares.count)
+            reports[i](survey, troubles, &troubles->troubled[i]);
     }
 }

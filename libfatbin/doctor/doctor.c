@@ -1,5 +1,5 @@
 /* Why an environment will not run on a GPU, or will be slow to start there. */
-#include "commands/faulty.h"
+#include "commands/loop.h"
 #include "doctor/checks.h"
 #include "doctor/environment.h"
 #include "doctor/frameworks.h"
@@ -8,19 +8,20 @@
 #include "doctor/loader.h"
 #include "doctor/needs.h"
 #include "doctor/shared_libraries.h"
-#include "engine/engine.h"
-#include "engine/storing.h"
+#include "report/faulty.h"
+#include "report/store_findings.h"
 
 /* A machine without a GPU is no error: some checks need none. */
-static bool default_to_native(struct run *run, struct error *error) {
-    if (!run->tree.options.targets && !targets_parse(&run->pool, "native", &run->asked, error))
+static bool default_to_native(struct session *session, struct error *error) {
+    if (!session->tree.options.targets &&
+        !targets_parse(&session->pool, "native", &session->policy.asked, error))
         return error->status == FATBIN_ERROR_USAGE;
-    run->tree.targets = run->asked.gpus;
+    session->tree.targets = session->policy.asked.gpus;
     return true;
 }
 
-static bool examine(struct node *node, struct run *run, struct error *error) {
-    return faulty_cubins_examine(node, run, error) && census_prepare(node->task, error);
+static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
+    return faulty_cubins_examine(file, session, error) && troubles_prepare(file, error);
 }
 
 static bool take_survey(struct survey *survey) {
@@ -37,26 +38,26 @@ static bool take_survey(struct survey *survey) {
 
 /* A fault comes before those that its remedy may also cure, and those that it would hide. */
 static void check_all(struct survey *survey) {
-    VECTOR(struct census) censuses = {0};
-    for (size_t i = 0; i < survey->run->tree.targets.count; i++)
-        SURVEY_PUSH(survey, &censuses, census_take(survey, i));
+    VECTOR(struct troubles) all_troubles = {0};
+    for (size_t i = 0; i < survey->session->tree.targets.count; i++)
+        SURVEY_PUSH(survey, &all_troubles, troubles_take(survey, i));
     check_builds(survey);
-    FOR_EACH (census, &censuses) {
-        check_driver(survey, census);
-        check_code(survey, census);
+    FOR_EACH (troubles, &all_troubles) {
+        check_driver(survey, troubles);
+        check_code(survey, troubles);
     }
     check_libraries(survey);
     check_nvjitlink(survey);
     check_cudnn(survey);
-    FOR_EACH (census, &censuses) {
-        check_support(survey, census->gpu);
-        check_nvrtc(survey, census->gpu);
-        check_ptxas(survey, census->gpu);
-        check_triton(survey, census->gpu);
-        check_xla(survey, census->gpu);
-        check_jit(survey, census);
-        check_jit_cache(survey, census);
-        check_patches(survey, census);
+    FOR_EACH (troubles, &all_troubles) {
+        check_support(survey, troubles->gpu);
+        check_nvrtc(survey, troubles->gpu);
+        check_ptxas(survey, troubles->gpu);
+        check_triton(survey, troubles->gpu);
+        check_xla(survey, troubles->gpu);
+        check_jit(survey, troubles);
+        check_jit_cache(survey, troubles);
+        check_patches(survey, troubles);
     }
     check_ptxas_is_found(survey);
     check_jit_variables(survey);
@@ -69,7 +70,8 @@ static int rank(const struct fatbin_finding *finding) {
 }
 
 /* Failures come first, and notes last. Equals keep their order. */
-static void sort_findings(struct input *input) {
+static bool sort_findings(struct input *input, struct session *session, struct error *error) {
+    (void)session, (void)error;
     const struct fatbin_finding **findings = input->findings.items;
     for (size_t i = 1; i < input->findings.count; i++) {
         const struct fatbin_finding *finding = findings[i];
@@ -78,6 +80,7 @@ static void sort_findings(struct input *input) {
             findings[place] = findings[place - 1];
         findings[place] = finding;
     }
+    return true;
 }
 
 static void report_what_was_not_checked(struct survey *survey) {
@@ -89,7 +92,7 @@ static void report_what_was_not_checked(struct survey *survey) {
         finding.report.remedy = "Run doctor on the environment that it is installed in.";
         survey_report(survey, &finding);
     }
-    if (!survey->run->tree.targets.count) {
+    if (!survey->session->tree.targets.count) {
         struct finding finding = survey_finding(survey, "no-gpu", false, NULL);
         finding.report.summary =
             "No GPU was found here, so only the checks that need none were made.";
@@ -109,11 +112,11 @@ static bool conclude(struct survey *survey) {
 }
 
 /* Each environment in it has a survey, and the rest has one more. */
-static bool diagnose_image(struct node *file_system, struct run *run, struct error *error) {
+static bool diagnose_image(struct node *file_system, struct session *session, struct error *error) {
     struct view view;
     struct survey whole = {.error = error,
                            .input = file_system->input,
-                           .run = run,
+                           .session = session,
                            .file_system = file_system,
                            .view = &view};
     struct table by_root = {0};
@@ -127,7 +130,7 @@ static bool diagnose_image(struct node *file_system, struct run *run, struct err
         if (!part && (part = POOL_NEW(&whole.pool, struct survey, 1, error))) {
             *part = (struct survey){.error = error,
                                     .input = whole.input,
-                                    .run = run,
+                                    .session = session,
                                     .file_system = file_system,
                                     .view = &view,
                                     .root = root};
@@ -149,39 +152,38 @@ static bool lies_in_image(const struct node *node) {
     return node != NULL;
 }
 
-static bool diagnose(struct input *input, struct run *run, struct error *error) {
+static bool diagnose(struct input *input, struct session *session, struct error *error) {
     /* The packages and environments in it are inputs of their own. */
     if (input->root.excluded || (input->holds_packages && !input->binaries.count))
         return true;
     FOR_EACH_NODE (node, &input->root) {
         if (node->format && node->format->is_file_system && !lies_in_image(node) &&
-            !diagnose_image(node, run, error))
+            !diagnose_image(node, session, error))
             return false;
     }
-    struct survey survey = {.error = error, .input = input, .run = run};
+    struct survey survey = {.error = error, .input = input, .session = session};
     FOR_EACH (binary, &input->binaries) {
         if (!lies_in_image(*binary) && !VECTOR_PUSH(&input->pool, error, &survey.binaries, *binary))
             return false;
     }
-    if (((survey.binaries.count || !input->binaries.count) && !conclude(&survey)) ||
-        !storing_report(input, run, error) || !faulty_cubins_report(input, run, error))
-        return false;
-    sort_findings(input);
-    return true;
-}
-
-static bool diagnose_each(struct run *run, struct error *error) {
-    return engine_for_each(run, diagnose, error);
+    return (!survey.binaries.count && input->binaries.count) || conclude(&survey);
 }
 
 /* Each environment has a driver of its own, so the plans are made for any. */
 struct fatbin_report *fatbin_doctor(const char *const *paths,
                                     const struct fatbin_options *options) {
-    static const struct command command = {.name = "doctor",
-                                           .knows_sidecars = true,
-                                           .reads = images_keep,
-                                           .start = default_to_native,
-                                           .examine = examine,
-                                           .work = diagnose_each};
-    return engine_run(&command, paths, options);
+    static const struct purpose purpose = {"doctor", AIM_DIAGNOSE, .reads = images_keep,
+                                           .examine = examine};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, default_to_native);
+    loop_enqueue(&session, &session.paths);
+    while (loop_next_window(&session)) {
+        loop_for_each(&session, diagnose);
+        loop_for_each(&session, store_findings_add);
+        loop_for_each(&session, faulty_cubins_report);
+        loop_for_each(&session, sort_findings);
+    }
+    return loop_close(&session);
 }

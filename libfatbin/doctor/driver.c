@@ -9,15 +9,15 @@ static void add_shares(struct survey *survey, struct finding *finding,
                              phrase_share(survey, share), what, share->driver);
 }
 
-static void check_age(struct survey *survey, const struct census *census) {
-    const struct troubled *troubled = &census->troubled[TROUBLE_SASS_BEYOND_DRIVER];
-    unsigned for_gpu = arch_first_driver(census->gpu->number);
+static void check_age(struct survey *survey, const struct troubles *troubles) {
+    const struct troubled *troubled = &troubles->troubled[TROUBLE_SASS_BEYOND_DRIVER];
+    unsigned for_gpu = arch_first_driver(troubles->gpu->number);
     unsigned needed = MAX(for_gpu, troubled->driver);
     FOR_EACH (framework, &survey->frameworks)
         needed = MAX(needed, driver_for_cuda(framework->cuda_major));
     if (needed <= survey->driver)
         return;
-    struct finding finding = survey_finding(survey, "driver-too-old", true, census->gpu);
+    struct finding finding = survey_finding(survey, "driver-too-old", true, troubles->gpu);
     finding.report.summary = finding_text(&finding, "This needs driver %u or later.", needed);
     finding.report.symptom = "\"CUDA driver version is insufficient for CUDA runtime version\", or "
                              "CUDA_ERROR_INVALID_IMAGE";
@@ -34,7 +34,7 @@ static void check_age(struct survey *survey, const struct census *census) {
     /* A driver loads machine code from every release of its CUDA's major version. */
     unsigned major = release_of_driver(survey->driver).major;
     finding.report.remedy =
-        phrase_driver_remedy(&finding, census->gpu, needed,
+        phrase_driver_remedy(&finding, troubles->gpu, needed,
                              for_gpu > survey->driver ? ""
                              : major ? SURVEY_FORMAT(survey, "install builds for CUDA %u", major)
                                      : "install builds for an older CUDA");
@@ -61,9 +61,9 @@ static bool report_if_dropped(struct survey *survey, const struct arch *gpu) {
     return true;
 }
 
-static void report_new_ptx(struct survey *survey, const struct census *census,
+static void report_new_ptx(struct survey *survey, const struct troubles *troubles,
                            const struct troubled *troubled) {
-    struct finding finding = survey_finding(survey, "ptx-newer-than-driver", true, census->gpu);
+    struct finding finding = survey_finding(survey, "ptx-newer-than-driver", true, troubles->gpu);
     finding.report.summary =
         finding_text(&finding, "In %s the driver must compile PTX that is newer than itself.",
                      phrase_modules(survey, troubled->modules));
@@ -74,9 +74,9 @@ static void report_new_ptx(struct survey *survey, const struct census *census,
     FOR_EACH (share, &troubled->shares)
         curable |=
             share->patched_driver &&
-            MAX(share->patched_driver, arch_first_driver(census->gpu->number)) <= survey->driver;
+            MAX(share->patched_driver, arch_first_driver(troubles->gpu->number)) <= survey->driver;
     finding.report.remedy =
-        phrase_driver_remedy(&finding, census->gpu, troubled->driver,
+        phrase_driver_remedy(&finding, troubles->gpu, troubled->driver,
                              curable ? "compile the PTX ahead, so that the driver need not"
                                      : "install builds for an older CUDA");
     if (curable)
@@ -85,13 +85,13 @@ static void report_new_ptx(struct survey *survey, const struct census *census,
 }
 
 /* Only where not every driver for the GPU would do. */
-static void check_unknown(struct survey *survey, const struct census *census) {
-    const struct troubled *troubled = census->troubled;
+static void check_unknown(struct survey *survey, const struct troubles *troubles) {
+    const struct troubled *troubled = troubles->troubled;
     unsigned needed =
         MAX(troubled[TROUBLE_CURABLE_JIT].driver, troubled[TROUBLE_LASTING_JIT].driver);
-    if (needed <= arch_first_driver(census->gpu->number))
+    if (needed <= arch_first_driver(troubles->gpu->number))
         return;
-    struct finding finding = survey_finding(survey, "driver-unknown", false, census->gpu);
+    struct finding finding = survey_finding(survey, "driver-unknown", false, troubles->gpu);
     finding.report.summary = finding_text(
         &finding, "The PTX needs driver %u or later, and the driver's version is not known here.",
         needed);
@@ -99,13 +99,13 @@ static void check_unknown(struct survey *survey, const struct census *census) {
     survey_report(survey, &finding);
 }
 
-void check_driver(struct survey *survey, const struct census *census) {
-    if (report_if_dropped(survey, census->gpu))
+void check_driver(struct survey *survey, const struct troubles *troubles) {
+    if (report_if_dropped(survey, troubles->gpu))
         return;
     if (survey->driver)
-        check_age(survey, census);
+        check_age(survey, troubles);
     else
-        check_unknown(survey, census);
-    if (census->troubled[TROUBLE_PTX_BEYOND_DRIVER].shares.count)
-        report_new_ptx(survey, census, &census->troubled[TROUBLE_PTX_BEYOND_DRIVER]);
+        check_unknown(survey, troubles);
+    if (troubles->troubled[TROUBLE_PTX_BEYOND_DRIVER].shares.count)
+        report_new_ptx(survey, troubles, &troubles->troubled[TROUBLE_PTX_BEYOND_DRIVER]);
 }

@@ -14,7 +14,7 @@ static bool has_match(struct survey *survey, const char *globs) {
 static bool is_for_windows(struct survey *survey) {
     ptrdiff_t lead = 0;
     FOR_EACH (binary, &survey->binaries) {
-        const char *format = object_format_name(&(*binary)->task->binary.object);
+        const char *format = object_format_name(&gpu_file_of(*binary)->task->binary.object);
         lead += (strcmp(format, "pe") == 0) - (strcmp(format, "elf") == 0);
     }
     return lead                ? lead > 0
@@ -192,7 +192,7 @@ void environment_survey(struct survey *survey) {
             SURVEY_PUSH(survey, &survey->sites, "");
     }
 
-    survey->driver = survey->run->tree.options.oldest_driver;
+    survey->driver = survey->session->tree.options.oldest_driver;
     survey->driver_source = "given with --driver";
     if (!survey->driver && survey->is_local && !survey->view) {
         survey->driver = driver_of_this_machine(&survey->pool);

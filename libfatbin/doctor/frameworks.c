@@ -259,7 +259,7 @@ bool frameworks_survey(struct survey *survey) {
     }
     FOR_EACH (binary, &survey->binaries) {
         const struct framework *owner = frameworks_owner(survey, survey_location(survey, *binary));
-        if (owner && (*binary)->task->plan.modules.count)
+        if (owner && gpu_file_of(*binary)->task->plan.modules.count)
             survey->frameworks.items[owner - survey->frameworks.items].has_gpu_code = true;
     }
     FOR_EACH (framework, &survey->frameworks)

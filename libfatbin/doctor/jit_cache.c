@@ -104,30 +104,30 @@ static void report_unseen(struct survey *survey, const struct arch *gpu) {
     survey_report(survey, &finding);
 }
 
-void check_jit_cache(struct survey *survey, const struct census *census) {
-    const struct troubled *troubled = census->troubled;
+void check_jit_cache(struct survey *survey, const struct troubles *troubles) {
+    const struct troubled *troubled = troubles->troubled;
     uint64_t ptx_size = troubled[TROUBLE_CURABLE_JIT].ptx_size +
                         troubled[TROUBLE_LASTING_JIT].ptx_size +
                         troubled[TROUBLE_NVIDIA_JIT].ptx_size;
     if (!ptx_size || !(survey->is_local || (survey->root && survey->windows)))
         return;
     if (is_on(survey, "CUDA_DISABLE_PTX_JIT")) {
-        report_switch(survey, "jit-disabled", census->gpu, FATBIN_EFFECT_FAILS,
+        report_switch(survey, "jit-disabled", troubles->gpu, FATBIN_EFFECT_FAILS,
                       "CUDA_DISABLE_PTX_JIT",
                       "The driver may not compile PTX, so the modules that have nothing else for "
                       "this GPU will not load.",
                       "CUDA_ERROR_JIT_COMPILATION_DISABLED");
     } else if (is_on(survey, "CUDA_CACHE_DISABLE")) {
         report_switch(
-            survey, "jit-cache-disabled", census->gpu, FATBIN_EFFECT_SLOWS, "CUDA_CACHE_DISABLE",
+            survey, "jit-cache-disabled", troubles->gpu, FATBIN_EFFECT_SLOWS, "CUDA_CACHE_DISABLE",
             "The driver's cache is off, so what the driver compiles is not kept.", SYMPTOM);
     } else if (survey->is_local) {
-        report_if_small(survey, census->gpu, ptx_size);
+        report_if_small(survey, troubles->gpu, ptx_size);
         /* A container's home is given to it when it starts. */
         if (!survey->view)
-            check_place(survey, census->gpu);
-    } else if (!report_if_small(survey, census->gpu, ptx_size)) {
-        report_unseen(survey, census->gpu);
+            check_place(survey, troubles->gpu);
+    } else if (!report_if_small(survey, troubles->gpu, ptx_size)) {
+        report_unseen(survey, troubles->gpu);
     }
 }
 

@@ -2,9 +2,9 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "decide/advice.h"
+#include "deliver/store.h"
 #include "doctor/environment.h"
-#include "engine/add_arch_command.h"
-#include "engine/storing.h"
 
 #include <inttypes.h>
 
@@ -27,9 +27,9 @@ const char *phrase_modules(struct survey *survey, size_t count) {
 }
 
 const char *phrase_share(struct survey *survey, const struct share *share) {
-    return SURVEY_FORMAT(survey, "%s: %s of %s", share->binary->name,
-                         phrase_count(survey, share->modules),
-                         phrase_modules(survey, share->binary->task->plan.modules.count));
+    return SURVEY_FORMAT(
+        survey, "%s: %s of %s", share->binary->name, phrase_count(survey, share->modules),
+        phrase_modules(survey, gpu_file_of(share->binary)->task->plan.modules.count));
 }
 
 const char *phrase_range(struct survey *survey, unsigned first, unsigned last) {
@@ -68,12 +68,9 @@ void phrase_add_driver(const struct survey *survey, struct finding *finding) {
 void step_add_arch(struct survey *survey, struct finding *finding, const char *purpose,
                    uint64_t flags, unsigned driver) {
     struct input *input = survey->input;
-    struct add_arch_command command = {.targets = finding->report.target,
-                                       .paths = {&input->source.path, 1, 1},
-                                       .flags =
-                                           flags | (storing_is_used(input) ? FATBIN_SIDECAR : 0),
-                                       .driver = driver};
-    const char *const *words = add_arch_command_spell(input, survey->run, command, survey->error);
+    flags |= store_is_used(input) ? FATBIN_SIDECAR : 0;
+    const char *const *words =
+        advice_command(input, finding->report.target, flags, driver, survey->error);
     if (survey_check(survey, words != NULL))
         finding_add_step(finding, purpose, words);
 }

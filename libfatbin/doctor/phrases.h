@@ -2,7 +2,7 @@
 #ifndef DOCTOR_PHRASES_H
 #define DOCTOR_PHRASES_H
 
-#include "doctor/census.h"
+#include "doctor/troubles.h"
 
 #define SYMPTOM_NO_KERNEL_IMAGE "\"no kernel image is available for execution on the device\""
 

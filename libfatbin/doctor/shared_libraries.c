@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "doctor/frameworks.h"
+#include "formats/records/installation.h"
 #include "object/interface.h"
 #include "tree/nvidia.h"
 
@@ -59,8 +60,10 @@ static void add_names(struct survey *survey, struct bytes data, string_list *nam
             start--;
         while (at < data.size && is_in_name(data.data[at]))
             at++;
-        if ((!start || !data.data[start - 1]) && at < data.size && !data.data[at] &&
-            at - start < NAME_LIMIT && nvidia_owns((const char *)data.data + start))
+        bool is_whole_string =
+            (!start || !data.data[start - 1]) && at < data.size && !data.data[at];
+        if (is_whole_string && at - start < NAME_LIMIT &&
+            nvidia_owns((const char *)data.data + start))
             SURVEY_PUSH(survey, names,
                         survey_copy(survey, bytes_of(data.data + start, at - start)));
     }
@@ -111,8 +114,11 @@ static void add_library(struct survey *survey, const char *path, const struct no
 /* Not so another environment, or conda's package cache. */
 static bool belongs_here(struct survey *survey, const char *directory, const string_list *entries) {
     bool is_apart = survey->conda && path_equal(survey_shown(survey, directory), "pkgs");
-    FOR_EACH (entry, entries)
-        is_apart |= catalog_lists("conda-meta pyvenv.cfg CACHEDIR.TAG", path_name(*entry));
+    FOR_EACH (entry, entries) {
+        is_apart |= strcmp(path_name(*entry), "CACHEDIR.TAG") == 0;
+        for (const char *const *marker = environment_markers; *marker; marker++)
+            is_apart |= strcmp(path_name(*entry), *marker) == 0;
+    }
     return !is_apart || directory == survey->root;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "formats/records/installation.h"
 
 /* conda's record of TensorFlow takes a few megabytes. */
 #define TEXT_SIZE_LIMIT (64 * MIB)
@@ -30,47 +31,33 @@ const char *survey_parent(struct survey *survey, const char *path) {
     return survey_keep(survey, path_parent(&survey->pool, path, survey->error));
 }
 
+static const struct file_system *system_of(const struct survey *survey) {
+    return survey->view ? &survey->view->system : &disk;
+}
+
 struct file_info survey_info(const struct survey *survey, const char *path) {
-    const struct view_entry *entry = survey->view ? view_find(survey->view, path, true) : NULL;
-    return !survey->view ? file_info(path) : entry ? entry->info : (struct file_info){0};
+    return system_of(survey)->info(system_of(survey), path, true);
 }
 
 struct file_info survey_link_info(const struct survey *survey, const char *path) {
-    const struct view_entry *entry = survey->view ? view_find(survey->view, path, false) : NULL;
-    return !survey->view ? file_link_info(path) : entry ? entry->info : (struct file_info){0};
+    return system_of(survey)->info(system_of(survey), path, false);
 }
 
 const char *survey_resolve(struct survey *survey, const char *path) {
-    struct error dangling;
-    const struct view_entry *entry = survey->view ? view_find(survey->view, path, true) : NULL;
-    return !survey->view ? path_resolve(&survey->pool, path, &dangling)
-           : entry       ? entry->path
-                         : NULL;
+    return system_of(survey)->resolve(system_of(survey), &survey->pool, path);
 }
 
 bool survey_list(const struct survey *survey, struct pool *pool, const char *directory,
                  string_list *entries) {
-    struct error unreadable;
-    const struct view_entry *entry = survey->view ? view_find(survey->view, directory, true) : NULL;
-    if (entry)
-        *entries = entry->children;
-    return entry || (!survey->view && directory_list(pool, directory, entries, &unreadable));
+    return system_of(survey)->list(system_of(survey), pool, directory, entries);
 }
 
 bool survey_map(const struct survey *survey, const char *path, struct mapping *file) {
-    struct error ignored;
-    if (!survey->view)
-        return file_map(path, file, &ignored);
-    const struct view_entry *entry = view_find(survey->view, path, true);
-    const struct blob *content = entry && entry->member ? entry->member->content : NULL;
-    if (content)
-        *file = (struct mapping){content->bytes, entry->info};
-    return content != NULL;
+    return system_of(survey)->map(system_of(survey), path, file);
 }
 
 void survey_unmap(const struct survey *survey, struct mapping *file) {
-    if (!survey->view)
-        file_unmap(file);
+    system_of(survey)->unmap(file);
 }
 
 const char *survey_variable(const struct survey *survey, const char *name) {
@@ -106,9 +93,7 @@ const char *survey_location(struct survey *survey, const struct node *binary) {
 }
 
 bool survey_is_environment(struct survey *survey, const char *directory) {
-    return survey_info(survey, survey_join(survey, directory, "conda-meta")).kind ==
-               FILE_DIRECTORY ||
-           survey_info(survey, survey_join(survey, directory, "pyvenv.cfg")).kind == FILE_REGULAR;
+    return installation_is_in(system_of(survey), directory);
 }
 
 void survey_expand(struct survey *survey, const char *directory, const char *globs,
@@ -117,13 +102,9 @@ void survey_expand(struct survey *survey, const char *directory, const char *glo
     struct bytes word;
     while (directory && !survey->failed && text_take_word(&rest, ":", &word)) {
         const char *glob = survey_copy(survey, word);
-        /* A view has a pool of its own, which must not come to hold the caller's list. */
         string_list found = {0};
-        if (survey->view)
-            survey_check(survey, view_expand(survey->view, directory, glob, &found, survey->error));
-        else
-            survey_check(survey,
-                         path_expand(&survey->pool, directory, glob, &found, survey->error));
+        survey_check(survey, system_of(survey)->expand(system_of(survey), &survey->pool, directory,
+                                                       glob, &found, survey->error));
         FOR_EACH (path, &found)
             SURVEY_PUSH(survey, paths, *path);
     }
@@ -200,7 +181,7 @@ const char *survey_shown(const struct survey *survey, const char *path) {
 
 struct finding survey_finding(struct survey *survey, const char *name, bool is_fault,
                               const struct arch *gpu) {
-    struct finding finding = finding_start(survey->run, name, is_fault, survey->error);
+    struct finding finding = finding_start(survey->session, name, is_fault, survey->error);
     finding.report.effect = is_fault ? FATBIN_EFFECT_FAILS : FATBIN_EFFECT_UNSTATED;
     if (gpu)
         finding.report.target = finding_text(&finding, "%s", arch_name(*gpu).text);

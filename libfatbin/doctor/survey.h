@@ -8,9 +8,9 @@
 #include "base/path.h"
 #include "doctor/catalog.h"
 #include "doctor/facts.h"
-#include "engine/finding.h"
 #include "formats/formats.h"
 #include "formats/image/view.h"
+#include "report/finding.h"
 
 /* An installed package, or the one that the input is. */
 struct installed {
@@ -92,7 +92,7 @@ struct survey {
     struct error *error;
     bool failed;
     struct input *input;
-    const struct run *run;
+    const struct session *session;
 
     node_list binaries;
     const struct node

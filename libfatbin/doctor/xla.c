@@ -138,7 +138,7 @@ void check_ptxas_is_found(struct survey *survey) {
     if (oldest)
         finding_add_evidence(&finding, "it passes over any from before CUDA %s",
                              version_name(oldest).text);
-    const arch_list *targets = &survey->run->tree.targets;
+    const arch_list *targets = &survey->session->tree.targets;
     struct demand demand =
         ptxas_demand(survey, targets->count ? &targets->items[targets->count - 1] : NULL, 0);
     finding.report.remedy =

@@ -197,6 +197,7 @@ enum fatbin_reason {
     FATBIN_REASON_NAMED_BY_HASH = 45,
     FATBIN_REASON_BUNDLED = 46,
     FATBIN_REASON_NO_SOUND_PTXAS = 47,
+    FATBIN_REASON_IN_STORE = 48,
 };
 
 struct fatbin_reason_info {
@@ -288,7 +289,18 @@ struct fatbin_pruning {
     const char *detail;        /* May be NULL. */
 };
 
-/* A file's modules, counted for one target. */
+/* The verdict on a set of modules, from the best to the worst. */
+enum fatbin_grade {
+    FATBIN_GRADE_NO_CODE = 0,
+    FATBIN_GRADE_NATIVE = 1,
+    FATBIN_GRADE_LACKING = 2, /* They run natively, but lack something that was asked for. */
+    FATBIN_GRADE_UNKNOWN = 3,
+    FATBIN_GRADE_JIT = 4,
+    FATBIN_GRADE_CANNOT_RUN = 5,
+    FATBIN_GRADE_FAULTY = 6, /* Some have code from a faulty ptxas. */
+};
+
+/* Modules, counted for one target. */
 struct fatbin_totals {
     /* By their result. Each module is in one of these six. */
     size_t served;
@@ -305,12 +317,13 @@ struct fatbin_totals {
     size_t cannot;
 
     size_t left;    /* Those that lack something that was asked for. */
-    size_t fixable; /* Those of them that fatbin_add_arch would serve. */
+    size_t fixable; /* Those of them that fatbin_add_arch would serve, if need be from a store. */
     size_t faulty; /* Served by a cubin from a faulty ptxas, which fatbin_add_arch would replace. */
     size_t empty_kernels;
     uint64_t jit_ptx_size; /* That the driver will still compile. */
     double jit_seconds;
     size_t in_sidecar; /* Of those that are served. */
+    enum fatbin_grade grade;
 };
 
 /* One library, executable or .fatbin. */
@@ -324,7 +337,8 @@ struct fatbin_file {
     size_t module_count;
     const struct fatbin_module *const *modules;
     bool nvidia; /* It is one of NVIDIA's own libraries. */
-    /* Not so an excluded file, one of NVIDIA's that was only found, or a little PTX text. */
+    /* Not so an excluded file, one of NVIDIA's in a package, an installed static library, or a
+     * little PTX text. */
     bool sets_status;
     const struct fatbin_pruning *pruning; /* NULL unless fatbin_prune examined it. */
     const char *parent; /* The path of the archive that holds it; NULL if that is the input. */
@@ -398,6 +412,8 @@ struct fatbin_input {
     const char *error_cause;  /* The two parts of `error`. */
     const char *error_remedy; /* NULL where there is none to give. */
     const char *sidecar;      /* The directory of its store; NULL if it has none. */
+    /* One for each of the report's targets. They leave out the modules that set no status. */
+    const struct fatbin_totals *const *totals;
 };
 
 struct fatbin_ptxas {
@@ -479,8 +495,7 @@ struct fatbin_partition {
 struct fatbin_row {
     const char *path; /* Of the input; NULL for the total. */
     bool incomplete;  /* It failed, or not all of it was examined. */
-    /* One for each partition, with `served`, `needs_jit`, `cannot_run`, `left`, `fixable` and the
-     * two figures of JIT. NVIDIA's libraries count with their JIT. */
+    /* The input's totals, for each partition. */
     const struct fatbin_totals *const *cells;
     size_t package_count;
     const char *const *packages; /* Or files, that have something left; the worst first. */
@@ -516,6 +531,8 @@ struct fatbin_report {
         *parts;                       /* A run for each of a site's drivers, or each request. */
     const struct fatbin_table *table; /* From a check of a site or of several environments. */
     const struct fatbin_estimate *estimate; /* From a dry run of add-arch or sync. */
+    size_t remark_count; /* What else the user should know after add-arch. None is a fault. */
+    const struct fatbin_finding *const *remarks;
 };
 
 /* ---- Functions ---- */

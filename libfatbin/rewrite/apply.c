@@ -16,16 +16,6 @@ static int compare_additions(const void *a, const void *b) {
                                                  : arch_compare(first->arch, second->arch);
 }
 
-static bool is_replaced(const struct plan *plan, const struct module *module,
-                        const struct entry *entry) {
-    for (size_t i = 0; i < plan->targets->count; i++) {
-        const struct verdict *verdict = &module->verdicts[i];
-        if (verdict->job && verdict->is_own_cubin && entry_is_same(&verdict->picked, entry))
-            return true;
-    }
-    return false;
-}
-
 /* Neighbours are joined, so that the record needs one step for them all. */
 static bool keep_part(struct pool *pool, bytes_list *parts, struct bytes part,
                       struct error *error) {
@@ -38,9 +28,8 @@ static bool keep_part(struct pool *pool, bytes_list *parts, struct bytes part,
 
 /* A patch keeps the original's entries in their order, but for those that it replaces. What follows
  * them is what it added. */
-static bool sort_out(struct pool *pool, const struct plan *plan, const struct module *module,
-                     struct bytes original, bytes_list *kept, new_entry_list *earlier,
-                     struct error *error) {
+static bool sort_out(struct pool *pool, const struct module_order *module, struct bytes original,
+                     bytes_list *kept, new_entry_list *earlier, struct error *error) {
     struct entry_cursor current = entries_of(module->fatbin->bytes);
     struct entry_cursor originals = entries_of(original);
     struct entry entry;
@@ -49,19 +38,21 @@ static bool sort_out(struct pool *pool, const struct plan *plan, const struct mo
         bool is_original = false;
         while (!is_original && entry_take_stored(&originals, &old))
             is_original = entry_is_same(&old, &entry) || bytes_equal(old.whole, entry.whole);
-        if (!is_replaced(plan, module, &entry) &&
-            (is_original ? !keep_part(pool, kept, old.whole, error)
-                         : !VECTOR_PUSH(pool, error, earlier,
-                                        (struct added_entry){entry.arch, {entry.whole}})))
+        if (order_replaces(module, &entry))
+            continue;
+        if (is_original && !keep_part(pool, kept, old.whole, error))
+            return false;
+        struct added_entry added = {entry.arch, {entry.whole}};
+        if (!is_original && !VECTOR_PUSH(pool, error, earlier, added))
             return false;
     }
     return true;
 }
 
-bool patch_make_entry(struct pool *pool, const struct store *store, const struct job *job,
+bool patch_make_entry(struct pool *pool, const struct spool *spool, const struct job *job,
                       struct added_entry *added, struct error *error) {
     static const uint8_t padding[FATBIN_ALIGNMENT];
-    struct bytes payload = store_cubin(store, job);
+    struct bytes payload = spool_cubin(spool, job);
     struct entry entry = cubin_entry(&job->result.cubin, job->target, payload, &job->ptx);
     struct buffer header = {.pool = pool, .error = error};
     entry_build_header(&header, &entry);
@@ -72,15 +63,15 @@ bool patch_make_entry(struct pool *pool, const struct store *store, const struct
 }
 
 static bool list_compiled(struct pool *pool, const struct apply_request *request,
-                          const struct module *module, new_entry_list *entries,
+                          const struct module_order *module, new_entry_list *entries,
                           struct record *record, struct error *error) {
-    for (size_t i = 0; i < request->plan->targets->count; i++) {
-        const struct job *job = plan_own_job(module, i);
-        if (!job)
+    FOR_EACH (cubin, &module->cubins) {
+        const struct job *job = cubin->job;
+        if (!order_is_first(module, cubin))
             continue;
         struct added_entry built;
         struct addition addition = {module->fatbin->id, job->target, job->ptxas->version};
-        if (!patch_make_entry(pool, request->store, job, &built, error) ||
+        if (!patch_make_entry(pool, request->spool, job, &built, error) ||
             !VECTOR_PUSH(pool, error, entries, built) ||
             !VECTOR_PUSH(pool, error, &record->additions, addition))
             return false;
@@ -89,12 +80,12 @@ static bool list_compiled(struct pool *pool, const struct apply_request *request
 }
 
 static bool gather_for_module(struct pool *pool, const struct apply_request *request,
-                              const struct module *module, const struct fatbin *original,
+                              const struct module_order *module, const struct fatbin *original,
                               struct replacement *replacement, new_entry_list *entries,
                               struct record *record, struct error *error) {
     bytes_list *parts = &replacement->entries;
     parts->count = entries->count = 0;
-    if (!sort_out(pool, request->plan, module, original->bytes, parts, entries, error) ||
+    if (!sort_out(pool, module, original->bytes, parts, entries, error) ||
         !list_compiled(pool, request, module, entries, record, error))
         return false;
     replacement->moves = entries->count > 0;
@@ -130,7 +121,7 @@ static bool gather_additions(struct pool *pool, const struct apply_request *requ
             return false;
     }
     new_entry_list entries = {0};
-    FOR_EACH (module, &request->plan->modules) {
+    FOR_EACH (module, request->order) {
         const struct fatbin *original = binary_fatbin(base, module->fatbin->id);
         if (!original)
             return FAIL_DAMAGED(error, "its patch record describes a file with other modules");
@@ -152,9 +143,9 @@ static bool gather_additions(struct pool *pool, const struct apply_request *requ
     return true;
 }
 
-static bool check(const struct rebuild *rebuild, struct bytes output, const void *plan,
+static bool check(const struct rebuild *rebuild, struct bytes output, const void *order,
                   struct error *error) {
-    return verify_patched(rebuild, output, plan, error);
+    return verify_patched(rebuild, output, order, error);
 }
 
 /* No result is larger: every fatbin gets a new copy, and the record repeats a little. */
@@ -163,14 +154,15 @@ static uint64_t largest_image(const struct apply_request *request) {
     uint64_t size = object->image_size + 64 * MIB;
     FOR_EACH (fatbin, &object->fatbins)
         size += fatbin->bytes.size + KIB;
-    FOR_EACH (module, &request->plan->modules) {
-        for (size_t i = 0; i < request->plan->targets->count; i++)
-            size += module->verdicts[i].job ? module->verdicts[i].job->result.stored.size + KIB : 0;
+    FOR_EACH (module, request->order) {
+        FOR_EACH (cubin, &module->cubins)
+            size += cubin->job->result.stored.size + KIB;
     }
     return size;
 }
 
-bool patch_check_size(const struct apply_request *request, struct plan *plan, struct error *error) {
+bool patch_find_excess(const struct apply_request *request, uint64_t *excess, struct error *error) {
+    *excess = 0;
     uint64_t limit = request->binary->object.image_limit;
     if (!limit || largest_image(request) <= limit)
         return true;
@@ -179,15 +171,9 @@ bool patch_check_size(const struct apply_request *request, struct plan *plan, st
                        gather_additions(&rebuild.pool, request, rebuild.base, &rebuild.rewrite,
                                         &rebuild.record, error) &&
                        rebuild_lay_out(&rebuild, error);
-    uint64_t size = rebuild.layout.image_size;
+    *excess = rebuild.layout.image_size > limit ? rebuild.layout.image_size : 0;
     rebuild_close(&rebuild);
-    if (!is_laid_out || size <= limit)
-        return is_laid_out;
-    const char *detail = pool_format(
-        &plan->pool, error, "it would take %" PRIu64 " bytes in memory, and the limit is %" PRIu64,
-        size, limit);
-    plan_give_up(plan, FATBIN_REASON_TOO_LARGE, detail);
-    return detail != NULL;
+    return is_laid_out;
 }
 
 bool patch_apply(const struct apply_request *request, struct draft *draft, struct digest *digest,
@@ -196,7 +182,7 @@ bool patch_apply(const struct apply_request *request, struct draft *draft, struc
     bool applied = rebuild_start(&rebuild, request->scratch_directory, error) &&
                    gather_additions(&rebuild.pool, request, rebuild.base, &rebuild.rewrite,
                                     &rebuild.record, error) &&
-                   rebuild_write(&rebuild, draft, check, request->plan, digest, error);
+                   rebuild_write(&rebuild, draft, check, request->order, digest, error);
     rebuild_close(&rebuild);
     return applied;
 }

@@ -1,13 +1,14 @@
 #ifndef REWRITE_APPLY_H
 #define REWRITE_APPLY_H
 
-#include "compile/store.h"
-#include "rewrite/plan.h"
+#include "compile/spool.h"
+#include "rewrite/binary.h"
+#include "rewrite/order.h"
 
 struct apply_request {
     struct binary *binary;
-    const struct plan *plan; /* With the results of its jobs. */
-    const struct store *store;
+    const order_list *order; /* With the results of its jobs. */
+    const struct spool *spool;
     const char
         *scratch_directory; /* Takes a copy of the original, if the file was patched before. */
     const struct fatbin_callbacks *monitor;
@@ -20,7 +21,7 @@ struct added_entry {
 };
 
 /* Of the job's cubin. */
-bool patch_make_entry(struct pool *pool, const struct store *store, const struct job *job,
+bool patch_make_entry(struct pool *pool, const struct spool *spool, const struct job *job,
                       struct added_entry *added, struct error *error);
 
 /* Writes the patched file into the empty draft, and verifies it by reading it back. Gives its hash.
@@ -28,7 +29,8 @@ bool patch_make_entry(struct pool *pool, const struct store *store, const struct
 bool patch_apply(const struct apply_request *request, struct draft *draft, struct digest *digest,
                  struct error *error);
 
-/* Gives the plan up if the result would be more than its system loads. */
-bool patch_check_size(const struct apply_request *request, struct plan *plan, struct error *error);
+/* Sets *excess to the size that the result would take in memory if its system cannot load that
+ * much, and otherwise to 0. */
+bool patch_find_excess(const struct apply_request *request, uint64_t *excess, struct error *error);
 
 #endif

@@ -38,11 +38,13 @@ static bool plan_copies(struct pool *pool, struct prune_plan *plan, struct error
     bool sealed;
     copy_list copies = {0};
     plan->kept = POOL_NEW(pool, bytes_list, object->fatbins.count, error);
-    /* A sealed file is pruned from its original, which is known to have had room. */
     if (!plan->kept || !prune_survey_links(pool, &plan->choice, object, error) ||
-        !binary_is_sealed(plan->binary, &sealed, error) ||
-        (!sealed && !object_plan_growth(object, true, error)) ||
-        !copies_list(object, &plan->binary->record.superseded, &copies, error))
+        !binary_is_sealed(plan->binary, &sealed, error))
+        return false;
+    /* A sealed file is pruned from its original, which is known to have had room. */
+    if (!sealed && !object_plan_growth(object, true, error))
+        return false;
+    if (!copies_list(object, &plan->binary->record.superseded, &copies, error))
         return false;
     FOR_EACH (copy, &copies) {
         if (!plan_copy(pool, plan, copy, error))

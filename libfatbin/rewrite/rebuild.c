@@ -140,12 +140,12 @@ bool rebuild_write(struct rebuild *rebuild, struct draft *draft, rebuild_check c
                    const void *context, struct digest *digest, struct error *error) {
     struct background_hash hash = {.hasher = hasher_start()};
     struct mapping written = {0};
-    bool sound =
-        rebuild_lay_out(rebuild, error) && check_size(rebuild, error) &&
-        background_hash_start(&hash, rebuild->layout.pieces.items, head_size(rebuild), error) &&
-        write_pieces(rebuild, draft, error) && draft_map(draft, &written, error) &&
-        write_record(rebuild, draft, written.bytes, error) &&
-        write_checksum(&rebuild->base->object, draft, written.bytes, error);
+    bool sound = rebuild_lay_out(rebuild, error) && check_size(rebuild, error);
+    sound = sound &&
+            background_hash_start(&hash, rebuild->layout.pieces.items, head_size(rebuild), error);
+    sound = sound && write_pieces(rebuild, draft, error) && draft_map(draft, &written, error);
+    sound = sound && write_record(rebuild, draft, written.bytes, error);
+    sound = sound && write_checksum(&rebuild->base->object, draft, written.bytes, error);
     background_hash_wait(&hash);
     struct bytes rest = bytes_from(written.bytes, hash.size);
     if (!rebuild->record.pruned)

@@ -39,19 +39,27 @@ static bool check_fatbins(const struct binary *output, const struct binary *base
     return true;
 }
 
-static bool check_service(const struct binary *output, const struct plan *plan,
+static bool check_serves(const struct fatbin *fatbin, unsigned gpu, struct error *error) {
+    struct entry entry;
+    return (fatbin && select_cubin(fatbin->bytes, gpu, &entry)) ||
+           FAIL_CHECK(error, "a module has no SASS for sm_%u", gpu);
+}
+
+/* Each module serves the GPUs that it was to gain, and those that it served before. */
+static bool check_service(const struct binary *output, const order_list *order,
                           struct error *error) {
-    FOR_EACH (module, &plan->modules) {
+    FOR_EACH (module, order) {
         const struct fatbin *fatbin = binary_fatbin(output, module->fatbin->id);
-        for (size_t i = 0; i < plan->targets->count; i++) {
-            struct entry entry;
-            const struct verdict *verdict = &module->verdicts[i];
-            unsigned gpu =
-                verdict->job ? plan->targets->items[i].number : verdict->picked.arch.number;
-            if (verdict->report.outcome != FATBIN_CANNOT &&
-                (!fatbin || !select_cubin(fatbin->bytes, gpu, &entry)))
-                return FAIL_CHECK(error, "a module has no SASS for %s",
-                                  arch_name(plan->targets->items[i]).text);
+        FOR_EACH (cubin, &module->cubins) {
+            if (!check_serves(fatbin, cubin->gpu, error))
+                return false;
+        }
+        struct entry_cursor entries = entries_of(module->fatbin->bytes);
+        for (struct entry old; entry_take(&entries, &old);) {
+            struct entry picked;
+            if (select_cubin(module->fatbin->bytes, old.arch.number, &picked) &&
+                !check_serves(fatbin, old.arch.number, error))
+                return false;
         }
     }
     return true;
@@ -125,10 +133,11 @@ static bool check_picks(const struct binary *output, const struct object *before
         FOR_EACH (gpu, gpus) {
             struct entry expected;
             struct entry pick;
-            if (select_entry(old->bytes, gpu->number, &expected) &&
-                (old->is_module || needs_members(old, gpu->number)) &&
-                (!now || !select_entry(now->bytes, gpu->number, &pick) ||
-                 !bytes_equal(pick.whole, expected.whole)))
+            bool is_needed = old->is_module || needs_members(old, gpu->number);
+            if (!is_needed || !select_entry(old->bytes, gpu->number, &expected))
+                continue;
+            if (!now || !select_entry(now->bytes, gpu->number, &pick) ||
+                !bytes_equal(pick.whole, expected.whole))
                 return FAIL_CHECK(error, "a module lost its code for %s", arch_name(*gpu).text);
         }
     }
@@ -192,7 +201,7 @@ static bool prove_and_check(struct binary *output, const struct rebuild *rebuild
            check_addresses(output, &rebuild->base->object, error);
 }
 
-bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const struct plan *plan,
+bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const order_list *order,
                     struct error *error) {
     struct binary output;
     bool sound = binary_read(&output, bytes, &rebuild->options, error) &&
@@ -200,7 +209,7 @@ bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const str
     /* The proof needs as much memory as the steps hold. */
     VECTOR_RELEASE(&output.pool, &output.record.steps);
     sound =
-        sound && prove_and_check(&output, rebuild, error) && check_service(&output, plan, error);
+        sound && prove_and_check(&output, rebuild, error) && check_service(&output, order, error);
     binary_close(&output);
     return sound || error_blame_output(error);
 }

@@ -3,11 +3,11 @@
 #ifndef REWRITE_VERIFY_H
 #define REWRITE_VERIFY_H
 
-#include "rewrite/plan.h"
+#include "rewrite/order.h"
 #include "rewrite/rebuild.h"
 
 /* It must also serve what the plan says, and restore to the base. */
-bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const struct plan *plan,
+bool verify_patched(const struct rebuild *rebuild, struct bytes bytes, const order_list *order,
                     struct error *error);
 /* Each of the GPUs must also pick what it picked before. */
 bool verify_pruned(const struct rebuild *rebuild, struct bytes bytes, const arch_list *gpus,

@@ -1,6 +1,7 @@
 #include "sidecar/activation.h"
 
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "sidecar/modulefile.h"
 #include "sidecar/preload.h"
@@ -131,19 +132,26 @@ bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
 bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, activation_list *files,
                            struct error *error) {
     string_list sites = {0};
-    bool listed = !sidecar->is_of_root ||
-                  (path_expand(pool, sidecar->root, "lib*/python*/site-packages", &sites, error) &&
-                   path_expand(pool, sidecar->root, "Lib/site-packages", &sites, error));
-    listed = listed && activation_list_libraries(pool, sidecar, NULL, files, error);
+    struct table seen = {0};
+    if (!activation_list_libraries(pool, sidecar, NULL, files, error))
+        return false;
+    if (!sidecar->is_of_root)
+        return true;
+    if (!path_expand(pool, sidecar->root, "lib*/python*/site-packages", &sites, error) ||
+        !path_expand(pool, sidecar->root, "Lib/site-packages", &sites, error))
+        return false;
+    /* Any of them may be a link. Python names the hook by the path that leads through that. */
     FOR_EACH (site, &sites) {
-        const char *real = NULL;
-        /* lib64 and python3.1 are mostly links to the others. */
-        listed =
-            listed && path_resolve_if_there(pool, *site, &real, error) &&
-            (!real || !path_equal(real, *site) ||
-             activation_list_site(pool, real, path_beneath(sidecar->root, real), files, error));
+        const char *real;
+        if (!path_resolve_if_there(pool, *site, &real, error))
+            return false;
+        if (!real || table_get_text(&seen, real))
+            continue;
+        if (!table_put_text(pool, &seen, real, files, error) ||
+            !activation_list_site(pool, real, path_beneath(sidecar->root, *site), files, error))
+            return false;
     }
-    return listed;
+    return true;
 }
 
 /* A later file needs the earlier ones. Another build may have written the libraries of more

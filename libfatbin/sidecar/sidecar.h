@@ -26,6 +26,7 @@ struct sidecar {
     bool is_of_root;  /* So that the root's Python is to load it. */
     VECTOR(struct entry_file) files;
     string_list stamps;
+    bool may_be_written;
     bool has_gained;
     bool is_explained; /* The user has been told how to use it. */
     bool is_tidied;    /* It goes itself if no entry stays. */

@@ -87,7 +87,7 @@ static bool add_child(struct node *file, struct node model, struct error *error)
     node->excluded = file->excluded || tree_excludes(file->input->tree, node->name);
     node->is_loose = true;
     bool taken = loose_take_file(node, true, error);
-    bool is_kept = taken && (node->children.count || node->task->plan.modules.count);
+    bool is_kept = taken && (node->children.count || node->has_modules);
     if (is_kept && VECTOR_PUSH(pool, error, &file->children, node))
         return true;
     node_release(node);
@@ -149,7 +149,7 @@ static bool gather(struct node *file, struct blob *content, struct error *error)
         outermost = outermost->parent;
     bool gathered = loose_visit(file->location, content->bytes, &outermost->loose_size, add_find,
                                 &gathering, error) ||
-                    (error_is_the_inputs(error) && (file->parent || file->task) &&
+                    (error_is_the_inputs(error) && (file->parent || file->binary) &&
                      node_add_unexamined(file, error, error));
     for (enum loose_kind kind = 0; kind < LOOSE_BINARY; kind++) {
         gathered = gathered &&
@@ -163,7 +163,7 @@ bool loose_take_file(struct node *file, bool is_binary, struct error *error) {
     const struct tree *tree = file->input->tree;
     struct blob *content = blob_hold(file->content);
     bool taken =
-        (!is_binary || tree->take_binary(file, error)) &&
+        (!is_binary || tree->handler->take(file, error)) &&
         (!tree->seeks_loose_code || file->lacks_loose_code || gather(file, content, error));
     blob_release(&content);
     blob_release(&file->content);

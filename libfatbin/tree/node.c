@@ -34,7 +34,7 @@ struct node *node_next(const struct node *top, const struct node *node) {
 /* A file comes before its loose code. */
 /* NOLINTNEXTLINE(misc-no-recursion): LIMIT_DEPTH bounds it. */
 bool node_list_binaries(struct node *node, node_list *binaries, struct error *error) {
-    bool listed = !node->task || VECTOR_PUSH(&node->input->pool, error, binaries, node);
+    bool listed = !node->binary || VECTOR_PUSH(&node->input->pool, error, binaries, node);
     FOR_EACH (child, &node->children)
         listed = listed && node_list_binaries(*child, binaries, error);
     return listed;
@@ -46,11 +46,8 @@ void node_release(struct node *node) {
             blob_release(&member->content);
         blob_release(&each->content);
         blob_release(&each->result);
-        if (each->holds_task && --each->task->users == 0) {
-            blob_release(&each->task->content);
-            blob_release(&each->task->result);
-        }
-        each->holds_task = false;
+        if (each->binary)
+            each->input->tree->handler->release(each);
     }
 }
 

@@ -5,13 +5,15 @@
 
 #include "archive/member.h"
 #include "base/table.h"
-#include "compile/store.h"
-#include "rewrite/plan.h"
+#include "fatbin/release.h"
+#include "fatbin/targets.h"
+#include "object/object.h"
 #include "tree/loose.h"
 
 struct format;
 struct input;
 struct node;
+struct tree;
 
 /* What a run has learned of directories, so that it does not list one again for each of its files.
  */
@@ -22,47 +24,48 @@ struct listed {
     struct table thin_members; /* Files that a thin archive has taken. */
 };
 
+/* What a binary has gained, as far as the records of a package speak of it. */
+struct gains {
+    arch_list inherited_gpus; /* An earlier output had these. */
+    VECTOR(struct ptxas_version) compilers;
+    bytes_list cubins; /* Those that are new, as they are stored. */
+};
+
+/* What the walk's user does with the binaries. */
+struct binary_handler {
+    /* Sets the node's `binary`, `has_modules` and `is_patched`. */
+    bool (*take)(struct node *node, struct error *error);
+    void (*release)(struct node *node);
+    /* Adds to the lists, in the input's pool. */
+    bool (*list_gains)(const struct node *node, struct gains *gains, struct error *error);
+    /* False unless its content is that of a patched file. */
+    bool (*find_original_digest)(const struct node *node, struct digest *digest);
+    /* Whether a file in an image keeps its content, whatever that is. Any thread may call it. */
+    bool (*keeps)(const struct tree *tree, const char *name);
+};
+
 /* What the nodes of all inputs share. */
 struct tree {
     const struct format *const *formats; /* A NULL follows them. */
-    struct fatbin_options options;       /* With the defaults filled in. */
+    const struct binary_handler *handler;
+    void *context;                 /* The handler's. */
+    struct fatbin_options options; /* With the defaults filled in. */
     const struct fatbin_callbacks *monitor;
     int64_t source_date; /* SOURCE_DATE_EPOCH; negative if it is not set. */
     arch_list targets;
     const char *target_names; /* "sm_90,sm_120" */
     bool audits;
     bool writes;
+    bool restores; /* What it writes undoes our changes. */
     bool seeks_loose_code;
-    const char *description;   /* Of the change, for a package's records. NULL if it undoes ours. */
-    const struct store *store; /* Has the new cubins. */
-    struct table named;        /* The real paths that the user gave, each to a `struct named`. */
+    const char *description; /* Of what it writes, for a package's records. */
+    struct table named;      /* The real paths that the user gave, each to a `struct named`. */
     struct listed *listed;
-    /* Gives a binary its task. */
-    bool (*take_binary)(struct node *node, struct error *error);
-    /* May be NULL. Whether a file in an image keeps its content, whatever that is. Any thread may
-     * call it. */
-    bool (*keeps)(const struct tree *tree, const char *name);
 };
 
 struct named {
     bool excluded;      /* Under any of its names. */
     bool met_in_a_tree; /* As a file of a directory, which then answers for it. */
-};
-
-/* What a run does with one binary. Nodes of equal content share one. */
-struct task {
-    struct blob *content; /* Until no node needs it; a plan can be reported on without. */
-    size_t users;
-    struct binary binary;
-    struct plan plan;
-    struct storing *storing;  /* NULL unless a sidecar store may serve it. */
-    void *state;              /* The command's own, in the plan's pool. */
-    bool has_untrusted_cubin; /* Of ours, which add-arch would replace. */
-    struct blob *result;
-    uint64_t result_size;
-    struct digest result_digest;
-    const struct fatbin_module *const *listed; /* Its modules with their entries, or NULL. */
-    const struct fatbin_pruning *pruning;
 };
 
 struct package {
@@ -109,17 +112,13 @@ struct node {
     enum loose_kind loose_kind;
     uint64_t loose_size; /* Of a file: how much loose code has been decompressed, at any depth. */
     loose_place_list loose_places; /* Of PTX or cubins: where each module lies in the parent. */
-    struct task *task;
-    struct sidecar *sidecar; /* The store that may serve it, or NULL. */
-    bool holds_task;         /* It counts among the task's users. */
-    bool nvidia;
-    bool sets_status;
-    bool inherits; /* Its task is that of an earlier output, which has more than the input. */
 
-    bool is_standby;   /* It is the original of a patched file, and in no tree. */
+    void *binary; /* The handler's; NULL unless it is one. */
+    bool has_modules;
+    bool is_patched;
     const char *owner; /* The installed package that it came with, if that was sought. */
 
-    bool has_kindred_output; /* An earlier run made one from it as it is now. */
+    bool has_earlier_output; /* An earlier run made one from it as it is now. */
     bool has_current_output; /* An earlier run's, which lacks nothing that the node has. */
     bool changes;
     enum fatbin_action action;
@@ -149,10 +148,9 @@ struct input {
     struct source source;
     struct node root;
     node_list binaries;        /* Once it has been walked. */
-    node_list standbys;        /* While add-arch compiles, they end `binaries` too. */
     struct table layer_files;  /* Under its output, those that an earlier run wrote. */
     string_list layer_records; /* And the records that this run has written there. */
-    struct upkeep *upkeep;
+    void *state;               /* The command's own. */
     VECTOR(struct source) found;
     string_list environments; /* The real paths of those among them. */
     bool holds_packages;      /* Or environments, among those. */

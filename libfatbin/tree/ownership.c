@@ -107,15 +107,11 @@ static bool is_only_read(const struct node *file) {
 static bool is_being_mended(const struct node *file) {
     const struct tree *tree = file->input->tree;
     struct bytes stated = stated_hash(file->location);
-    if (!tree->writes || tree->description || !file->is_object || !stated.size)
+    if (!tree->restores || !file->is_object || !stated.size)
         return false;
-    struct binary binary;
-    struct error ignored;
-    bool is = binary_read(&binary, file->content->bytes, &(struct binary_options){0}, &ignored) &&
-              binary.object.record.size &&
-              spells(stated, digest_hex(&binary.record.original_digest));
-    binary_close(&binary);
-    return is;
+    struct digest original;
+    return tree->handler->find_original_digest(file, &original) &&
+           spells(stated, digest_hex(&original));
 }
 
 void ownership_find_obstacle(struct node *file) {

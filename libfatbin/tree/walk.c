@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "fatbin/cubin.h"
 #include "object/embedded.h"
+#include "object/interface.h"
 #include "tree/loose_nodes.h"
 #include "tree/ownership.h"
 
@@ -59,7 +60,7 @@ static bool is_layer(const char *location) {
 }
 
 /* A release's archive has its signature or its hash beside it. */
-static bool find_voucher(struct node *node, struct error *error) {
+static bool find_signature_or_hash(struct node *node, struct error *error) {
     static const char *const own[] = {".asc",    ".sig",  ".sha256", ".sha256sum",
                                       ".sha512", ".sha1", ".md5"};
     static const char *const shared[] = {"SHA256SUMS", "SHA512SUMS",     "SHA1SUMS",
@@ -103,7 +104,8 @@ static bool visit_archive(struct node *node, struct error *error) {
     bool would_be_replaced = node->is_on_disk && !node->input->source.output_dir &&
                              !node->input->is_earlier_output &&
                              (node->parent || !format_is_package(node->format));
-    return visited && (!would_be_replaced || !node->children.count || find_voucher(node, error));
+    return visited &&
+           (!would_be_replaced || !node->children.count || find_signature_or_hash(node, error));
 }
 
 /* Excluding one is how a user gets past a large archive, or one that cannot be read. */
@@ -198,7 +200,7 @@ bool walk_child(struct node *parent, struct node model, struct node **kept, stru
 
     bool is_binary = false;
     bool entered = enter(node, &is_binary, error);
-    bool has_code = node->children.count || (node->task && node->task->plan.modules.count);
+    bool has_code = node->children.count || node->has_modules;
     if (entered && has_code &&
         (entered = VECTOR_PUSH(&input->pool, error, &parent->children, node)))
         *kept = node;
@@ -218,8 +220,8 @@ static bool is_metadata(const struct node *archive, const struct member *member)
 
 static bool is_kept(const struct node *archive, const struct member *member) {
     const struct tree *tree = archive->input->tree;
-    return member->is_file && archive->format->is_file_system && tree->keeps &&
-           tree->keeps(tree, member->name);
+    return member->is_file && archive->format->is_file_system &&
+           tree->handler->keeps(tree, member->name);
 }
 
 static bool admits_member(void *context, const struct member *member, struct error *error) {
@@ -318,7 +320,8 @@ bool walk_passes_over(struct node *package, bool *passes_over, struct error *err
     struct input *input = package->input;
     const char *original = package->package.made_from;
     *passes_over = false;
-    if (package->parent || !input->source.parent || !input->tree->description || !original)
+    if (package->parent || !input->source.parent || !input->tree->writes || input->tree->restores ||
+        !original)
         return true;
     const char *home = path_parent(&input->pool, package->location, error);
     if (!home)

@@ -122,9 +122,10 @@ class Module:
 
 @dataclass(frozen=True)
 class Totals:
-    """A file's modules, counted for one GPU."""
+    """Modules, counted for one GPU."""
 
     arch: str
+    grade: str
     modules: int
     served: int
     needs_jit: int
@@ -194,6 +195,7 @@ class Input:
     notes: Tuple[str, ...]
     next_steps: Tuple[Step, ...]
     findings: Tuple[Finding, ...]
+    totals: Tuple[Totals, ...]
     files: Tuple[File, ...]
 
 
@@ -254,11 +256,13 @@ class Partition:
 class Cell:
     """One input on one partition."""
 
+    grade: str
     served: int
     needs_jit: int
     cannot_run: int
     left: int
     fixable: int
+    faulty: int
     jit_ptx_size: int
     jit_seconds: int
 
@@ -333,6 +337,7 @@ class Report:
     cache: Optional[Cache]
     shard: Optional[Shard]
     gpu: Optional[Gpu]
+    remarks: Tuple[Finding, ...]
 
 
 hints: Callable[[Any], dict[str, Any]] = lru_cache(maxsize=None)(get_type_hints)

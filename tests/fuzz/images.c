@@ -12,9 +12,21 @@ static bool take_nothing(struct node *node, struct error *error) {
     return true;
 }
 
+static void release_nothing(struct node *node) {
+    (void)node;
+}
+
+static bool keeps_nothing(const struct tree *tree, const char *name) {
+    (void)tree, (void)name;
+    return false;
+}
+
+static const struct binary_handler handler = {take_nothing, release_nothing,
+                                              .keeps = keeps_nothing};
+
 static struct tree tree_of(const struct format *const *formats) {
     return (struct tree){formats,           .options.jobs = 1, .monitor = &no_monitor,
-                         .source_date = -1, .writes = true,    .take_binary = take_nothing};
+                         .source_date = -1, .writes = true,    .handler = &handler};
 }
 
 /* The data is layers with "LAYER" between them. Whatever was merged can get one more, in which each
@@ -59,9 +71,10 @@ void fuzz_squashfs(struct pool *pool, struct bytes data, struct error *error) {
     input.root.format = data.size && input.root.content ? walk_probe(&tree, "image", data) : NULL;
     if (input.root.format && input.root.format->visit(&input.root, error) &&
         input.root.members.count) {
-        REQUIRE(view_open(&view, pool, &input.root, error) &&
-                    view_expand(&view, "/", "*/*/../*", &(string_list){0}, error),
-                error);
+        REQUIRE(
+            view_open(&view, pool, &input.root, error) &&
+                view.system.expand(&view.system, pool, "/", "*/*/../*", &(string_list){0}, error),
+            error);
         FOR_EACH (member, &input.root.members) {
             if (member->content)
                 member_change(member, bytes_of_text("new"), digest_of(bytes_of_text("new")));

@@ -1,4 +1,5 @@
 #include "base/system.h"
+#include "decide/plan.h"
 #include "fuzz.h"
 #include "object/interface.h"
 #include "rewrite/apply.h"
@@ -14,8 +15,7 @@ static bool open_and_plan(struct bytes data, struct binary *binary, struct plan 
     static const arch_list targets = {architectures, COUNT_OF(architectures),
                                       COUNT_OF(architectures)};
     struct plan_request request = {&targets, .allow_retarget = true, .allow_lowering = true};
-    return binary_open(binary, data, &options, error) &&
-           plan_for_driver(plan, binary, &request, error);
+    return binary_open(binary, data, &options, error) && plan_make(plan, binary, &request, error);
 }
 
 void fuzz_object(struct pool *pool, struct bytes data, struct error *error) {
@@ -28,19 +28,36 @@ void fuzz_object(struct pool *pool, struct bytes data, struct error *error) {
 }
 
 /* What ptxas gives does not matter to the rewrite, so any bytes will do. */
-static void pretend_to_compile(struct plan *plan, struct store *store) {
+static bool pretend_to_compile(struct pool *pool, struct module_order *order,
+                               const struct verdict *verdict, unsigned gpu, struct spool *spool,
+                               struct error *error) {
     static const struct ptxas ptxas = {.version = {12, 9, 86}};
     struct attempt attempt = {.cubin = {.abi = 8, .size = 9},
                               .compressed = bytes_of_text("any cubin")};
+    verdict->job->ptxas = &ptxas;
+    spool_keep_cubin(spool, verdict->job, &attempt);
+    struct new_cubin cubin = {verdict->job, gpu, {0}};
+    if (verdict->is_own_cubin)
+        cubin.replaced = verdict->picked.arch;
+    return VECTOR_PUSH(pool, error, &order->cubins, cubin);
+}
+
+/* Returns whether any module gains a cubin. */
+static bool make_order(struct pool *pool, const struct plan *plan, struct spool *spool,
+                       order_list *orders, struct error *error) {
+    bool gains = false;
     FOR_EACH (module, &plan->modules) {
-        for (size_t i = 0; i < plan->targets->count; i++) {
-            struct job *job = module->verdicts[i].job;
-            if (!job)
-                continue;
-            job->ptxas = &ptxas;
-            store_keep_cubin(store, job, &attempt);
+        struct module_order order = {.fatbin = module->fatbin};
+        for (size_t i = 0; i < plan->targets->count && !module->fatbin->obstacle.present; i++) {
+            if (module->verdicts[i].job)
+                REQUIRE(pretend_to_compile(pool, &order, &module->verdicts[i],
+                                           plan->targets->items[i].number, spool, error),
+                        error);
         }
+        gains |= order.cubins.count > 0;
+        REQUIRE(VECTOR_PUSH(pool, error, orders, order), error);
     }
+    return gains;
 }
 
 static void require_restorable(const struct binary *input, struct draft *draft,
@@ -79,22 +96,23 @@ static void prune(struct pool *pool, struct binary *binary, const arch_list *gpu
 void fuzz_rewrite(struct pool *pool, struct bytes data, struct error *error) {
     struct binary binary;
     struct plan plan = {0};
-    struct store store = {0};
-    if (open_and_plan(data, &binary, &plan, error) && plan_has(&plan, FATBIN_WILL_COMPILE)) {
+    struct spool spool = {0};
+    order_list order = {0};
+    REQUIRE(spool_open(&spool, (struct caches){0}, error), error);
+    if (open_and_plan(data, &binary, &plan, error) && !binary.object.obstacle.present &&
+        make_order(pool, &plan, &spool, &order, error) &&
+        object_plan_growth(&binary.object, true, error)) {
         const char *directory = system_temporary_directory();
         struct draft *draft = draft_create(directory, error);
-        REQUIRE(draft && store_open(&store, (struct caches){0}, error), error);
-        pretend_to_compile(&plan, &store);
-        REQUIRE(store_seal(&store, error) && plan_take_results(&plan, &binary.object, error),
-                error);
-        struct apply_request request = {&binary, &plan, &store, directory, &no_monitor};
+        REQUIRE(draft && spool_seal(&spool, error), error);
+        struct apply_request request = {&binary, &order, &spool, directory, &no_monitor};
         struct digest digest;
         if (patch_apply(&request, draft, &digest, error))
             require_restorable(&binary, draft, error);
         draft_close(draft);
         prune(pool, &binary, plan.targets, error);
     }
-    store_close(&store);
+    spool_close(&spool);
     pool_free(&plan.pool);
     binary_close(&binary);
 }

@@ -38,6 +38,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command add_arch_command = {
     .name = "add-arch",
+    .bit = FOR_ADD_ARCH,
     .purpose = "compile a file's PTX for a GPU and embed the machine code",
     .usage = "ARCH[,ARCH...] PATH...",
     .description =

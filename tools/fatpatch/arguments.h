@@ -1,10 +1,11 @@
-/* The command line. One table drives parsing and --help, from which the manual's reference is made.
- */
+/* The command line, and its part of --help, from which the manual's reference is made. */
 #ifndef FATPATCH_ARGUMENTS_H
 #define FATPATCH_ARGUMENTS_H
 
 #include <fatbin.h>
 #include <stdio.h>
+
+struct command;
 
 struct word_list {
     const char **items; /* A NULL follows them. */
@@ -14,14 +15,9 @@ struct word_list {
 struct arguments {
     struct fatbin_options options;
     struct word_list operands;
-    struct word_list ptxas;
-    struct word_list loaders;
-    struct word_list excludes;
-    struct word_list read_caches;
 
     int verbosity;
     bool json;
-    bool csv;
     bool json_progress;
     bool help;
     bool version;
@@ -30,9 +26,10 @@ struct arguments {
 
 /* argv[0] is the command's name. Reads on after a mistake, so that --json is still
  * honoured. Free the result in any case. */
-void arguments_parse(int argc, char **argv, struct arguments *arguments);
+void arguments_parse(const struct command *command, int argc, char **argv,
+                     struct arguments *arguments);
 void arguments_free(struct arguments *arguments);
 
-void arguments_print_options(FILE *stream, const char *command);
+void arguments_print_options(FILE *stream, const struct command *command);
 
 #endif

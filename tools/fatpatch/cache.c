@@ -83,6 +83,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command cache_command = {
     .name = "cache",
+    .bit = FOR_CACHE,
     .purpose = "show, clean, export or import the compile cache",
     .usage = "info | clean | export FILE | import FILE",
     .description =

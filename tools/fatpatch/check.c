@@ -13,7 +13,7 @@
 static struct fatbin_report *call(struct arguments *arguments) {
     struct fatbin_options *options = &arguments->options;
     const char *const *paths = arguments->operands.items;
-    if (arguments->csv && arguments->json) {
+    if (options->flags & FATBIN_TABULATE && arguments->json) {
         snprintf(arguments->mistake, sizeof arguments->mistake, "give either --csv or --json");
         return NULL;
     }
@@ -58,50 +58,41 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
     else if (totals->fixable)
         printf("    add-arch would fix %s of these\n", figure_count(totals->fixable).text);
     else if (totals->left && file->sets_status)
-        puts(file->action == FATBIN_EXCLUDED ? "    add-arch leaves NVIDIA's libraries alone"
-                                             : "    add-arch would not fix this");
+        puts(file->action == FATBIN_EXCLUDED
+                 ? "    add-arch leaves NVIDIA's libraries alone without --include-nvidia"
+                 : "    add-arch would not fix this");
 }
 
-/* Of its files that set the status, on all targets. */
-static struct fatbin_totals sum_up(const struct fatbin_report *report,
-                                   const struct fatbin_input *input) {
-    struct fatbin_totals sum = {0};
-    for (size_t i = 0; i < input->file_count * report->target_count; i++) {
-        const struct fatbin_file *file = input->files[i / report->target_count];
-        const struct fatbin_totals *totals = file->totals[i % report->target_count];
-        if (!file->sets_status)
-            continue;
-        sum.served += totals->served + totals->empty;
-        sum.needs_jit += totals->needs_jit;
-        sum.cannot_run += totals->cannot_run;
-        sum.unknown += totals->unknown;
-        sum.faulty += totals->faulty;
-        sum.left += totals->left;
+/* The worst on any target. */
+static enum fatbin_grade grade_of(const struct fatbin_report *report,
+                                  const struct fatbin_input *input) {
+    enum fatbin_grade worst = FATBIN_GRADE_NO_CODE;
+    for (size_t i = 0; i < report->target_count; i++) {
+        if (input->totals[i]->grade > worst)
+            worst = input->totals[i]->grade;
     }
-    return sum;
+    return grade_with_doubt(worst, input->incomplete);
 }
 
-static const char *describe(const struct fatbin_input *input, struct fatbin_totals sum) {
-    bool has_excluded = false;
+static const char *describe(const struct fatbin_input *input, enum fatbin_grade grade) {
+    bool has_excluded = input->action == FATBIN_EXCLUDED;
     bool has_text = false;
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];
-        bool is_excluded = file->action == FATBIN_EXCLUDED || file->nvidia;
-        has_excluded |= !file->sets_status && is_excluded;
+        has_excluded |= !file->sets_status && (file->action == FATBIN_EXCLUDED || file->nvidia);
         has_text |= !file->sets_status && strcmp(file->format, "ptx") == 0;
     }
-    return input->action == FATBIN_DUPLICATE  ? "the same file as an earlier input"
-           : sum.cannot_run                   ? "some of it cannot run"
-           : sum.needs_jit                    ? "needs JIT"
-           : input->incomplete || sum.unknown ? NOT_ALL_EXAMINED
-           : sum.faulty                       ? "has code from a faulty ptxas"
-           : sum.left                         ? "lacks the PTX that was asked for"
-           : sum.served ? has_excluded ? "runs natively, leaving aside excluded files and NVIDIA's"
-                          : has_text   ? "runs natively, but for a little PTX text"
-                                       : "runs natively"
-           : has_excluded || input->action == FATBIN_EXCLUDED
-               ? "only excluded files, or NVIDIA's, which do not set the status"
-               : "no GPU code";
+    if (input->action == FATBIN_DUPLICATE)
+        return "the same file as an earlier input";
+    if (grade == FATBIN_GRADE_NO_CODE && has_excluded)
+        return "only excluded files, or NVIDIA's, which do not set the status";
+    if (grade == FATBIN_GRADE_NO_CODE && input->file_count)
+        return "no GPU code that a program loads";
+    if (grade == FATBIN_GRADE_NATIVE && has_excluded)
+        return "runs natively, leaving aside excluded files and NVIDIA's";
+    if (grade == FATBIN_GRADE_NATIVE && has_text)
+        return "runs natively, but for a little PTX text";
+    return grade_words[grade].phrase;
 }
 
 /* NULL unless the gate has more to say than the verdicts. */
@@ -114,29 +105,30 @@ static const char *describe_gate(const struct fatbin_input *input,
         {"missing-package", "has packages that were not checked"},
         {"not-in-baseline", "not in the baseline"},
     };
-    for (size_t i = 0; i < input->finding_count * COUNT_OF(phrases); i++) {
-        if (strcmp(input->findings[i / COUNT_OF(phrases)]->name,
-                   phrases[i % COUNT_OF(phrases)][0]) == 0)
-            return phrases[i % COUNT_OF(phrases)][1];
+    for (size_t i = 0; i < input->finding_count; i++) {
+        for (size_t j = 0; j < COUNT_OF(phrases); j++) {
+            if (strcmp(input->findings[i]->name, phrases[j][0]) == 0)
+                return phrases[j][1];
+        }
     }
-    return input->action != FATBIN_UNCHANGED || input->incomplete || !input->file_count ? NULL
-           : options->baseline       ? "no worse than the baseline"
-           : options->write_baseline ? "has GPU code"
-                                     : NULL;
+    if (input->action != FATBIN_UNCHANGED || input->incomplete || !input->file_count)
+        return NULL;
+    if (options->baseline)
+        return "no worse than the baseline";
+    return options->write_baseline ? "has GPU code" : NULL;
 }
 
 static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
                         const struct arguments *arguments) {
-    struct fatbin_totals sum = sum_up(report, input);
+    enum fatbin_grade grade = grade_of(report, input);
     const char *gate = describe_gate(input, &arguments->options);
     int verbosity = arguments->verbosity;
     if (verbosity < 0 && !input->has_finding && !input->finding_count)
         return;
-    console_heading(input->path,
-                    gate ? input->has_finding ? COLOUR_RED : COLOUR_GREEN
-                    : input->incomplete && !sum.left ? COLOUR_YELLOW
-                                                     : totals_colour(&sum),
-                    gate ? gate : describe(input, sum));
+    if (gate)
+        console_heading(input->path, input->has_finding ? COLOUR_RED : COLOUR_GREEN, gate);
+    else
+        console_heading(input->path, grade_colour(grade), describe(input, grade));
     putchar('\n');
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];
@@ -171,7 +163,7 @@ static void print_run(const struct fatbin_report *report, const struct arguments
 }
 
 static void print(const struct fatbin_report *report, const struct arguments *arguments) {
-    if (arguments->csv) {
+    if (arguments->options.flags & FATBIN_TABULATE) {
         if (report->table)
             table_print_csv(report->table);
         return;
@@ -185,6 +177,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command check_command = {
     .name = "check",
+    .bit = FOR_CHECK,
     .purpose = "say what will happen on a GPU, and whether add-arch would fix it",
     .usage = "ARCH[,ARCH...] PATH...",
     .description =

@@ -3,6 +3,7 @@
 #define FATPATCH_CLI_H
 
 #include "../../libfatbin/base/spelling.h"
+#include "../../libfatbin/decide/options.h"
 #include "arguments.h"
 #include PLATFORM_WORDS
 
@@ -16,6 +17,7 @@ enum {
 
 struct command {
     const char *name;
+    enum command_bit bit;
     const char *purpose;     /* One line, for the list of commands. */
     const char *usage;       /* What follows the options. */
     const char *description; /* Before the options in --help. */

@@ -13,7 +13,7 @@ static void print_usage(FILE *stream, const struct command *command) {
 static void print_help(const struct command *command) {
     print_usage(stdout, command);
     printf("\n%s\n\nOptions:\n", command->description);
-    arguments_print_options(stdout, command->name);
+    arguments_print_options(stdout, command);
     printf("\n%s\n", command->epilogue);
 }
 
@@ -95,7 +95,7 @@ static int call_and_present(const struct command *command, struct arguments *arg
 
 int command_run(const struct command *command, int argc, char **argv) {
     struct arguments arguments;
-    arguments_parse(argc, argv, &arguments);
+    arguments_parse(command, argc, argv, &arguments);
     int status = EXIT_DONE;
     if (arguments.help)
         print_help(command);

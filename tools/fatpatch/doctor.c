@@ -11,6 +11,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command doctor_command = {
     .name = "doctor",
+    .bit = FOR_DOCTOR,
     .purpose = "find what stands between an environment and a GPU",
     .usage = "ENV...",
     .description =

@@ -57,6 +57,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command extract_command = {
     .name = "extract",
+    .bit = FOR_EXTRACT,
     .purpose = "write PTX and cubins as files",
     .usage = "PATH... -o DIR",
     .description = "Writes each entry, decompressed, as DIR/FILE.MODULE.ARCH.ptx or .cubin. A "

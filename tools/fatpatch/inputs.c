@@ -45,9 +45,11 @@ bool input_is_shown(const struct fatbin_report *report, const struct fatbin_inpu
         if (input->files[i]->action == FATBIN_WRITTEN || input->files[i]->action == FATBIN_STORED)
             return true;
     }
-    return report->status == FATBIN_OK && input->status == FATBIN_OK &&
-           !(has_kind(input, "directory") && !input->file_count && !input->note_count &&
-             !input->finding_count && holds_inputs(report, input));
+    if (report->status != FATBIN_OK || input->status != FATBIN_OK)
+        return false;
+    if (input->file_count || input->note_count || input->finding_count)
+        return true;
+    return !has_kind(input, "directory") || !holds_inputs(report, input);
 }
 
 void input_print_file_name(const struct fatbin_file *file) {

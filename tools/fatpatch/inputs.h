@@ -2,14 +2,17 @@
 #ifndef FATPATCH_INPUTS_H
 #define FATPATCH_INPUTS_H
 
+#include "../../libfatbin/report/grades.h"
 #include "console.h"
 
 #include <fatbin.h>
 
 #define NOT_ALL_EXAMINED "not all of it was examined"
 
-static inline enum colour totals_colour(const struct fatbin_totals *totals) {
-    return totals->cannot_run ? COLOUR_RED : totals->left ? COLOUR_YELLOW : COLOUR_GREEN;
+static inline enum colour grade_colour(enum fatbin_grade grade) {
+    if (grade >= FATBIN_GRADE_CANNOT_RUN)
+        return COLOUR_RED;
+    return grade > FATBIN_GRADE_NATIVE ? COLOUR_YELLOW : COLOUR_GREEN;
 }
 
 static inline bool file_gains(const struct fatbin_file *file) {

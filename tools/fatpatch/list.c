@@ -45,6 +45,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command list_command = {
     .name = "list",
+    .bit = FOR_LIST,
     .purpose = "show modules, architectures and sizes",
     .usage = "PATH...",
     .description =

@@ -13,18 +13,11 @@ static void print_cell(const struct fatbin_file *file, size_t target) {
     const struct fatbin_totals *totals = file->totals[target];
     const char *mark = !totals->fixable ? "" : totals->fixable == totals->left ? " *" : " +";
     char cell[64];
-    if (totals->cannot_run)
-        snprintf(cell, sizeof cell, "cannot run%s", mark);
-    else if (totals->needs_jit)
+    if (totals->grade == FATBIN_GRADE_JIT)
         snprintf(cell, sizeof cell, "JIT %s%s", figure_size(totals->jit_ptx_size).text, mark);
     else
-        snprintf(cell, sizeof cell, "%s%s",
-                 totals->unknown  ? "unknown"
-                 : totals->faulty ? "faulty ptxas"
-                 : totals->left   ? "no PTX"
-                                  : "native",
-                 mark);
-    console_coloured(stdout, totals_colour(totals), cell);
+        snprintf(cell, sizeof cell, "%s%s", grade_words[totals->grade].cell, mark);
+    console_coloured(stdout, grade_colour(totals->grade), cell);
     printf("%*s", strlen(cell) < CELL_WIDTH ? CELL_WIDTH - (int)strlen(cell) : 1, "");
 }
 

@@ -53,6 +53,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command mirror_command = {
     .name = "mirror",
+    .bit = FOR_MIRROR,
     .purpose = "keep a patched copy of a conda channel or a wheel index",
     .usage = "ARCH[,ARCH...] SOURCE -o DIR",
     .description =

@@ -39,6 +39,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command pack_command = {
     .name = "pack",
+    .bit = FOR_PACK,
     .purpose = "build a fatbin from LLVM IR, PTX or cubins",
     .usage = "ARCH[,ARCH...] INPUT... -o FILE",
     .description =

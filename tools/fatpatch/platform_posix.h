@@ -4,6 +4,5 @@
 
 #define SHELL_IS_CMD false
 #define ACTIVE_ENVIRONMENT "\"$CONDA_PREFIX\""
-#define DEFAULT_CACHE "$FATPATCH_CACHE_DIR or ~/.cache/fatpatch"
 
 #endif

@@ -4,6 +4,5 @@
 
 #define SHELL_IS_CMD true
 #define ACTIVE_ENVIRONMENT "\"%CONDA_PREFIX%\""
-#define DEFAULT_CACHE "%FATPATCH_CACHE_DIR% or %LOCALAPPDATA%\\fatpatch"
 
 #endif

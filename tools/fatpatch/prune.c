@@ -103,6 +103,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command prune_command = {
     .name = "prune",
+    .bit = FOR_PRUNE,
     .purpose = "drop the code that your GPUs never run",
     .usage = "--keep ARCH[,ARCH...] PATH...",
     .description =

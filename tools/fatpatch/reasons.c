@@ -11,6 +11,25 @@ static void print_module(const struct fatbin_module *module, const char *detail,
     console_line("", detail ? detail : "");
 }
 
+static const char *state_of(enum fatbin_reason reason, size_t count, size_t cannot_run) {
+    const struct fatbin_reason_info *info = fatbin_reason_info(reason);
+    if (!info->remedy)
+        return info->name;
+    switch (reason) {
+    case FATBIN_REASON_VARIANT:
+        return "left (not needed)";
+    case FATBIN_REASON_PERHAPS_VARIANT:
+        return "left (perhaps not needed)";
+    case FATBIN_REASON_UNKNOWN_ENTRY:
+    case FATBIN_REASON_PTX_MISSING:
+        return "left";
+    default:
+        if (cannot_run == count)
+            return "left (cannot run)";
+        return cannot_run ? "left (JIT, or cannot run)" : "left (JIT)";
+    }
+}
+
 static void print_reason(const struct fatbin_file *file, size_t target, enum fatbin_reason reason,
                          int verbosity) {
     size_t count = 0;
@@ -23,14 +42,7 @@ static void print_reason(const struct fatbin_file *file, size_t target, enum fat
     if (!count)
         return;
     const struct fatbin_reason_info *info = fatbin_reason_info(reason);
-    const char *state =
-        !info->remedy                             ? info->name
-        : reason == FATBIN_REASON_VARIANT         ? "left (not needed)"
-        : reason == FATBIN_REASON_PERHAPS_VARIANT ? "left (perhaps not needed)"
-        : reason == FATBIN_REASON_UNKNOWN_ENTRY || reason == FATBIN_REASON_PTX_MISSING ? "left"
-        : cannot_run == count ? "left (cannot run)"
-        : cannot_run          ? "left (JIT, or cannot run)"
-                              : "left (JIT)";
+    const char *state = state_of(reason, count, cannot_run);
     printf("    %s %s: %s\n", figure_count(count).text, state, info->explanation);
     /* One example is enough, unless all were asked for. */
     for (size_t i = 0; i < file->module_count; i++) {

@@ -52,6 +52,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command restore_command = {
     .name = "restore",
+    .bit = FOR_RESTORE,
     .purpose = "undo add-arch, byte for byte",
     .usage = "PATH...",
     .description =

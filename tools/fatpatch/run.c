@@ -18,6 +18,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command run_command = {
     .name = "run",
+    .bit = FOR_RUN,
     .purpose = "run a program with a sidecar store",
     .usage = "--sidecar-dir DIR -- COMMAND...",
     .description = "Runs COMMAND so that it gives the driver the machine code in a store, which\n"

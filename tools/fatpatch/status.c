@@ -14,11 +14,13 @@ static void print_status(const struct fatbin_report *report, const struct argume
         const struct fatbin_input *input = report->inputs[i];
         if (!input_is_shown(report, input) || (arguments->verbosity < 0 && !input->has_finding))
             continue;
-        console_heading(input->path,
-                        input->has_finding || input->incomplete ? COLOUR_YELLOW : COLOUR_GREEN,
-                        input->finding_count && input->has_finding ? "has drifted"
-                        : input->incomplete                        ? NOT_ALL_EXAMINED
-                                                                   : "is as it was asked for");
+        if (input->finding_count && input->has_finding)
+            console_heading(input->path, COLOUR_YELLOW, "has drifted");
+        else if (input->incomplete)
+            console_heading(input->path, COLOUR_YELLOW, NOT_ALL_EXAMINED);
+        else
+            console_heading(input->path, input->has_finding ? COLOUR_YELLOW : COLOUR_GREEN,
+                            "is as it was asked for");
         putchar('\n');
         for (size_t j = 0; j < input->finding_count; j++)
             finding_print(input->findings[j], arguments->verbosity);
@@ -28,6 +30,7 @@ static void print_status(const struct fatbin_report *report, const struct argume
 
 const struct command status_command = {
     .name = "status",
+    .bit = FOR_STATUS,
     .purpose = "say whether an installer has undone a patch",
     .usage = "ENV...",
     .description =
@@ -52,6 +55,7 @@ static void print_sync(const struct fatbin_report *report, const struct argument
 
 const struct command sync_command = {
     .name = "sync",
+    .bit = FOR_SYNC,
     .purpose = "patch an environment again, as it was asked for",
     .usage = "ENV...",
     .description = "Runs add-arch again on each environment, or layer of one, with the GPUs, the "

@@ -1,6 +1,5 @@
 #include "summary.h"
 
-#include "advice.h"
 #include "console.h"
 #include "inputs.h"
 #include "reasons.h"
@@ -132,6 +131,17 @@ static void print_estimate(const struct fatbin_estimate *estimate) {
                figure_size(estimate->disk_size).text);
 }
 
+static void print_remarks(const struct fatbin_report *report) {
+    if (report->remark_count)
+        putchar('\n');
+    for (size_t i = 0; i < report->remark_count; i++) {
+        const struct fatbin_finding *remark = report->remarks[i];
+        console_paragraph("", remark->summary);
+        if (remark->remedy)
+            console_paragraph("  ", remark->remedy);
+    }
+}
+
 void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
     const struct fatbin_report *const *runs = report->part_count ? report->parts : &report;
     size_t count = report->part_count ? report->part_count : 1;
@@ -143,6 +153,6 @@ void summary_print(const struct fatbin_report *report, bool in_place, int verbos
     }
     if (verbosity >= 0 && report->status == FATBIN_OK) {
         print_estimate(report->estimate);
-        advice_print(runs, count);
+        print_remarks(report);
     }
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    CELL_WIDTH = 12,
+    CELL_WIDTH = 13,
     NAME_WIDTH_LIMIT = 28,
     PACKAGES_SHOWN = 2,
 };
@@ -34,12 +34,8 @@ static void print_padded(const char *text, size_t width) {
     printf("%*s", shown < width ? (int)(width - shown) : 1, "");
 }
 
-static const char *verdict_of(const struct fatbin_totals *cell) {
-    return cell->cannot_run  ? "cannot run"
-           : cell->needs_jit ? "JIT"
-           : cell->left      ? "other fault"
-           : cell->served    ? "native"
-                             : "no GPU code";
+static enum fatbin_grade grade_of(const struct fatbin_row *row, size_t partition) {
+    return grade_with_doubt(row->cells[partition]->grade, row->incomplete);
 }
 
 static size_t width_of(const struct fatbin_partition *partition) {
@@ -52,12 +48,12 @@ static void print_row(const struct fatbin_table *table, const struct fatbin_row 
     for (size_t i = 0; i < table->partition_count; i++) {
         const struct fatbin_totals *cell = row->cells[i];
         struct figure size = figure_size(cell->jit_ptx_size);
-        const char *text = cell->needs_jit && (!cell->cannot_run || row == table->total) ? size.text
-                           : row->incomplete && !cell->left                              ? "unknown"
-                                                            : verdict_of(cell);
+        enum fatbin_grade grade = grade_of(row, i);
+        bool is_sum = row == table->total && cell->needs_jit && grade != FATBIN_GRADE_FAULTY;
+        const char *text =
+            grade == FATBIN_GRADE_JIT || is_sum ? size.text : grade_words[grade].cell;
         size_t room = width_of(table->partitions[i]);
-        console_coloured(
-            stdout, row->incomplete && !cell->left ? COLOUR_YELLOW : totals_colour(cell), text);
+        console_coloured(stdout, grade_colour(grade), text);
         printf("%*s", strlen(text) < room ? (int)(room - strlen(text)) : 1, "");
     }
     for (size_t i = 0; i < row->package_count && i < PACKAGES_SHOWN; i++) {
@@ -132,9 +128,7 @@ static void print_csv_row(const struct fatbin_table *table, const struct fatbin_
     continue_text(name);
     putchar('"');
     for (size_t i = 0; i < table->partition_count; i++)
-        printf(",%s,%" PRIu64,
-               row->incomplete && !row->cells[i]->left ? "unknown" : verdict_of(row->cells[i]),
-               row->cells[i]->jit_ptx_size);
+        printf(",%s,%" PRIu64, grade_words[grade_of(row, i)].cell, row->cells[i]->jit_ptx_size);
     putchar(',');
     for (size_t i = 0; i < row->package_count; i++) {
         if (i)
@@ -146,16 +140,20 @@ static void print_csv_row(const struct fatbin_table *table, const struct fatbin_
     puts(row->package_count ? "\"" : "");
 }
 
+static void print_csv_heading(const struct fatbin_partition *partition, const char *ending) {
+    putchar(',');
+    start_text(partition->name);
+    continue_text(partition->name);
+    if (strcmp(partition->name, partition->target) != 0)
+        printf(" %s", partition->target);
+    printf("%s\"", ending);
+}
+
 void table_print_csv(const struct fatbin_table *table) {
     fputs("environment", stdout);
-    for (size_t i = 0; i < 2 * table->partition_count; i++) {
-        const struct fatbin_partition *partition = table->partitions[i / 2];
-        putchar(',');
-        start_text(partition->name);
-        continue_text(partition->name);
-        if (strcmp(partition->name, partition->target) != 0)
-            printf(" %s", partition->target);
-        fputs(i % 2 ? " JIT bytes\"" : "\"", stdout);
+    for (size_t i = 0; i < table->partition_count; i++) {
+        print_csv_heading(table->partitions[i], "");
+        print_csv_heading(table->partitions[i], " JIT bytes");
     }
     puts(",left in");
     for (size_t i = 0; i < table->row_count; i++)

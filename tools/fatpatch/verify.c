@@ -23,6 +23,7 @@ static void print(const struct fatbin_report *report, const struct arguments *ar
 
 const struct command verify_command = {
     .name = "verify",
+    .bit = FOR_VERIFY,
     .purpose = "check a file's fatbins, the references to them, and a package's hashes",
     .usage = "PATH...",
     .description =

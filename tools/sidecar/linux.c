@@ -291,7 +291,7 @@ static void redirect_imports(const struct loaded *loaded) {
     }
 }
 
-struct census {
+struct object_list {
     unsigned long long additions; /* All that the loader has ever made. */
     size_t count;
     size_t room;
@@ -300,13 +300,13 @@ struct census {
 
 static int count_object(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
-    struct census *census = context;
-    census->additions = info->dlpi_adds;
-    if (census->count < census->room)
-        census->objects[census->count] = (struct loaded){
+    struct object_list *list = context;
+    list->additions = info->dlpi_adds;
+    if (list->count < list->room)
+        list->objects[list->count] = (struct loaded){
             (char *)info->dlpi_addr, info->dlpi_name[0] ? info->dlpi_name : "/proc/self/exe",
             info->dlpi_phdr, info->dlpi_phnum * sizeof *info->dlpi_phdr};
-    census->count++;
+    list->count++;
     return 0;
 }
 
@@ -327,23 +327,23 @@ static bool is_on;
 /* New objects are the last of the list. They are looked at outside dl_iterate_phdr, whose lock
  * dlopen must not wait under. Looking at one twice does no harm. */
 static void look_at_new_objects(void) {
-    struct census counted = {0};
+    struct object_list counted = {0};
     dl_iterate_phdr(count_object, &counted);
     unsigned long long new_count = counted.additions - additions_seen;
-    struct census census = {.room = counted.count,
-                            .objects = new_count ? calloc(counted.count + 1, sizeof *census.objects)
-                                                 : NULL};
-    if (!census.objects)
+    struct object_list list = {
+        .room = counted.count,
+        .objects = new_count ? calloc(counted.count + 1, sizeof *list.objects) : NULL};
+    if (!list.objects)
         return;
     additions_seen = counted.additions;
-    dl_iterate_phdr(count_object, &census);
-    for (size_t i = new_count < census.room ? census.room - new_count : 0; i < census.room; i++) {
-        if (!census.objects[i].path || is_left_alone(&census.objects[i]))
+    dl_iterate_phdr(count_object, &list);
+    for (size_t i = new_count < list.room ? list.room - new_count : 0; i < list.room; i++) {
+        if (!list.objects[i].path || is_left_alone(&list.objects[i]))
             continue;
-        stores_serve(&census.objects[i]);
-        redirect_imports(&census.objects[i]);
+        stores_serve(&list.objects[i]);
+        redirect_imports(&list.objects[i]);
     }
-    free(census.objects);
+    free(list.objects);
 }
 
 /* Each store has a copy of this library. All of them call the first one's, which serves for all. */

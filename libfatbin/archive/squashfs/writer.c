@@ -208,11 +208,11 @@ static bool write_new_data(struct writing *writing) {
         if (!written || name->inode->new != member)
             continue;
         struct bytes digest = digest_bytes(&member->new_digest);
-        const struct inode *twin = table_get(&by_digest, digest);
+        const struct inode *equal = table_get(&by_digest, digest);
         sqfs_free(made);
         made = NULL;
-        written = (twin || compress(writing, processor, member->new_content, &made)) &&
-                  take_blocks(writing, name->inode, twin ? twin->stated : made) &&
+        written = (equal || compress(writing, processor, member->new_content, &made)) &&
+                  take_blocks(writing, name->inode, equal ? equal->stated : made) &&
                   table_put(&volume->pool, &by_digest, digest, name->inode, writing->error);
     }
     sqfs_destroy(processor);

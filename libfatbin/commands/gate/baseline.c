@@ -13,25 +13,6 @@ enum {
     LINE_LIMIT = 4096,
 };
 
-static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
-
-struct size_text size_text(uint64_t size) {
-    struct size_text text;
-    unsigned digits = 0;
-    for (uint64_t exact = size, step = 1; size >= 1000; digits++) {
-        step *= 10;
-        size = exact / step + (exact % step >= step / 2);
-    }
-    size_t unit = MIN((digits + 2) / 3, COUNT_OF(units) - 1);
-    if (digits % 3)
-        snprintf(text.text, sizeof text.text, digits % 3 == 1 ? "%u.%02u %s" : "%u.%u %s",
-                 (unsigned)size / (digits % 3 == 1 ? 100 : 10),
-                 (unsigned)size % (digits % 3 == 1 ? 100 : 10), units[unit]);
-    else
-        snprintf(text.text, sizeof text.text, "%u %s", (unsigned)size, units[unit]);
-    return text;
-}
-
 struct lines {
     struct bytes rest;
     size_t number;
@@ -97,9 +78,9 @@ static bool read_size(struct bytes words, uint64_t *size) {
         thousandths += step * (uint64_t)(words.data[0] - '0');
     text_take(&words, " ");
     uint64_t scale = 1;
-    for (size_t i = 0; i < COUNT_OF(units); i++, scale *= 1000) {
+    for (size_t i = 0; i < COUNT_OF(size_units); i++, scale *= 1000) {
         *size = whole * scale + thousandths * scale / 1000;
-        if (text_is(words, (char[]){to_lower(units[i][0]), to_lower(units[i][1]), 0}))
+        if (text_is(words, (char[]){to_lower(size_units[i][0]), to_lower(size_units[i][1]), 0}))
             return true;
     }
     return false;

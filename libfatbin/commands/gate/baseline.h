@@ -22,13 +22,6 @@ struct baseline {
     VECTOR(struct baseline_entry) entries;
 };
 
-struct size_text {
-    char text[32];
-};
-
-/* To three digits, as in "12.3 MB", whatever the locale. */
-struct size_text size_text(uint64_t size);
-
 /* The error names the line. */
 bool baseline_parse(struct pool *pool, struct bytes text, struct baseline *baseline,
                     struct error *error);

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "commands/gate/key.h"
-#include "engine/engine.h"
-#include "engine/finding.h"
+#include "commands/loop.h"
 #include "fatbin/products.h"
+#include "report/finding.h"
 
 #define ACCEPTING "If that is meant, record it with --write-baseline."
 
@@ -16,13 +16,13 @@ enum {
 
 typedef VECTOR(struct baseline_entry *) entry_list;
 
-bool comparison_start(struct comparison *comparison, struct run *run, struct error *error) {
-    const char *path = run->tree.options.baseline;
+bool comparison_start(struct comparison *comparison, struct session *session, struct error *error) {
+    const char *path = session->tree.options.baseline;
     struct mapping file;
     if (!file_map(path, &file, error))
         return file_info(path).kind == FILE_MISSING &&
                FAIL_ADVISING(error, "check the path, or make it with --write-baseline");
-    bool is_read = baseline_parse(&run->pool, file.bytes, &comparison->baseline, error) ||
+    bool is_read = baseline_parse(&session->pool, file.bytes, &comparison->baseline, error) ||
                    FAIL_IN(error, "%s", path);
     file_unmap(&file);
     comparison->is_of_chosen_files = true;
@@ -30,10 +30,10 @@ bool comparison_start(struct comparison *comparison, struct run *run, struct err
         entry_list *family =
             is_read ? table_get(&comparison->families, key_family(entry->key)) : NULL;
         is_read = is_read &&
-                  (family || ((family = POOL_NEW(&run->pool, entry_list, 1, error)) &&
-                              table_put(&run->pool, &comparison->families, key_family(entry->key),
-                                        family, error))) &&
-                  VECTOR_PUSH(&run->pool, error, family, entry);
+                  (family || ((family = POOL_NEW(&session->pool, entry_list, 1, error)) &&
+                              table_put(&session->pool, &comparison->families,
+                                        key_family(entry->key), family, error))) &&
+                  VECTOR_PUSH(&session->pool, error, family, entry);
     }
     return is_read;
 }
@@ -92,7 +92,8 @@ static void compare(struct buffer *lines, const struct baseline_entry *old,
 }
 
 static bool report_unknown(struct input *input, const char *key, struct error *error) {
-    struct finding finding = finding_start(run_of(&input->root), "not-in-baseline", false, error);
+    struct finding finding =
+        finding_start(session_of(&input->root), "not-in-baseline", false, error);
     finding.report.summary =
         finding_text(&finding, "The baseline has nothing to compare '%s' with.", key);
     finding.report.remedy = "Record it with --write-baseline.";
@@ -102,7 +103,7 @@ static bool report_unknown(struct input *input, const char *key, struct error *e
 static bool report_worse(struct input *input, const char *key, struct bytes lines,
                          struct error *error) {
     struct finding finding =
-        finding_start(run_of(&input->root), "worse-than-baseline", true, error);
+        finding_start(session_of(&input->root), "worse-than-baseline", true, error);
     finding.report.summary = finding_text(&finding, "It is worse than the baseline's '%s'.", key);
     finding.report.remedy = "Look at what changed in its build. " ACCEPTING;
     for (struct bytes line; text_take_word(&lines, "\n", &line);)
@@ -148,9 +149,10 @@ bool comparison_judge(struct comparison *comparison, struct input *input,
     return report_worse(input, best->key, buffer_bytes(&least), error);
 }
 
-bool comparison_finish(const struct comparison *comparison, struct run *run, struct error *error) {
+bool comparison_finish(const struct comparison *comparison, struct session *session,
+                       struct error *error) {
     struct finding finding =
-        finding_start(run, "missing-package", !comparison->is_of_chosen_files, error);
+        finding_start(session, "missing-package", !comparison->is_of_chosen_files, error);
     finding.report.summary = "The baseline has GPU code in these, which were not among the inputs.";
     finding.report.remedy =
         finding.report.is_fault
@@ -162,6 +164,6 @@ bool comparison_finish(const struct comparison *comparison, struct run *run, str
     }
     if (!finding.evidence.count)
         return !finding.failed;
-    struct input *input = engine_add_input(run, run->tree.options.baseline, error);
+    struct input *input = loop_add_input(session, session->tree.options.baseline, error);
     return input && finding_finish(&finding, input);
 }

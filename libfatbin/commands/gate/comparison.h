@@ -12,10 +12,11 @@ struct comparison {
     bool is_of_chosen_files;
 };
 
-bool comparison_start(struct comparison *comparison, struct run *run, struct error *error);
+bool comparison_start(struct comparison *comparison, struct session *session, struct error *error);
 bool comparison_judge(struct comparison *comparison, struct input *input,
                       const struct baseline_entry *now, struct error *error);
 /* Reports the packages that no input stood for. */
-bool comparison_finish(const struct comparison *comparison, struct run *run, struct error *error);
+bool comparison_finish(const struct comparison *comparison, struct session *session,
+                       struct error *error);
 
 #endif

@@ -1,9 +1,10 @@
 #include "commands/gate/exactly.h"
 
-#include "engine/finding.h"
+#include "report/finding.h"
 
-static bool report_no_code(struct input *input, const struct run *run, struct error *error) {
-    struct finding finding = finding_start(run, "no-gpu-code", true, error);
+static bool report_no_code(struct input *input, const struct session *session,
+                           struct error *error) {
+    struct finding finding = finding_start(session, "no-gpu-code", true, error);
     finding.report.summary =
         input->binaries.count
             ? "It has no GPU code, but for empty modules, excluded files or NVIDIA's libraries."
@@ -18,7 +19,8 @@ static const char *example(const struct input *input, const struct profile *prof
                            const struct code *code, bool has) {
     for (size_t i = 0; i < input->binaries.count; i++) {
         FOR_EACH (mix, &profiles[i].mixes) {
-            if (input->binaries.items[i]->sets_status && (code_find(mix, code) != NULL) == has)
+            if (gpu_file_of(input->binaries.items[i])->weight == WEIGHT_FULL &&
+                (code_find(mix, code) != NULL) == has)
                 return input->binaries.items[i]->name;
         }
     }
@@ -26,12 +28,12 @@ static const char *example(const struct input *input, const struct profile *prof
 }
 
 bool exactly_judge(struct input *input, const struct profile *profiles, const struct profile *sum,
-                   const struct run *run, struct error *error) {
-    const arch_list *asked[] = {&run->asked.gpus, &run->asked.with_ptx};
+                   const struct session *session, struct error *error) {
+    const arch_list *asked[] = {&session->policy.asked.gpus, &session->policy.asked.with_ptx};
     code_list wanted = {0};
     code_list found = {0};
     if (!sum->binary_count)
-        return report_no_code(input, run, error);
+        return report_no_code(input, session, error);
     for (size_t is_ptx = 0; is_ptx < COUNT_OF(asked); is_ptx++) {
         FOR_EACH (arch, asked[is_ptx]) {
             if (!code_add(&input->pool, &wanted, (struct code){*arch, .is_ptx = is_ptx}, error))
@@ -40,7 +42,7 @@ bool exactly_judge(struct input *input, const struct profile *profiles, const st
     }
     if (!profile_list_code(&input->pool, sum, &found, error))
         return false;
-    struct finding finding = finding_start(run, "not-exactly", true, error);
+    struct finding finding = finding_start(session, "not-exactly", true, error);
     finding.report.summary = "Its architectures are not those of the list.";
     finding.report.remedy = "Build it for that list, or change the list. PTX counts as listed only "
                             "where it is written as in 9.0+PTX.";

@@ -7,6 +7,6 @@
 /* `profiles` has one for each of the input's binaries, and `sum` is of those that set the status.
  */
 bool exactly_judge(struct input *input, const struct profile *profiles, const struct profile *sum,
-                   const struct run *run, struct error *error);
+                   const struct session *session, struct error *error);
 
 #endif

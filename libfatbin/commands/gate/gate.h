@@ -3,11 +3,11 @@
 #ifndef COMMANDS_GATE_GATE_H
 #define COMMANDS_GATE_GATE_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
-bool gate_start(struct run *run, struct error *error);
-bool gate_examine(struct node *binary, struct run *run, struct error *error);
-bool gate_judge(struct input *input, struct run *run, struct error *error);
-bool gate_finish(struct run *run, struct error *error);
+bool gate_start(struct session *session, struct error *error);
+bool gate_examine(struct node *binary, struct session *session, struct error *error);
+bool gate_judge(struct input *input, struct session *session, struct error *error);
+bool gate_finish(struct session *session, struct error *error);
 
 #endif

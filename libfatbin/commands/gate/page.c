@@ -7,18 +7,16 @@
 #include "base/utf8.h"
 #include "commands/gate/baseline.h"
 #include "commands/gate/page_assets.h"
-#include "engine/report.h"
+#include "report/grades.h"
+#include "report/report.h"
+#include "report/totals.h"
 
-/* From the best to the worst. The names are the page's classes. */
-enum grade {
-    GRADE_NO_CODE,
-    GRADE_NATIVE,
-    GRADE_OTHER,
-    GRADE_JIT,
-    GRADE_CANNOT_RUN,
+static const char *const classes[] = {
+    [FATBIN_GRADE_NO_CODE] = "none",  [FATBIN_GRADE_NATIVE] = "native",
+    [FATBIN_GRADE_LACKING] = "other", [FATBIN_GRADE_UNKNOWN] = "other",
+    [FATBIN_GRADE_JIT] = "jit",       [FATBIN_GRADE_CANNOT_RUN] = "cannot",
+    [FATBIN_GRADE_FAULTY] = "cannot",
 };
-
-static const char *const grades[] = {"none", "native", "other", "jit", "cannot"};
 
 /* A package, or one file of a tree or an image, or what else is to be said of an input. */
 struct row {
@@ -62,36 +60,19 @@ static bool add_rows(struct page *page, const struct page_input *input, struct e
 }
 
 static void add_totals(struct fatbin_totals *sum, const struct row *row, size_t target) {
-    for (size_t i = 0; i < row->file_count; i++) {
-        const struct fatbin_totals *totals =
-            row->input->report->files[row->first_file + i]->totals[target];
-        report_add_totals(sum, totals);
-        sum->served += totals->empty + totals->variants;
-    }
-}
-
-static enum grade grade_of(const struct fatbin_totals *totals, bool is_in_doubt) {
-    return totals->cannot_run            ? GRADE_CANNOT_RUN
-           : totals->needs_jit           ? GRADE_JIT
-           : totals->left || is_in_doubt ? GRADE_OTHER
-           : totals->served              ? GRADE_NATIVE
-                                         : GRADE_NO_CODE;
+    for (size_t i = 0; i < row->file_count; i++)
+        totals_add(sum, row->input->report->files[row->first_file + i]->totals[target]);
 }
 
 static void add_verdict(struct buffer *text, const struct fatbin_totals *totals, bool is_in_doubt) {
-    enum grade grade = grade_of(totals, is_in_doubt);
+    enum fatbin_grade grade = grade_with_doubt(totals->grade, is_in_doubt);
     /* The script sorts by this number, which must stay below 2^53. */
     uint64_t key = ((uint64_t)grade << 48) + totals->jit_ptx_size;
-    buffer_format(text, "<td class=\"%s\" data-key=\"%" PRIu64 "\">%s", grades[grade], key,
-                  grade == GRADE_CANNOT_RUN ? "cannot run"
-                  : grade == GRADE_JIT      ? "JIT"
-                  : totals->left            ? "not fully served"
-                  : is_in_doubt             ? "not examined"
-                  : totals->served          ? "native"
-                                            : "no GPU code");
+    buffer_format(text, "<td class=\"%s\" data-key=\"%" PRIu64 "\">%s", classes[grade], key,
+                  grade_words[grade].cell);
     if (totals->cannot_run)
         buffer_format(text, "<small>modules: %zu of %zu</small>", totals->cannot_run,
-                      totals->served + totals->left);
+                      totals->served + totals->empty + totals->variants + totals->left);
     bool is_long = totals->jit_seconds >= 90;
     if (totals->needs_jit)
         buffer_format(text, "<small>%s of PTX, roughly %.0f %s</small>",
@@ -147,28 +128,37 @@ static void add_remark(struct buffer *text, const char *cause, const char *remed
     markup_add(text, "</small></p>", "");
 }
 
-/* Each reason once. */
+/* Those that keep a module from being served. */
+static reason_set reasons_of(const struct fatbin_file *file, size_t target) {
+    reason_set reasons = 0;
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        if (verdict->outcome == FATBIN_CANNOT && reason_matters(verdict->reason))
+            reasons |= reason_bit(verdict->reason);
+    }
+    return reasons;
+}
+
 static void add_reasons(struct buffer *text, const struct row *row, size_t target_count) {
-    bool is_said[256] = {false};
+    reason_set reasons = 0;
     bool has_nvidias = false;
     for (size_t i = 0; i < row->file_count; i++) {
         const struct fatbin_file *file = row->input->report->files[row->first_file + i];
-        for (size_t j = 0; j < file->module_count * target_count; j++) {
-            const struct fatbin_verdict *verdict =
-                file->modules[j / target_count]->verdicts[j % target_count];
-            const struct fatbin_reason_info *info = fatbin_reason_info(verdict->reason);
-            has_nvidias |= file->nvidia && file->action == FATBIN_EXCLUDED &&
-                           file->totals[j % target_count]->left;
-            if (verdict->outcome != FATBIN_CANNOT || !reason_matters(verdict->reason) ||
-                is_said[(uint8_t)verdict->reason])
-                continue;
-            is_said[(uint8_t)verdict->reason] = true;
-            add_remark(text, info->explanation, info->remedy);
+        for (size_t target = 0; target < target_count; target++) {
+            reasons |= reasons_of(file, target);
+            has_nvidias |=
+                file->nvidia && file->action == FATBIN_EXCLUDED && file->totals[target]->left;
         }
+    }
+    for (enum fatbin_reason reason = 0; fatbin_reason_info(reason); reason++) {
+        const struct fatbin_reason_info *info = fatbin_reason_info(reason);
+        if (reasons & reason_bit(reason))
+            add_remark(text, info->explanation, info->remedy);
     }
     if (has_nvidias)
         add_remark(text, "NVIDIA's libraries are left alone",
-                   "install versions that were built for the GPU");
+                   "--include-nvidia serves them from a sidecar store once they are installed, if "
+                   "your licence allows that; or install versions that were built for the GPU");
 }
 
 static void add_remarks_on_input(struct buffer *text, const struct fatbin_input *report) {
@@ -197,8 +187,9 @@ static void format_row(struct page *page, const struct row *row) {
     struct fatbin_totals all = {.served = row->file_count};
     for (size_t i = 0; i < page->gpus->count; i++)
         add_totals(&all, row, i);
+    bool needs_attention = is_in_doubt || (row->is_whole && report->has_finding);
     buffer_format(text, "<tr data-grade=\"%s\">",
-                  grades[grade_of(&all, is_in_doubt || (row->is_whole && report->has_finding))]);
+                  classes[grade_with_doubt(all.grade, needs_attention)]);
     markup_add(text, "<th scope=\"row\"><span>",
                file                         ? file->path
                : path_name(report->path)[0] ? path_name(report->path)
@@ -212,8 +203,7 @@ static void format_row(struct page *page, const struct row *row) {
     }
     markup_add(text, "<td class=\"cure\">", "");
     add_reasons(text, row, page->gpus->count);
-    for (size_t i = 0;
-         all.left && (!file || file->action != FATBIN_EXCLUDED) && i < report->step_count; i++)
+    for (size_t i = 0; all.left && (!file || file->has_finding) && i < report->step_count; i++)
         add_step(text, report->steps[i]);
     if (row->is_whole)
         add_remarks_on_input(text, report);
@@ -260,9 +250,9 @@ static void format_table(struct page *page) {
     markup_add(text, "</tr></tfoot>\n</table>\n", "");
 }
 
-bool page_format(struct pool *pool, const page_input_list *inputs, const struct run *run,
+bool page_format(struct pool *pool, const page_input_list *inputs, const struct session *session,
                  struct bytes *text, struct error *error) {
-    struct page page = {{.pool = pool, .error = error}, .gpus = &run->tree.targets};
+    struct page page = {{.pool = pool, .error = error}, .gpus = &session->tree.targets};
     FOR_EACH (input, inputs) {
         if (!add_rows(&page, input, error))
             return false;
@@ -278,9 +268,9 @@ bool page_format(struct pool *pool, const page_input_list *inputs, const struct 
                   "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
                   "style-src 'unsafe-inline'; script-src 'sha256-%s='\">\n<style>%s</style>\n",
                   hash, page_style);
-    markup_add(&page.text, "<title>GPU code in ", run->paths.items[0]);
-    markup_add(&page.text, "</title>\n<h1>GPU code in ", run->paths.items[0]);
-    buffer_format(&page.text, "%s</h1>\n%s", run->paths.count > 1 ? " and others" : "",
+    markup_add(&page.text, "<title>GPU code in ", session->paths.items[0]);
+    markup_add(&page.text, "</title>\n<h1>GPU code in ", session->paths.items[0]);
+    buffer_format(&page.text, "%s</h1>\n%s", session->paths.count > 1 ? " and others" : "",
                   page_controls);
     format_table(&page);
     buffer_format(&page.text,

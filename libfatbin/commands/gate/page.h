@@ -16,7 +16,7 @@ struct page_input {
 
 typedef VECTOR(struct page_input) page_input_list;
 
-bool page_format(struct pool *pool, const page_input_list *inputs, const struct run *run,
+bool page_format(struct pool *pool, const page_input_list *inputs, const struct session *session,
                  struct bytes *text, struct error *error);
 
 #endif

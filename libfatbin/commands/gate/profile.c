@@ -130,7 +130,7 @@ bool profile_take(struct pool *pool, struct node *binary, struct profile *profil
             end++;
         taken = take_module(pool, profile, &(stock_list){stock.items + first, end - first, 0}, &mix,
                             error) ||
-                FAIL_IN_MODULE(error, &binary->task->binary.object, module);
+                FAIL_IN_MODULE(error, &gpu_file_of(binary)->task->binary.object, module);
     }
     pool_free(&scratch);
     return taken;

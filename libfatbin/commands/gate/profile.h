@@ -2,7 +2,7 @@
 #ifndef COMMANDS_GATE_PROFILE_H
 #define COMMANDS_GATE_PROFILE_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
 /* The SASS, or the PTX, for one architecture. */
 struct code {

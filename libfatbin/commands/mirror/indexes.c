@@ -52,8 +52,8 @@ static bool can_be_indexed(const struct folder *folder) {
     return !folder->is_conda || folder->repodata || !folder->packages.count;
 }
 
-static bool hash_folder(struct hasher *hasher, const struct site *site, const struct folder *folder,
-                        struct error *error) {
+static bool hash_folder(struct hasher *hasher, const struct mirror_directory *output,
+                        const struct folder *folder, struct error *error) {
     FOR_EACH (package, &folder->packages) {
         hasher_add_field(hasher, (*package)->record);
         FOR_EACH (file, &(*package)->revisions) {
@@ -67,7 +67,7 @@ static bool hash_folder(struct hasher *hasher, const struct site *site, const st
     bool hashed =
         (folder->is_conda ? repodata_list_files : simple_list_files)(&pool, folder, &names, error);
     FOR_EACH (name, &names) {
-        const char *path = hashed ? path_join(&pool, site->root, *name, error) : NULL;
+        const char *path = hashed ? path_join(&pool, output->root, *name, error) : NULL;
         struct stamp stamp =
             (hashed = path != NULL) ? stamp_of(file_info(path)) : (struct stamp){0};
         hasher_add(hasher, bytes_of(&stamp, sizeof stamp));
@@ -76,11 +76,12 @@ static bool hash_folder(struct hasher *hasher, const struct site *site, const st
     return hashed;
 }
 
-static bool make_seal(const struct site *site, struct digest_text *seal, struct error *error) {
+static bool make_seal(const struct mirror_directory *output, struct digest_text *seal,
+                      struct error *error) {
     struct hasher hasher = hasher_start();
     hasher_add_field(&hasher, bytes_of_text(FATBIN_VERSION));
-    FOR_EACH (folder, &site->state.folders) {
-        if (!hash_folder(&hasher, site, *folder, error))
+    FOR_EACH (folder, &output->state.folders) {
+        if (!hash_folder(&hasher, output, *folder, error))
             return false;
     }
     struct digest digest = hasher_finish(&hasher);
@@ -88,27 +89,27 @@ static bool make_seal(const struct site *site, struct digest_text *seal, struct 
     return true;
 }
 
-bool indexes_update(struct site *site, struct error *error) {
+bool indexes_update(struct mirror_directory *output, struct error *error) {
     struct digest_text seal;
     uint8_t old[sizeof seal.text];
     size_t size = sizeof old;
-    const char *path = path_join(&site->state.pool, site->root, SEAL_NAME, error);
-    if (!path || !arrange(&site->state, error) || !make_seal(site, &seal, error))
+    const char *path = path_join(&output->state.pool, output->root, SEAL_NAME, error);
+    if (!path || !arrange(&output->state, error) || !make_seal(output, &seal, error))
         return false;
     if (file_read_start(path, old, &size) &&
         bytes_equal(bytes_of(old, size), bytes_of_text(seal.text)))
         return true;
     bool is_whole = true;
-    FOR_EACH (each, &site->state.folders) {
+    FOR_EACH (each, &output->state.folders) {
         const struct folder *folder = *each;
         if (!can_be_indexed(folder) ||
-            (folder->is_conda ? repodata_write : simple_write)(site, folder, error))
+            (folder->is_conda ? repodata_write : simple_write)(output, folder, error))
             continue;
         is_whole = false;
         if (!folder->repodata_path || !error_is_the_inputs(error) ||
-            !site_add_failure(site, folder->repodata_path, error, error))
+            !mirror_add_failure(output, folder->repodata_path, error, error))
             return false;
     }
-    return !is_whole || (make_seal(site, &seal, error) &&
-                         site_write(site, SEAL_NAME, bytes_of_text(seal.text), error));
+    return !is_whole || (make_seal(output, &seal, error) &&
+                         mirror_write(output, SEAL_NAME, bytes_of_text(seal.text), error));
 }

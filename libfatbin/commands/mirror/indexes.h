@@ -1,9 +1,9 @@
 #ifndef COMMANDS_MIRROR_INDEXES_H
 #define COMMANDS_MIRROR_INDEXES_H
 
-#include "commands/mirror/site.h"
+#include "commands/mirror/directory.h"
 
 /* Brings all indexes up to date with the state, which must have been committed. */
-bool indexes_update(struct site *site, struct error *error);
+bool indexes_update(struct mirror_directory *output, struct error *error);
 
 #endif

@@ -2,72 +2,80 @@
 #include "base/monitor.h"
 #include "base/path.h"
 #include "commands/add_arch.h"
+#include "commands/loop.h"
 #include "commands/mirror/indexes.h"
 #include "commands/mirror/naming.h"
 #include "commands/mirror/repodata.h"
 #include "commands/mirror/results.h"
 #include "commands/mirror/source.h"
-#include "engine/destination.h"
-#include "engine/engine.h"
-#include "engine/finding.h"
-#include "engine/task.h"
+#include "deliver/changes.h"
+#include "deliver/destination.h"
+#include "deliver/patch.h"
 #include "formats/formats.h"
+#include "report/finding.h"
 
-/* A package that the engine is to read. The run's queue has them in the same order. */
-struct errand {
+/* A package that add-arch is to read. The run's queue has them in the same order. */
+struct arrival {
     struct mirrored *package;
     struct revision next;
 };
 
 struct mirror {
-    struct command command; /* First, so that the run leads here. */
-    struct site site;
+    struct mirror_directory output;
     const char *source;
     const char *options;
     struct left_out left_out;
-    VECTOR(struct errand) errands;
-    struct table by_path; /* From the path of each input to its errand. */
+    VECTOR(struct arrival) arrivals;
+    string_list paths;    /* Of the arrivals. */
+    struct table by_path; /* From the path of each input to its arrival. */
     size_t recorded_count;
     size_t excluded_count;
 };
 
-static struct mirror *mirror_of(const struct run *run) {
-    return (struct mirror *)run->command;
+static struct mirror *mirror_of(const struct session *session) {
+    return session->state;
 }
 
-static struct errand *errand_of(const struct input *input) {
-    return table_get_text(&mirror_of(run_of(&input->root))->by_path, input->root.name);
+static struct arrival *arrival_of(const struct input *input) {
+    return table_get_text(&mirror_of(session_of(&input->root))->by_path, input->root.name);
 }
 
-static bool check_request(struct run *run, struct error *error) {
-    const struct fatbin_options *options = &run->tree.options;
+static bool check_request(struct session *session, struct error *error) {
+    const struct fatbin_options *options = &session->tree.options;
     const uint64_t unfit = FATBIN_STRICT | FATBIN_KEEP_NAME | FATBIN_BUMP_BUILD_NUMBER;
-    if (run->paths.count != 1 || !options->output)
+    if (session->paths.count != 1 || !options->output)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE,
                          "write it as: fatpatch mirror sm_120 SOURCE -o DIR",
                          "mirror needs one source, and -o");
+    if (policy_asks_for_store(&session->policy))
+        return FAIL_WITH(
+            error, FATBIN_ERROR_USAGE, "leave --include-nvidia and --sidecar out",
+            "a mirror holds no sidecar store, and NVIDIA's libraries are never changed");
     if (options->flags & unfit || options->build_tag || options->local_version)
         return FAIL(error, FATBIN_ERROR_USAGE,
                     "a mirror takes every package, and names its own files");
-    const char *source = run->paths.items[0];
-    const char *paths[2];
+    const char *source = session->paths.items[0];
     if (file_info(source).kind != FILE_DIRECTORY)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE,
                          "give a conda channel or a directory of wheels on this machine",
                          "%s is not a directory", source);
-    return (paths[0] = path_resolve(&run->pool, source, error)) &&
-           path_resolve_if_there(&run->pool, options->output, &paths[1], error) &&
-           (!paths[1] || !(path_equal(paths[0], paths[1]) || path_beneath(paths[1], paths[0])) ||
-            FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another -o",
-                      "the mirror would hold its own source"));
+    const char *output;
+    source = path_resolve(&session->pool, source, error);
+    if (!source || !path_resolve_if_there(&session->pool, options->output, &output, error))
+        return false;
+    if (output && (path_equal(source, output) || path_beneath(output, source)))
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another -o",
+                         "the mirror would hold its own source");
+    return true;
 }
 
 /* For a name that is in the mirror already. */
-static bool compare_source(struct site *site, struct mirrored *package, struct error *error) {
+static bool compare_source(struct mirror_directory *output, struct mirrored *package,
+                           struct error *error) {
     struct revision *original = package->revisions.items;
     struct digest digest;
     if (!stamp_fits(package->source_stamp, package->source_info)) {
-        if (!monitor_continue(site->tree->monitor, error) ||
+        if (!monitor_continue(output->tree->monitor, error) ||
             !file_digest(package->source, &digest, error))
             return false;
         if (strcmp(digest_hex(&digest).text, original->sha256) != 0)
@@ -77,161 +85,172 @@ static bool compare_source(struct site *site, struct mirrored *package, struct e
                 "--exclude",
                 "the mirror has published other bytes under this name, which lock files rely on");
         package->source_stamp = stamp_of(package->source_info);
-        site->state.is_changed = true;
+        output->state.is_changed = true;
     }
-    if (original->is_present || site->is_read_only)
+    if (original->is_present || output->is_read_only)
         return true;
-    const char *path = site_path(&site->state.pool, site, package->folder, package->name, error);
-    site->state.is_changed = true;
+    const char *path =
+        mirror_path(&output->state.pool, output, package->folder, package->name, error);
+    output->state.is_changed = true;
     return path && (file_link_info(path).kind != FILE_MISSING ||
-                    site_stage_original(site, package, original->sha256, original, error));
+                    mirror_stage_original(output, package, original->sha256, original, error));
 }
 
-static bool stage_new_original(struct site *site, struct mirrored *package, struct error *error) {
+static bool check_name_is_free(struct pool *pool, const struct mirror_directory *output,
+                               const struct mirrored *package, struct error *error) {
+    const char *path = mirror_path(pool, output, package->folder, package->name, error);
+    if (!path)
+        return false;
+    if (file_link_info(path).kind != FILE_MISSING ||
+        table_get_text(&package->folder->given_names, package->name))
+        return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                         "rename it, or pass it over with --exclude",
+                         "the mirror has given its name to another file, %s", path);
+    return true;
+}
+
+static bool stage_new_original(struct mirror_directory *output, struct mirrored *package,
+                               struct error *error) {
     struct pool pool = {0};
     const char *sha256 = NULL;
-    const char *path = site_path(&pool, site, package->folder, package->name, error);
-    bool staged =
-        path &&
-        ((file_link_info(path).kind == FILE_MISSING &&
-          !table_get_text(&package->folder->given_names, package->name)) ||
-         FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "rename it, or pass it over with --exclude",
-                   "the mirror has given its name to another file, %s", path)) &&
-        (!package->folder->is_conda || repodata_stated_hash(&pool, package, &sha256, error)) &&
-        (site->is_read_only ||
-         site_stage_original(site, package, sha256, &package->incoming, error));
+    bool staged = check_name_is_free(&pool, output, package, error);
+    if (staged && package->folder->is_conda)
+        staged = repodata_stated_hash(&pool, package, &sha256, error);
+    if (staged && !output->is_read_only)
+        staged = mirror_stage_original(output, package, sha256, &package->incoming, error);
     pool_free(&pool);
     return staged;
 }
 
-static bool add_revision(struct site *site, struct mirrored *package, struct revision revision,
-                         struct error *error) {
-    site->state.is_changed = true;
+static bool add_revision(struct mirror_directory *output, struct mirrored *package,
+                         struct revision revision, struct error *error) {
+    output->state.is_changed = true;
     if (!revision.number)
         package->source_stamp = stamp_of(package->source_info);
-    return VECTOR_PUSH(&site->state.pool, error, &package->revisions, revision);
+    return VECTOR_PUSH(&output->state.pool, error, &package->revisions, revision);
 }
 
 /* An excluded package is mirrored as it is, which is how a user gets past one that cannot be
  * patched. */
-static bool take_source(struct site *site, struct mirrored *package, bool is_excluded,
+static bool take_source(struct mirror_directory *output, struct mirrored *package, bool is_excluded,
                         struct error *error) {
     if (package->revisions.count)
-        return compare_source(site, package, error);
+        return compare_source(output, package, error);
     return !is_excluded ||
-           (stage_new_original(site, package, error) &&
-            (site->is_read_only || add_revision(site, package, package->incoming, error)));
+           (stage_new_original(output, package, error) &&
+            (output->is_read_only || add_revision(output, package, package->incoming, error)));
 }
 
 /* The newest revision is what gets patched, so that architectures add up whatever the cache holds.
  */
-static bool choose_input(struct mirror *mirror, struct mirrored *package, struct run *run,
+static bool choose_input(struct mirror *mirror, struct mirrored *package, struct session *session,
                          struct error *error) {
-    struct site *site = &mirror->site;
+    struct mirror_directory *output = &mirror->output;
     const struct revision *newest = newest_revision(package);
-    FOR_EACH (gpu, &run->tree.targets)
+    FOR_EACH (gpu, &session->tree.targets)
         package->is_read |= results_for(package, mirror->options, *gpu) == RESULT_UNKNOWN;
     package->is_read &= newest || (package->source && !package->revisions.count);
     if (!package->is_read)
         return true;
     const char *path =
-        newest ? site_path(&site->state.pool, site, package->folder, newest->name, error)
+        newest ? mirror_path(&output->state.pool, output, package->folder, newest->name, error)
                : package->source;
-    return path && VECTOR_PUSH(&run->pool, error, &run->paths, path) &&
-           VECTOR_PUSH(&site->state.pool, error, &mirror->errands,
-                       (struct errand){.package = package});
+    return path && VECTOR_PUSH(&session->pool, error, &mirror->paths, path) &&
+           VECTOR_PUSH(&output->state.pool, error, &mirror->arrivals,
+                       (struct arrival){.package = package});
 }
 
-static bool consider(struct mirror *mirror, struct mirrored *package, struct run *run,
+static bool consider(struct mirror *mirror, struct mirrored *package, struct session *session,
                      struct error *error) {
-    struct site *site = &mirror->site;
+    struct mirror_directory *output = &mirror->output;
     struct error fault;
-    if (!site_survey(site, package, error))
+    if (!mirror_survey(output, package, error))
         return false;
     if (package->folder->is_conda && !package->record.size)
         return package->revisions.count || !package->folder->repodata ||
-               VECTOR_PUSH(&site->state.pool, error, &mirror->left_out.unlisted, package->source);
-    bool is_excluded = tree_excludes(&run->tree, package->source ? package->source : package->name);
+               VECTOR_PUSH(&output->state.pool, error, &mirror->left_out.unlisted, package->source);
+    bool is_excluded =
+        tree_excludes(&session->tree, package->source ? package->source : package->name);
     mirror->excluded_count += is_excluded;
-    if (package->source && !take_source(site, package, is_excluded, &fault) &&
-        !site_add_failure(site, package->source, &fault, error))
+    if (package->source && !take_source(output, package, is_excluded, &fault) &&
+        !mirror_add_failure(output, package->source, &fault, error))
         return false;
 
-    return is_excluded || choose_input(mirror, package, run, error);
+    return is_excluded || choose_input(mirror, package, session, error);
 }
 
-static bool choose_inputs(struct mirror *mirror, struct run *run, struct error *error) {
-    struct site *site = &mirror->site;
-    run->paths.count = 0;
-    FOR_EACH (each, &site->state.folders) {
+static bool choose_inputs(struct mirror *mirror, struct session *session, struct error *error) {
+    struct mirror_directory *output = &mirror->output;
+    FOR_EACH (each, &output->state.folders) {
         struct folder *folder = *each;
         struct error fault;
-        if (folder->repodata_path && !repodata_read(folder, &run->tree, &fault) &&
-            !site_add_failure(site, folder->repodata_path, &fault, error))
+        if (folder->repodata_path && !repodata_read(folder, &session->tree, &fault) &&
+            !mirror_add_failure(output, folder->repodata_path, &fault, error))
             return false;
         FOR_EACH (package, &folder->packages) {
-            if (!consider(mirror, *package, run, error))
+            if (!consider(mirror, *package, session, error))
                 return false;
         }
     }
-    for (size_t i = 0; i < run->paths.count; i++) {
-        if (!table_put_text(&site->state.pool, &mirror->by_path, run->paths.items[i],
-                            &mirror->errands.items[i], error))
+    for (size_t i = 0; i < mirror->paths.count; i++) {
+        if (!table_put_text(&output->state.pool, &mirror->by_path, mirror->paths.items[i],
+                            &mirror->arrivals.items[i], error))
             return false;
     }
-    mirror->command.is_all_in_start = !run->paths.count;
     /* An original that was put back may be among the inputs. */
-    return site_commit(site, error);
+    return mirror_commit(output, error);
 }
 
-static bool start(struct run *run, struct error *error) {
-    struct mirror *mirror = mirror_of(run);
-    struct site *site = &mirror->site;
-    if (!check_request(run, error) || !add_arch_passes.start(run, error))
+static bool start(struct session *session, struct error *error) {
+    struct mirror *mirror = mirror_of(session);
+    struct mirror_directory *output = &mirror->output;
+    if (!check_request(session, error) || !add_arch_check_options(session, error))
         return false;
-    mirror->source = run->paths.items[0];
-    site->tree = &run->tree;
-    site->root = run->tree.options.output;
-    site->is_read_only = run_has_flag(run, FATBIN_DRY_RUN) || run->tree.options.shard_count;
-    return (mirror->options = results_hash_options(&site->state.pool, &run->tree.options, error)) &&
-           site_open(site, error) && source_scan(site, mirror->source, &mirror->left_out, error) &&
-           (site->state.folders.count || site->failures.count || mirror->left_out.unlisted.count ||
-            FAIL_WITH(error, FATBIN_ERROR_USAGE, "check the path",
-                      "%s holds no wheel and no conda channel", mirror->source)) &&
-           choose_inputs(mirror, run, error);
+    mirror->source = session->paths.items[0];
+    output->tree = &session->tree;
+    output->root = session->tree.options.output;
+    output->is_read_only =
+        session_has_flag(session, FATBIN_DRY_RUN) || session->tree.options.shard_count;
+    mirror->options = results_hash_options(&output->state.pool, &session->tree.options, error);
+    if (!mirror->options || !mirror_open(output, error) ||
+        !source_scan(output, mirror->source, &mirror->left_out, error))
+        return false;
+    if (!output->state.folders.count && !output->failures.count && !mirror->left_out.unlisted.count)
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "check the path",
+                         "%s holds no wheel and no conda channel", mirror->source);
+    return choose_inputs(mirror, session, error);
 }
 
-static bool choose_output(struct input *input, struct run *run, struct error *error) {
-    struct site *site = &mirror_of(run)->site;
-    struct errand *errand = errand_of(input);
+static bool choose_output(struct input *input, struct session *session, struct error *error) {
+    struct mirror_directory *output = &mirror_of(session)->output;
+    struct arrival *arrival = arrival_of(input);
     struct node *root = &input->root;
-    const struct folder *folder = errand->package->folder;
-    /* Two links to one file are two packages of a channel. */
-    run->first_names = (struct table){.of_paths = true};
+    const struct folder *folder = arrival->package->folder;
     if (root->format != (folder->is_conda ? &conda_format : &wheel_format))
         return FAIL_DAMAGED(error, "it is not the kind of package that its name says");
-    if (!errand->package->revisions.count && !stage_new_original(site, errand->package, error))
+    if (!arrival->package->revisions.count && !stage_new_original(output, arrival->package, error))
         return false;
-    return !task_mark_changes(root) ||
-           (naming_next_revision(site, errand->package, &errand->next, error) &&
+    return !changes_mark(root) ||
+           (naming_next_revision(output, arrival->package, &arrival->next, error) &&
             (root->output = destination_name_package(
-                 root, site_staged_path(&input->pool, site, folder, errand->next.name, error),
+                 root, mirror_staged_path(&input->pool, output, folder, arrival->next.name, error),
                  error)) != NULL);
 }
 
 /* Enters the input's files in the state, and has the report speak of the source and the mirror. */
-static bool take_outputs(struct site *site, struct input *input, struct error *error) {
-    struct errand *errand = errand_of(input);
-    struct mirrored *package = errand->package;
+static bool take_outputs(struct mirror_directory *output, struct input *input,
+                         struct error *error) {
+    struct arrival *arrival = arrival_of(input);
+    struct mirrored *package = arrival->package;
     bool is_new = !package->revisions.count;
     bool is_patched = input->action == FATBIN_WRITTEN || input->action == FATBIN_WOULD_WRITE;
     input->source.path = package->source ? package->source : input->source.path;
     input->steps.count = 0;
     if (!is_patched && (input->action != FATBIN_UNCHANGED || !is_new))
         return true;
-    input->output = site_path(&input->pool, site, package->folder,
-                              is_patched ? errand->next.name : package->name, error);
-    if (!input->output || site->is_read_only) {
+    input->output = mirror_path(&input->pool, output, package->folder,
+                                is_patched ? arrival->next.name : package->name, error);
+    if (!input->output || output->is_read_only) {
         input->action = FATBIN_WOULD_WRITE;
         return input->output != NULL;
     }
@@ -240,41 +259,41 @@ static bool take_outputs(struct site *site, struct input *input, struct error *e
         input->root.result_digest = package->incoming.digest;
         input->has_output_digest = true;
     }
-    return (!is_new || add_revision(site, package, package->incoming, error)) &&
-           (!is_patched || (site_take_staged(site, package, &errand->next, error) &&
-                            add_revision(site, package, errand->next, error)));
+    return (!is_new || add_revision(output, package, package->incoming, error)) &&
+           (!is_patched || (mirror_take_staged(output, package, &arrival->next, error) &&
+                            add_revision(output, package, arrival->next, error)));
 }
 
 /* An input has its totals once its window has been closed. */
-static bool record_results(struct mirror *mirror, const struct run *run, struct error *error) {
-    struct state *state = &mirror->site.state;
+static bool record_results(struct session *session, struct error *error) {
+    struct mirror *mirror = mirror_of(session);
+    struct state *state = &mirror->output.state;
     for (size_t *next = &mirror->recorded_count;
-         *next < mirror->errands.count && run->queue.items[*next]->report; ++*next) {
-        const struct fatbin_input *report = run->queue.items[*next]->report;
+         *next < mirror->arrivals.count && session->queue.items[*next]->report; ++*next) {
+        const struct fatbin_input *report = session->queue.items[*next]->report;
         if (report->status != FATBIN_OK || report->action == FATBIN_DUPLICATE)
             continue;
         state->is_changed = true;
-        if (!results_update(&state->pool, mirror->errands.items[*next].package, mirror->options,
-                            &run->tree.targets, report, error))
+        if (!results_update(&state->pool, mirror->arrivals.items[*next].package, mirror->options,
+                            &session->tree.targets, report, error))
             return false;
     }
     return true;
 }
 
-static bool work(struct run *run, struct error *error) {
-    struct mirror *mirror = mirror_of(run);
-    if (!record_results(mirror, run, error) || !add_arch_passes.work(run, error))
-        return false;
-    FOR_EACH (opened, &run->window.inputs) {
-        if (!take_outputs(&mirror->site, &(*opened)->input, error))
+static bool take_window(struct session *session, struct error *error) {
+    struct mirror *mirror = mirror_of(session);
+    FOR_EACH (opened, &session->window.inputs) {
+        if (!take_outputs(&mirror->output, &(*opened)->input, error))
             return false;
     }
-    return site_commit_if_due(&mirror->site, error);
+    return mirror_commit_if_due(&mirror->output, error);
 }
 
-static bool report_failures(const struct site *site, struct run *run, struct error *error) {
-    FOR_EACH (failure, &site->failures) {
-        struct input *input = engine_add_input(run, failure->path, error);
+static bool report_failures(const struct mirror_directory *output, struct session *session,
+                            struct error *error) {
+    FOR_EACH (failure, &output->failures) {
+        struct input *input = loop_add_input(session, failure->path, error);
         if (!input)
             return false;
         input->action = FATBIN_FAILED;
@@ -283,16 +302,16 @@ static bool report_failures(const struct site *site, struct run *run, struct err
     return true;
 }
 
-static bool report_unlisted(const struct mirror *mirror, struct input *input, const struct run *run,
-                            struct error *error) {
-    struct finding finding = finding_start(run, "not-in-repodata", true, error);
+static bool report_unlisted(const struct mirror *mirror, struct input *input,
+                            const struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, "not-in-repodata", true, error);
     finding.report.summary =
         "These conda packages were left out, since no CHANNEL/SUBDIR/repodata.json lists them.";
     finding.report.remedy =
         "Fetch upstream's repodata.json beside them, which has its corrections. For packages of "
         "your own, run 'python -m conda_index' on the source.";
     FOR_EACH (path, &mirror->left_out.unlisted) {
-        if (!tree_excludes(&run->tree, *path))
+        if (!tree_excludes(&session->tree, *path))
             finding_add_evidence(&finding, "%s", *path);
     }
     return finding_finish_if_evident(&finding, input);
@@ -300,27 +319,27 @@ static bool report_unlisted(const struct mirror *mirror, struct input *input, co
 
 /* The status is about the whole mirror, and not only about what this run read. */
 static bool report_left_earlier(const struct mirror *mirror, struct input *input,
-                                const struct run *run, struct error *error) {
+                                const struct session *session, struct error *error) {
     static const char *const phrases[] = {[RESULT_LACKING] = "some of it lacks machine code",
                                           [RESULT_UNEXAMINED] = "not all of it was examined",
                                           [RESULT_CANNOT_RUN] = "some of it cannot run",
                                           [RESULT_UNKNOWN] = NULL};
-    struct finding finding = finding_start(run, "left-earlier", false, error);
+    struct finding finding = finding_start(session, "left-earlier", false, error);
     finding.report.summary =
         "An earlier run could not serve all of these, and they were not read again.";
     finding.report.remedy = "Run 'fatpatch check' on one for its reasons and their remedies.";
-    FOR_EACH (folder, &mirror->site.state.folders) {
+    FOR_EACH (folder, &mirror->output.state.folders) {
         FOR_EACH (package, &(*folder)->packages) {
             const struct revision *newest = newest_revision(*package);
             bool is_listed = newest && (!(*folder)->is_conda || (*package)->record.size);
-            for (size_t i = 0; is_listed && !(*package)->is_read && i < run->tree.targets.count;
+            for (size_t i = 0; is_listed && !(*package)->is_read && i < session->tree.targets.count;
                  i++) {
-                struct arch gpu = run->tree.targets.items[i];
+                struct arch gpu = session->tree.targets.items[i];
                 enum result result = results_for(*package, mirror->options, gpu);
                 if (!phrases[result])
                     continue;
                 finding.report.is_fault |=
-                    result != RESULT_LACKING || run->tree.options.fail_on == FATBIN_FAIL_ON_ANY;
+                    result != RESULT_LACKING || session->tree.options.fail_on == FATBIN_FAIL_ON_ANY;
                 finding_add_evidence(&finding, "%s/%s: on %s, %s", (*folder)->name, newest->name,
                                      arch_name(gpu).text, phrases[result]);
             }
@@ -329,86 +348,102 @@ static bool report_left_earlier(const struct mirror *mirror, struct input *input
     return finding_finish_if_evident(&finding, input);
 }
 
-static bool add_notes(const struct mirror *mirror, struct input *input, struct error *error) {
-    struct pool *pool = &input->pool;
-    const string_list *others = &mirror->left_out.others;
-    size_t listed = 0;
-    size_t patched = 0;
-    size_t withdrawn = 0;
-    FOR_EACH (folder, &mirror->site.state.folders) {
-        if ((*folder)->is_conda && !(*folder)->repodata && (*folder)->packages.count &&
-            !node_add_note(
-                &input->root,
-                pool_format(pool, error,
-                            "the index of %s stays as it was, for want of the source's repodata",
-                            (*folder)->name),
-                error))
-            return false;
-        FOR_EACH (package, &(*folder)->packages) {
-            const struct revision *newest = newest_revision(*package);
-            bool is_withdrawn = newest && (*folder)->repodata && !(*package)->record.size;
-            withdrawn += is_withdrawn;
-            listed += newest && !is_withdrawn;
-            patched += newest && !is_withdrawn && newest->number;
+#define ADD_NOTE(input, error, ...)                                                                \
+    node_add_note(&(input)->root, pool_format(&(input)->pool, error, __VA_ARGS__), error)
+
+struct counts {
+    size_t listed;
+    size_t patched;
+    size_t withdrawn;
+};
+
+static void count_packages(const struct folder *folder, struct counts *counts) {
+    FOR_EACH (package, &folder->packages) {
+        const struct revision *newest = newest_revision(*package);
+        if (!newest)
+            continue;
+        if (folder->repodata && !(*package)->record.size) {
+            counts->withdrawn++;
+            continue;
         }
+        counts->listed++;
+        counts->patched += newest->number != 0;
     }
-    return node_add_note(
-               &input->root,
-               pool_format(
-                   pool, error,
-                   "packages in the mirror: %zu, of which %zu patched; read in this run: %zu",
-                   listed, patched, mirror->errands.count),
-               error) &&
-           (!mirror->excluded_count ||
-            node_add_note(&input->root,
-                          pool_format(pool, error, "excluded, and so not examined: %zu",
-                                      mirror->excluded_count),
-                          error)) &&
-           (!withdrawn || node_add_note(&input->root,
-                                        pool_format(pool, error,
-                                                    "out of the index, since the source's repodata "
-                                                    "has dropped them: %zu; their files stay",
-                                                    withdrawn),
-                                        error)) &&
-           (!others->count ||
-            node_add_note(
-                &input->root,
-                pool_format(
-                    pool, error,
-                    "left out, since they are neither wheels nor conda packages: %zu, such as %s",
-                    others->count, others->items[0]),
-                error));
 }
 
-static bool finish(struct run *run, struct error *error) {
-    struct mirror *mirror = mirror_of(run);
-    struct site *site = &mirror->site;
-    struct input *input = NULL;
-    if (!record_results(mirror, run, error) || !site_commit(site, error) ||
-        (!site->is_read_only && !indexes_update(site, error)) ||
-        !report_failures(site, run, error) ||
-        !(input = engine_add_input(run, mirror->source, error)))
+static bool add_notes(const struct mirror *mirror, struct input *input, struct error *error) {
+    const string_list *others = &mirror->left_out.others;
+    struct counts counts = {0};
+    FOR_EACH (each, &mirror->output.state.folders) {
+        const struct folder *folder = *each;
+        bool lacks_repodata = folder->is_conda && !folder->repodata && folder->packages.count;
+        if (lacks_repodata &&
+            !ADD_NOTE(input, error,
+                      "the index of %s stays as it was, for want of the source's repodata",
+                      folder->name))
+            return false;
+        count_packages(folder, &counts);
+    }
+    if (!ADD_NOTE(input, error,
+                  "packages in the mirror: %zu, of which %zu patched; read in this run: %zu",
+                  counts.listed, counts.patched, mirror->arrivals.count))
         return false;
-    bool would_write = site->is_read_only && (mirror->errands.count || site->state.is_changed);
+    if (mirror->excluded_count &&
+        !ADD_NOTE(input, error, "excluded, and so not examined: %zu", mirror->excluded_count))
+        return false;
+    if (counts.withdrawn &&
+        !ADD_NOTE(
+            input, error,
+            "out of the index, since the source's repodata has dropped them: %zu; their files stay",
+            counts.withdrawn))
+        return false;
+    return !others->count ||
+           ADD_NOTE(input, error,
+                    "left out, since they are neither wheels nor conda packages: %zu, such as %s",
+                    others->count, others->items[0]);
+}
+
+static bool finish(struct session *session, struct error *error) {
+    struct mirror *mirror = mirror_of(session);
+    struct mirror_directory *output = &mirror->output;
+    struct input *input = NULL;
+    if (!mirror_commit(output, error) ||
+        (!output->is_read_only && !indexes_update(output, error)) ||
+        !report_failures(output, session, error) ||
+        !(input = loop_add_input(session, mirror->source, error)))
+        return false;
+    bool would_write = output->is_read_only && (mirror->arrivals.count || output->state.is_changed);
     input->root.format = &directory_format;
-    input->output = site->root;
-    input->action = would_write         ? FATBIN_WOULD_WRITE
-                    : site->was_written ? FATBIN_WRITTEN
-                                        : FATBIN_SKIPPED;
-    return add_notes(mirror, input, error) && report_unlisted(mirror, input, run, error) &&
-           report_left_earlier(mirror, input, run, error);
+    input->output = output->root;
+    input->action = would_write           ? FATBIN_WOULD_WRITE
+                    : output->was_written ? FATBIN_WRITTEN
+                                          : FATBIN_SKIPPED;
+    return add_notes(mirror, input, error) && report_unlisted(mirror, input, session, error) &&
+           report_left_earlier(mirror, input, session, error);
 }
 
 struct fatbin_report *fatbin_mirror(const char *const *paths,
                                     const struct fatbin_options *options) {
-    struct mirror mirror = {.command = add_arch_passes};
-    mirror.command.name = "mirror";
-    mirror.command.knows_sidecars = false;
-    mirror.command.start = start;
-    mirror.command.choose_output = choose_output;
-    mirror.command.work = work;
-    mirror.command.finish = finish;
-    struct fatbin_report *report = engine_run(&mirror.command, paths, options);
-    site_close(&mirror.site);
+    static const struct purpose purpose = {"mirror", AIM_ADD, &patch_change,
+                                           .choose_output = choose_output};
+    struct mirror mirror = {0};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    session.state = &mirror;
+    /* Two links to one file are two packages of a channel. */
+    session.takes_duplicates = true;
+    loop_step(&session, start);
+    if (mirror.paths.count)
+        loop_enqueue(&session, &mirror.paths);
+    while (loop_next_window(&session)) {
+        loop_step(&session, record_results);
+        add_arch_window(&session);
+        loop_step(&session, take_window);
+    }
+    loop_step(&session, record_results);
+    loop_step(&session, finish);
+    struct fatbin_report *report = loop_close(&session);
+    mirror_close(&mirror.output);
     return report;
 }

@@ -49,15 +49,15 @@ static const char *revision_name(struct pool *pool, const struct mirrored *packa
     return parts.wheel.build ? wheel_file_name(pool, &parts.wheel, error) : NULL;
 }
 
-bool naming_next_revision(struct site *site, const struct mirrored *package, struct revision *next,
-                          struct error *error) {
-    struct pool *pool = &site->state.pool;
+bool naming_next_revision(struct mirror_directory *output, const struct mirrored *package,
+                          struct revision *next, struct error *error) {
+    struct pool *pool = &output->state.pool;
     size_t count = package->revisions.count;
     *next = (struct revision){.number = count ? package->revisions.items[count - 1].number : 0};
     while (next->number < LAST_REVISION) {
         next->name = revision_name(pool, package, ++next->number, error);
         const char *path =
-            next->name ? site_path(pool, site, package->folder, next->name, error) : NULL;
+            next->name ? mirror_path(pool, output, package->folder, next->name, error) : NULL;
         if (!path)
             return false;
         if (!table_get_text(&package->folder->given_names, next->name) &&

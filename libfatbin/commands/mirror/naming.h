@@ -3,13 +3,13 @@
 #ifndef COMMANDS_MIRROR_NAMING_H
 #define COMMANDS_MIRROR_NAMING_H
 
-#include "commands/mirror/site.h"
+#include "commands/mirror/directory.h"
 
 /* The name under which an index groups it. */
 const char *naming_project(struct pool *pool, const struct mirrored *package, struct error *error);
 /* The revision after its last, by a name that neither the source nor the mirror has. */
-bool naming_next_revision(struct site *site, const struct mirrored *package, struct revision *next,
-                          struct error *error);
+bool naming_next_revision(struct mirror_directory *output, const struct mirrored *package,
+                          struct revision *next, struct error *error);
 
 /* Where in a conda build string the revision's mark goes. Both ends stay, for pins such as cuda*
  * and *_openblas. */

@@ -150,27 +150,28 @@ static bool add_records(struct buffer *text, struct pins *pins, const struct mir
     return added && !text->failed;
 }
 
-static bool write_compressed(struct site *site, const char *name, struct bytes text,
+static bool write_compressed(struct mirror_directory *output, const char *name, struct bytes text,
                              struct error *error) {
     struct draft *draft = draft_create(system_temporary_directory(), error);
-    struct encoder *encoder = draft
-                                  ? encoder_open(COMPRESSION_ZSTD, draft, site->tree->options.jobs,
-                                                 site->tree->monitor, error)
-                                  : NULL;
+    struct encoder *encoder =
+        draft ? encoder_open(COMPRESSION_ZSTD, draft, output->tree->options.jobs,
+                             output->tree->monitor, error)
+              : NULL;
     bool encoded = encoder_close(encoder, encoder && encoder_write(encoder, text, error), error);
     struct blob *stored = encoded ? blob_of_draft(draft, error) : NULL;
-    bool written = stored && site_write(site, name, stored->bytes, error);
+    bool written = stored && mirror_write(output, name, stored->bytes, error);
     blob_release(&stored);
     draft_close(draft);
     return written;
 }
 
-bool repodata_write(struct site *site, const struct folder *folder, struct error *error) {
+bool repodata_write(struct mirror_directory *output, const struct folder *folder,
+                    struct error *error) {
     struct pool pool = {0};
     struct pins pins = {.pool = &pool};
     struct buffer text = {.pool = &pool, .error = error};
     string_list names = {0};
-    bool sound = pins_start(&pins, &site->state, folder, error) &&
+    bool sound = pins_start(&pins, &output->state, folder, error) &&
                  repodata_list_files(&pool, folder, &names, error);
     buffer_format(&text, "{\"info\":{\"subdir\":\"%s\"}", folder->name);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
@@ -182,8 +183,9 @@ bool repodata_write(struct site *site, const struct folder *folder, struct error
         buffer_format(&text, "\n}");
     }
     buffer_format(&text, ",\n\"removed\":[],\"repodata_version\":1}\n");
-    sound = sound && !text.failed && site_write(site, names.items[0], buffer_bytes(&text), error) &&
-            write_compressed(site, names.items[1], buffer_bytes(&text), error);
+    sound = sound && !text.failed &&
+            mirror_write(output, names.items[0], buffer_bytes(&text), error) &&
+            write_compressed(output, names.items[1], buffer_bytes(&text), error);
     pool_free(&pool);
     return sound;
 }

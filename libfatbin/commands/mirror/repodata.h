@@ -3,7 +3,7 @@
 #ifndef COMMANDS_MIRROR_REPODATA_H
 #define COMMANDS_MIRROR_REPODATA_H
 
-#include "commands/mirror/site.h"
+#include "commands/mirror/directory.h"
 
 /* Gives each of the folder's packages its `record`, if the source's repodata has one. */
 bool repodata_read(struct folder *folder, const struct tree *tree, struct error *error);
@@ -14,6 +14,7 @@ bool repodata_stated_hash(struct pool *pool, const struct mirrored *package, con
 /* As for wheels. */
 bool repodata_list_files(struct pool *pool, const struct folder *folder, string_list *names,
                          struct error *error);
-bool repodata_write(struct site *site, const struct folder *folder, struct error *error);
+bool repodata_write(struct mirror_directory *output, const struct folder *folder,
+                    struct error *error);
 
 #endif

@@ -2,25 +2,31 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "decide/options.h"
+#include "decide/reasons.h"
 #include "fatbin/faults.h"
 
 #define NO_CODE "no-code"
 
 static const char *const words[] = {"served", "lacking", "unexamined", "cannot-run"};
 
+static void add_texts(struct hasher *hasher, const char *const *texts) {
+    for (; texts && *texts; texts++)
+        hasher_add_field(hasher, bytes_of_text(*texts));
+    hasher_add_field(hasher, bytes_of_text(""));
+}
+
 const char *results_hash_options(struct pool *pool, const struct fatbin_options *options,
                                  struct error *error) {
-    const uint64_t numbers[] = {
-        options->oldest_driver,
-        options->flags & (FATBIN_DROP_SIGNATURE | FATBIN_ALLOW_RETARGET | FATBIN_ALLOW_LOWERING)};
-    const char *const *lists[] = {options->ptxas, options->loaders, options->excludes};
+    const uint64_t numbers[] = {options->oldest_driver,
+                                options->flags & option_flags_with(OPTION_SHAPES)};
     struct hasher hasher = hasher_start();
     hasher_add(&hasher, bytes_of(numbers, sizeof numbers));
     faults_add_to_hash(&hasher);
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (const char *const *text = lists[i]; text && *text; text++)
-            hasher_add_field(&hasher, bytes_of_text(*text));
-        hasher_add_field(&hasher, bytes_of_text(""));
+    add_texts(&hasher, options->ptxas);
+    FOR_EACH_OPTION (row) {
+        if (row->traits & OPTION_SHAPES && row->kind == OPTION_TEXTS)
+            add_texts(&hasher, option_texts(row, options));
     }
     struct digest digest = hasher_finish(&hasher);
     return pool_format(pool, error, "%.16s", digest_hex(&digest).text);
@@ -60,9 +66,9 @@ enum result results_for(const struct mirrored *package, const char *options, str
  */
 static bool waits_for_toolchain(const struct fatbin_file *file, size_t target) {
     for (size_t i = 0; i < file->module_count; i++) {
-        enum fatbin_reason reason = file->modules[i]->verdicts[target]->reason;
-        if (reason == FATBIN_REASON_PTX_TOO_NEW || reason == FATBIN_REASON_NO_LINKER ||
-            reason == FATBIN_REASON_NO_SOUND_PTXAS || reason == FATBIN_REASON_FAULTY_PTXAS)
+        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
+        if (verdict->outcome == FATBIN_CANNOT &&
+            reason_has(verdict->reason, REASON_AWAITS_TOOLCHAIN))
             return true;
     }
     return false;

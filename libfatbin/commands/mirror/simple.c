@@ -64,7 +64,7 @@ static void add_to_list(struct page *page, const char *list, json_t *item) {
         page->html.failed = !FAIL_NO_MEMORY(page->html.error);
 }
 
-static bool finish_page(struct site *site, struct page *page, const char *project,
+static bool finish_page(struct mirror_directory *output, struct page *page, const char *project,
                         struct error *error) {
     struct buffer json = {.pool = page->pool, .error = error};
     markup_add(&page->html, "</body>\n</html>\n", "");
@@ -73,9 +73,10 @@ static bool finish_page(struct site *site, struct page *page, const char *projec
     json_decref(page->json);
     buffer_format(&json, "\n");
     return !json.failed &&
-           site_write(site, page_name(page->pool, project, 0, error), buffer_bytes(&page->html),
-                      error) &&
-           site_write(site, page_name(page->pool, project, 1, error), buffer_bytes(&json), error);
+           mirror_write(output, page_name(page->pool, project, 0, error), buffer_bytes(&page->html),
+                        error) &&
+           mirror_write(output, page_name(page->pool, project, 1, error), buffer_bytes(&json),
+                        error);
 }
 
 static void add_file(struct page *page, const struct mirrored *package,
@@ -118,8 +119,8 @@ static void add_version(struct page *page, const struct mirrored *package, struc
 }
 
 /* A project that has lost all its files keeps an empty page, and leaves the list of projects. */
-static bool write_project(struct site *site, struct mirrored *const *packages, size_t count,
-                          struct page *root, struct error *error) {
+static bool write_project(struct mirror_directory *output, struct mirrored *const *packages,
+                          size_t count, struct page *root, struct error *error) {
     struct pool pool = {0};
     struct table versions = {0};
     const char *project = packages[0]->project;
@@ -139,21 +140,22 @@ static bool write_project(struct site *site, struct mirrored *const *packages, s
         markup_add(&root->html, "</a><br>\n", "");
         add_to_list(root, "projects", json_pack("{ss}", "name", project));
     }
-    bool written = finish_page(site, &page, project, error);
+    bool written = finish_page(output, &page, project, error);
     pool_free(&pool);
     return written;
 }
 
-bool simple_write(struct site *site, const struct folder *folder, struct error *error) {
+bool simple_write(struct mirror_directory *output, const struct folder *folder,
+                  struct error *error) {
     struct pool pool = {0};
     struct page root = start_page(&pool, "Simple index", json_pack("{s[]}", "projects"), error);
     for (size_t first = 0, count; !root.html.failed && first < folder->packages.count;
          first += count) {
         count = count_of_project(folder, first);
-        if (!write_project(site, folder->packages.items + first, count, &root, error))
+        if (!write_project(output, folder->packages.items + first, count, &root, error))
             root.html.failed = true;
     }
-    bool written = finish_page(site, &root, "", error);
+    bool written = finish_page(output, &root, "", error);
     pool_free(&pool);
     return written;
 }

@@ -19,7 +19,7 @@ struct directory {
 };
 
 struct scan {
-    struct site *site;
+    struct mirror_directory *output;
     struct pool *pool;
     struct left_out *left_out;
     VECTOR(struct directory) directories;
@@ -60,7 +60,7 @@ static bool add_package(struct scan *scan, struct folder *folder, const char *pa
         return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
                          "give it the name that it was built with, or pass it over with --exclude",
                          "installers take no package of this name");
-    struct mirrored *package = state_package(&scan->site->state, folder, path_name(path), error);
+    struct mirrored *package = state_package(&scan->output->state, folder, path_name(path), error);
     if (!package || package->source)
         return package && check_twin(package, path, info, error);
     package->source = path;
@@ -94,10 +94,10 @@ static bool add_entry(struct scan *scan, const char *path, unsigned depth,
         return VECTOR_PUSH(scan->pool, error, &scan->left_out->unlisted, path);
     if (is_conda || text_ends_with(name, ".whl")) {
         struct folder *folder =
-            is_conda ? channel_folder : state_folder(&scan->site->state, WHEEL_FOLDER, error);
+            is_conda ? channel_folder : state_folder(&scan->output->state, WHEEL_FOLDER, error);
         struct error fault;
         return folder && (add_package(scan, folder, path, &fault) ||
-                          site_add_failure(scan->site, path, &fault, error));
+                          mirror_add_failure(scan->output, path, &fault, error));
     }
     struct file_info info = file_info(path);
     return info.kind == FILE_DIRECTORY
@@ -121,7 +121,7 @@ static bool scan_directory(struct scan *scan, struct directory directory, struct
     string_list paths = {0};
     struct error fault;
     if (!directory_list(scan->pool, directory.path, &paths, directory.depth ? &fault : error))
-        return directory.depth && site_add_failure(scan->site, directory.path, &fault, error);
+        return directory.depth && mirror_add_failure(scan->output, directory.path, &fault, error);
     const char *name = path_name(directory.path);
     const char *repodata = directory.depth <= 1 ? find_repodata(&paths) : NULL;
     struct folder *folder = NULL;
@@ -131,7 +131,7 @@ static bool scan_directory(struct scan *scan, struct directory directory, struct
                          "%s is one platform's part of a conda channel", directory.path);
     if (repodata && state_takes_name(name) && !path_equal(name, WHEEL_FOLDER) &&
         !path_equal(name, "simple")) {
-        if (!(folder = state_folder(&scan->site->state, name, error)))
+        if (!(folder = state_folder(&scan->output->state, name, error)))
             return false;
         folder->repodata_path = repodata;
     }
@@ -139,14 +139,14 @@ static bool scan_directory(struct scan *scan, struct directory directory, struct
         if (!add_entry(scan, *path, directory.depth, folder, error))
             return false;
     }
-    return monitor_continue(scan->site->tree->monitor, error);
+    return monitor_continue(scan->output->tree->monitor, error);
 }
 
-bool source_scan(struct site *site, const char *source, struct left_out *left_out,
+bool source_scan(struct mirror_directory *output, const char *source, struct left_out *left_out,
                  struct error *error) {
-    struct scan scan = {site, &site->state.pool, .left_out = left_out};
+    struct scan scan = {output, &output->state.pool, .left_out = left_out};
     /* The mirror may lie in its source. */
-    bool scanned = add_directory(&scan, (struct directory){0}, file_info(site->root), error) &&
+    bool scanned = add_directory(&scan, (struct directory){0}, file_info(output->root), error) &&
                    add_directory(&scan, (struct directory){source, 0}, file_info(source), error);
     for (size_t i = 0; scanned && i < scan.directories.count; i++)
         scanned = scan_directory(&scan, scan.directories.items[i], error);

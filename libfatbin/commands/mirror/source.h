@@ -2,7 +2,7 @@
 #ifndef COMMANDS_MIRROR_SOURCE_H
 #define COMMANDS_MIRROR_SOURCE_H
 
-#include "commands/mirror/site.h"
+#include "commands/mirror/directory.h"
 
 /* What lies in the source, and will not be in the mirror. */
 struct left_out {
@@ -11,7 +11,7 @@ struct left_out {
 };
 
 /* Gives each package of the state its `source`, and adds the new ones. */
-bool source_scan(struct site *site, const char *source, struct left_out *left_out,
+bool source_scan(struct mirror_directory *output, const char *source, struct left_out *left_out,
                  struct error *error);
 
 #endif

@@ -1,7 +1,7 @@
 /* Building a fatbin, as a list of passes. */
 #include "commands/inventory.h"
+#include "commands/loop.h"
 #include "commands/pack/packing.h"
-#include "engine/engine.h"
 
 #include "base/stream.h"
 #include "base/system.h"
@@ -14,16 +14,16 @@ struct writing {
 };
 
 static bool check_output(const struct packing *packing, struct error *error) {
-    const struct run *run = packing->run;
-    const char *output = run->tree.options.output;
+    const struct session *session = packing->session;
+    const char *output = session->tree.options.output;
     if (!output)
         return FAIL(error, FATBIN_ERROR_USAGE, "name the fatbin to write with -o");
-    FOR_EACH (path, &run->paths) {
+    FOR_EACH (path, &session->paths) {
         if (file_is_same(file_info(*path), file_info(output)))
             return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another place",
                              "-o names the input %s", *path);
     }
-    return output_check_new(output, FATBIN_MAGIC, "a fatbin", &run->tree, error);
+    return output_check_new(output, FATBIN_MAGIC, "a fatbin", &session->tree, error);
 }
 
 /* Among equals the driver takes the first cubin and the last PTX, and a suffix should win. */
@@ -47,10 +47,10 @@ static bool append_fatbin(const struct packing *packing, struct draft *draft, st
         struct bytes payload = variant->entry.payload;
         if (!payload.size)
             continue;
-        struct buffer entry_header = {.pool = &packing->run->pool, .error = error};
+        struct buffer entry_header = {.pool = &packing->session->pool, .error = error};
         entry_build_header(&entry_header, &variant->entry);
         if (entry_header.failed || !draft_append(draft, buffer_bytes(&entry_header), error) ||
-            !stream_append(draft, payload, packing->run->tree.monitor, error) ||
+            !stream_append(draft, payload, packing->session->tree.monitor, error) ||
             !draft_append(draft, bytes_of(NULL, -payload.size % FATBIN_ALIGNMENT), error))
             return false;
     }
@@ -70,9 +70,7 @@ static bool credit_job(struct verdict *verdict, struct job *job, struct arch tar
     if (job) {
         verdict->job = job;
         verdict->report.reason = FATBIN_REASON_HAS_PTX;
-        verdict->report.outcome = waiting                           ? FATBIN_WILL_COMPILE
-                                  : job->result.state == JOB_CACHED ? FATBIN_CACHED
-                                                                    : FATBIN_COMPILED;
+        verdict->report.outcome = FATBIN_WILL_COMPILE;
     }
     return true;
 }
@@ -87,7 +85,7 @@ static bool has_several_origins(const struct packing *packing) {
 
 static bool describe_targets(const struct packing *packing, struct input *result,
                              struct error *error) {
-    const struct plan *plan = &result->root.task->plan;
+    const struct plan *plan = gpu_file_of(&result->root)->plan;
     if (plan->modules.count != 1)
         return FAIL_DAMAGED(error, "it holds %zu modules", plan->modules.count);
     for (size_t i = 0; i < plan->targets->count; i++) {
@@ -109,14 +107,14 @@ static bool describe_targets(const struct packing *packing, struct input *result
 static bool fill(void *context, struct draft *draft, const char *directory, struct error *error) {
     (void)directory;
     struct writing *writing = context;
-    struct run *run = writing->packing->run;
+    struct session *session = writing->packing->session;
     struct blob *content =
         append_fatbin(writing->packing, draft, error) ? blob_of_draft(draft, error) : NULL;
     if (!content)
         return false;
     struct digest digest = digest_of(content->bytes);
     struct input *result = writing->result =
-        engine_read_back(run, run->tree.options.output, content, error);
+        loop_read_back(session, session->tree.options.output, content, error);
     if (result)
         result->root.result_digest = digest;
     return (result && describe_targets(writing->packing, result, error)) ||
@@ -131,14 +129,14 @@ static bool fill_scratch(struct writing *writing, struct error *error) {
 }
 
 static bool write_fatbin(struct packing *packing, struct error *error) {
-    struct run *run = packing->run;
-    const char *path = run->tree.options.output;
-    bool dry_run = run_has_flag(run, FATBIN_DRY_RUN);
+    struct session *session = packing->session;
+    const char *path = session->tree.options.output;
+    bool dry_run = session_has_flag(session, FATBIN_DRY_RUN);
     VECTOR_SORT(&packing->variants, compare_variants);
     struct writing writing = {packing, NULL};
     if (dry_run ? !fill_scratch(&writing, error)
-                : !output_write(&(struct output){.destination = path}, fill, &writing, &run->tree,
-                                error))
+                : !output_write(&(struct output){.destination = path}, fill, &writing,
+                                &session->tree, error))
         return FAIL_IN(error, "%s", path);
 
     struct input *result = writing.result;
@@ -150,29 +148,32 @@ static bool write_fatbin(struct packing *packing, struct error *error) {
     return true;
 }
 
-static bool check_options(const struct run *run, struct error *error) {
-    const char *libdevice = run->tree.options.libdevice;
+static bool check_options(struct session *session, struct error *error) {
+    const char *libdevice = session->tree.options.libdevice;
     if (libdevice && file_info(libdevice).kind != FILE_REGULAR)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE,
                          "--libdevice takes the path of a libdevice.10.bc", "%s is not a file",
                          libdevice);
-    return run->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no file was given");
+    return session->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no file was given");
 }
 
 /* The report lists the output, and a fault in any input is the whole run's. */
-static bool pack(struct run *run, struct error *error) {
-    struct packing packing = {.run = run};
-    return check_options(run, error) && packing_read(&packing, error) &&
-           check_output(&packing, error) && packing_plan(&packing, error) &&
-           engine_compile(run, error) && packing_take_results(&packing, error) &&
-           write_fatbin(&packing, error);
+static bool pack(struct session *session, struct error *error) {
+    struct packing packing = {.session = session};
+    if (!packing_read(&packing, error) || !check_output(&packing, error))
+        return false;
+    if (!packing_plan(&packing, error) || !session_compile(session, error))
+        return false;
+    return packing_take_results(&packing, error) && write_fatbin(&packing, error);
 }
 
 struct fatbin_report *fatbin_pack(const char *const *paths, const struct fatbin_options *options) {
-    static const struct command command = {.name = "pack",
-                                           .needs_targets = true,
-                                           .is_all_in_start = true,
-                                           .start = pack,
-                                           .examine = inventory_take};
-    return engine_run(&command, paths, options);
+    static const struct purpose purpose = {"pack", AIM_PACK, .examine = inventory_take};
+    struct session session;
+    if (!loop_open(&session, &purpose, paths, options))
+        return NULL;
+    loop_step(&session, session_require_gpus);
+    loop_step(&session, check_options);
+    loop_step(&session, pack);
+    return loop_close(&session);
 }

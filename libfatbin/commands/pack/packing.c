@@ -3,20 +3,20 @@
 #include "base/monitor.h"
 #include "commands/pack/front_end.h"
 #include "commands/pack/libdevice.h"
-#include "engine/task.h"
+#include "decide/decision.h"
 
 static bool add_ir(struct packing *packing, const char *path, struct error *error) {
     FOR_EACH (earlier, &packing->ir_paths) {
         if (file_is_same(file_info(*earlier), file_info(path)))
             return true;
     }
-    return VECTOR_PUSH(&packing->run->pool, error, &packing->ir_paths, path);
+    return VECTOR_PUSH(&packing->session->pool, error, &packing->ir_paths, path);
 }
 
 static bool read_one(struct packing *packing, const char *path, struct error *error) {
-    struct pool *pool = &packing->run->pool;
+    struct pool *pool = &packing->session->pool;
     struct bytes content;
-    if (!monitor_continue(packing->run->tree.monitor, error) ||
+    if (!monitor_continue(packing->session->tree.monitor, error) ||
         !file_read(pool, path, &content, error))
         return false;
     if (content_is_cubin(content) || content_is_ptx(content))
@@ -33,7 +33,7 @@ static bool read_one(struct packing *packing, const char *path, struct error *er
 }
 
 bool packing_read(struct packing *packing, struct error *error) {
-    FOR_EACH (path, &packing->run->paths) {
+    FOR_EACH (path, &packing->session->paths) {
         if (!read_one(packing, *path, error))
             return false;
     }
@@ -58,11 +58,12 @@ const struct variant *packing_choose(const struct packing *packing, enum entry_k
     return best;
 }
 
-static const struct ptxas *choose_ptxas(struct run *run, struct arch target,
+static const struct ptxas *choose_ptxas(struct session *session, struct arch target,
                                         const struct variant *ptx, struct error *error) {
-    struct demand demand = {target, ptx ? ptx->ptx_version : 0, .driver = task_driver(run, false)};
+    struct demand demand = {target, ptx ? ptx->ptx_version : 0,
+                            .driver = policy_driver(&session->policy, false)};
     struct choice choice;
-    if (!ptxas_choose(&run->toolchains, demand, &choice, error))
+    if (!ptxas_choose(&session->toolchains, demand, &choice, error))
         return NULL;
     if (!choice.ptxas && ptx)
         error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s: no usable ptxas for %s accepts %s",
@@ -72,7 +73,7 @@ static const struct ptxas *choose_ptxas(struct run *run, struct arch target,
 
 static bool add_ptx_from_ir(struct packing *packing, const struct front_end *front_end,
                             struct arch arch, struct error *error) {
-    struct run *run = packing->run;
+    struct session *session = packing->session;
     struct arch target;
     if (!front_end_target_for(front_end, arch, &target, error))
         return false;
@@ -81,25 +82,26 @@ static bool add_ptx_from_ir(struct packing *packing, const struct front_end *fro
             arch_compare(variant->entry.arch, target) == 0)
             return true;
     }
-    const struct ptxas *ptxas = choose_ptxas(run, arch, NULL, error);
-    const char *libdevice = run->tree.options.libdevice;
+    const struct ptxas *ptxas = choose_ptxas(session, arch, NULL, error);
+    const char *libdevice = session->tree.options.libdevice;
     struct bytes ptx;
     return ptxas &&
-           (libdevice || libdevice_find(&run->pool, &run->toolchains, ptxas, &libdevice, error)) &&
+           (libdevice ||
+            libdevice_find(&session->pool, &session->toolchains, ptxas, &libdevice, error)) &&
            front_end_compile(front_end, target, ptxas->newest_ptx, libdevice, &ptx, error) &&
-           variants_add(&run->pool, &packing->variants, front_end->input_names, ptx, error);
+           variants_add(&session->pool, &packing->variants, front_end->input_names, ptx, error);
 }
 
 static bool compile_ir(struct packing *packing, struct error *error) {
-    struct run *run = packing->run;
+    struct session *session = packing->session;
     size_t count = packing->ir_paths.count;
     const char *const *paths = packing->ir_paths.items;
     struct front_end front_end = {
-        .pool = &run->pool,
-        .monitor = run->tree.monitor,
-        .timeout_seconds = (double)run->tree.options.timeout_seconds,
+        .pool = &session->pool,
+        .monitor = session->tree.monitor,
+        .timeout_seconds = (double)session->tree.options.timeout_seconds,
         .inputs = &packing->ir_paths,
-        .input_names = pool_format(&run->pool, error, "%s%s%s", paths[0],
+        .input_names = pool_format(&session->pool, error, "%s%s%s", paths[0],
                                    count == 1   ? ""
                                    : count == 2 ? " + "
                                                 : " + ... + ",
@@ -107,7 +109,7 @@ static bool compile_ir(struct packing *packing, struct error *error) {
     };
     if (!front_end.input_names || !front_end_open(&front_end, error))
         return false;
-    FOR_EACH (target, &run->tree.targets) {
+    FOR_EACH (target, &session->tree.targets) {
         if (!add_ptx_from_ir(packing, &front_end, *target, error))
             return false;
     }
@@ -128,7 +130,7 @@ static bool is_served_as_given(const struct packing *packing, struct arch target
 }
 
 static bool fail_unserved(const struct packing *packing, struct arch target, struct error *error) {
-    struct buffer text = {.pool = &packing->run->pool, .error = error};
+    struct buffer text = {.pool = &packing->session->pool, .error = error};
     FOR_EACH (variant, &packing->variants) {
         if (!variant->job)
             buffer_format(&text, "\n%s is %s for %s", variant->origin,
@@ -142,7 +144,7 @@ static bool fail_unserved(const struct packing *packing, struct arch target, str
 }
 
 static bool plan_target(struct packing *packing, struct arch target, struct error *error) {
-    struct run *run = packing->run;
+    struct session *session = packing->session;
     const struct variant *ptx = packing_choose(packing, ENTRY_PTX, target);
     if (!ptx)
         return fail_unserved(packing, target, error);
@@ -151,25 +153,26 @@ static bool plan_target(struct packing *packing, struct arch target, struct erro
         if (variant->entry.kind == ENTRY_CUBIN && arch_compare(variant->entry.arch, target) == 0)
             return true;
     }
-    struct job *job = POOL_NEW(&run->pool, struct job, 1, error);
+    struct job *job = POOL_NEW(&session->pool, struct job, 1, error);
     if (!job)
         return false;
     *job = (struct job){
-        .ptx = ptx->entry, .target = target, .ptxas = choose_ptxas(run, target, ptx, error)};
+        .ptx = ptx->entry, .target = target, .ptxas = choose_ptxas(session, target, ptx, error)};
     struct variant cubin = {ptx->origin, {.kind = ENTRY_CUBIN, .arch = target}, .job = job};
-    return job->ptxas && VECTOR_PUSH(&run->pool, error, &packing->variants, cubin) &&
-           (run_has_flag(run, FATBIN_DRY_RUN) || batch_add(&run->batch, job, error));
+    return job->ptxas && VECTOR_PUSH(&session->pool, error, &packing->variants, cubin) &&
+           (session_has_flag(session, FATBIN_DRY_RUN) || batch_add(&session->batch, job, error));
 }
 
 bool packing_plan(struct packing *packing, struct error *error) {
-    struct run *run = packing->run;
+    struct session *session = packing->session;
     bool needs_ptxas = packing->ir_paths.count > 0;
-    FOR_EACH (target, &run->tree.targets)
+    FOR_EACH (target, &session->tree.targets)
         needs_ptxas |= !is_served_as_given(packing, *target);
-    if ((needs_ptxas && !toolchains_find(&run->toolchains, run->tree.options.ptxas, error)) ||
+    if ((needs_ptxas &&
+         !toolchains_find(&session->toolchains, session->tree.options.ptxas, error)) ||
         (packing->ir_paths.count && !compile_ir(packing, error)))
         return false;
-    FOR_EACH (target, &run->tree.targets) {
+    FOR_EACH (target, &session->tree.targets) {
         if (!is_served_as_given(packing, *target) && !plan_target(packing, *target, error))
             return false;
     }
@@ -189,7 +192,7 @@ bool packing_take_results(struct packing *packing, struct error *error) {
                              "%s: ptxas refused its PTX for %s:\n%s", variant->origin,
                              arch_name(job->target).text, job->result.message);
         variant->entry = cubin_entry(&job->result.cubin, job->target,
-                                     store_cubin(&packing->run->batch.store, job), &job->ptx);
+                                     spool_cubin(&packing->session->batch.spool, job), &job->ptx);
     }
     return true;
 }

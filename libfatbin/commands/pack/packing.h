@@ -3,11 +3,11 @@
 #define COMMANDS_PACK_PACKING_H
 
 #include "commands/pack/variant.h"
-#include "engine/run.h"
+#include "session/session.h"
 
 /* All of it lies in the run's pool. */
 struct packing {
-    struct run *run;
+    struct session *session;
     variant_list variants;
     string_list ir_paths;
 };

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "base/toml.h"
+#include "commands/loop.h"
 #include "commands/site/table.h"
-#include "engine/engine.h"
 
 #define EXAMPLE "give each partition as [partition.NAME], with gpu = \"a100\" and driver = 535"
 
@@ -18,11 +18,6 @@ struct partition {
 };
 
 typedef VECTOR(struct partition) partition_list;
-
-struct site_command {
-    struct command command; /* First, so that a run leads here. */
-    const struct command *inner;
-};
 
 struct stated {
     const char *name;
@@ -56,10 +51,10 @@ static bool read_value(struct pool *pool, const char *key, const char *value, st
 }
 
 /* One with several kinds of GPU gets a column for each. */
-static bool add_partition(struct run *run, const struct toml_table *table,
+static bool add_partition(struct session *session, const struct toml_table *table,
                           partition_list *partitions, struct error *error) {
-    struct pool *pool = run->report_pool;
-    const char *path = run->tree.options.site;
+    struct pool *pool = session->report_pool;
+    const char *path = session->tree.options.site;
     struct stated stated = {.name = table->is_item ? NULL : table->name};
     struct error fault;
     FOR_EACH (pair, &table->pairs) {
@@ -96,10 +91,10 @@ static bool add_partition(struct run *run, const struct toml_table *table,
                      "join those that are alike", error);
 }
 
-static bool read_site(struct run *run, partition_list *partitions, struct error *error) {
-    const char *path = run->tree.options.site;
+static bool read_site(struct session *session, partition_list *partitions, struct error *error) {
+    const char *path = session->tree.options.site;
     toml_table_list tables = {0};
-    if (!toml_read(run->report_pool, path, &tables, error))
+    if (!toml_read(session->report_pool, path, &tables, error))
         return false;
     FOR_EACH (table, &tables) {
         bool is_version = table == tables.items && table->pairs.count == 1 &&
@@ -110,7 +105,7 @@ static bool read_site(struct run *run, partition_list *partitions, struct error 
                             strcmp(table->pairs.items->values.items[0], "1") == 0))
             return toml_fail(path, table->pairs.items->line, "its version is not 1",
                              "upgrade fatpatch", error);
-        if (!is_version && !is_heading && !add_partition(run, table, partitions, error))
+        if (!is_version && !is_heading && !add_partition(session, table, partitions, error))
             return false;
     }
     return partitions->count ||
@@ -129,10 +124,10 @@ static void share_drivers(partition_list *partitions) {
     }
 }
 
-static bool run_for_driver(struct run *run, partition_list *partitions, unsigned driver,
-                           struct error *error) {
-    struct fatbin_options options = run->tree.options;
-    struct buffer targets = {.pool = &run->pool, .error = error};
+static bool run_for_driver(struct session *session, partition_list *partitions, unsigned driver,
+                           site_command *command, struct error *error) {
+    struct fatbin_options options = session->tree.options;
+    struct buffer targets = {.pool = &session->pool, .error = error};
     FOR_EACH (partition, partitions) {
         if (partition->driver == driver)
             buffer_format(&targets, "%s%s", targets.content.count ? "," : "",
@@ -141,20 +136,22 @@ static bool run_for_driver(struct run *run, partition_list *partitions, unsigned
     options.site = NULL;
     options.targets = buffer_text(&targets);
     options.oldest_driver = driver;
-    const struct fatbin_report *part =
-        targets.failed ? NULL
-                       : engine_run_part(run, ((const struct site_command *)run->command)->inner,
-                                         run->paths.items, &options, error);
+    if (targets.failed)
+        return false;
+    struct fatbin_report *part = command(session->paths.items, &options);
+    if (!loop_take_part(session, part, error))
+        return false;
     FOR_EACH (partition, partitions) {
         if (partition->driver == driver)
             partition->column.report = part;
     }
-    return part != NULL;
+    return true;
 }
 
-static bool start(struct run *run, struct error *error) {
-    const struct fatbin_options *options = &run->tree.options;
-    bool compiles = ((const struct site_command *)run->command)->inner->compiles;
+static bool run_for_each_driver(struct session *session, site_command *command,
+                                struct error *error) {
+    const struct fatbin_options *options = &session->tree.options;
+    bool compiles = session->purpose.aim == AIM_ADD;
     partition_list partitions = {0};
     column_list columns = {0};
     if (options->targets || options->oldest_driver || options->baseline ||
@@ -162,22 +159,27 @@ static bool start(struct run *run, struct error *error) {
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "leave one of them out",
                          "--site names the GPUs and their drivers, and does not go with --driver, "
                          "--exactly, --html or a baseline");
-    if (!read_site(run, &partitions, error) || !VECTOR_PUSH(&run->pool, error, &run->paths, NULL))
+    if (!read_site(session, &partitions, error) ||
+        !VECTOR_PUSH(&session->pool, error, &session->paths, NULL))
         return false;
-    run->paths.count--;
+    session->paths.count--;
     if (compiles)
         share_drivers(&partitions);
     FOR_EACH (partition, &partitions) {
         if ((!partition->column.report &&
-             !run_for_driver(run, &partitions, partition->driver, error)) ||
-            !VECTOR_PUSH(&run->pool, error, &columns, partition->column))
+             !run_for_driver(session, &partitions, partition->driver, command, error)) ||
+            !VECTOR_PUSH(&session->pool, error, &columns, partition->column))
             return false;
     }
-    return compiles || table_make(run, &columns, error);
+    return compiles || table_make(session, &columns, error);
 }
 
-struct fatbin_report *site_run(const struct command *command, const char *const *paths,
-                               const struct fatbin_options *options) {
-    struct site_command site = {{command->name, .is_all_in_start = true, .start = start}, command};
-    return engine_run(&site.command, paths, options);
+struct fatbin_report *site_run(const struct purpose *purpose, site_command *command,
+                               const char *const *paths, const struct fatbin_options *options) {
+    struct session session;
+    if (!loop_open(&session, purpose, paths, options))
+        return NULL;
+    if (!session.has_failed)
+        session.has_failed = !run_for_each_driver(&session, command, &session.error);
+    return loop_close(&session);
 }

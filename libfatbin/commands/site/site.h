@@ -2,7 +2,7 @@
 #ifndef COMMANDS_SITE_SITE_H
 #define COMMANDS_SITE_SITE_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
 static inline bool site_is_given(const struct fatbin_options *options) {
     return options &&
@@ -10,8 +10,11 @@ static inline bool site_is_given(const struct fatbin_options *options) {
            options->site;
 }
 
-/* Runs check or add-arch once for each driver. */
-struct fatbin_report *site_run(const struct command *command, const char *const *paths,
-                               const struct fatbin_options *options);
+typedef struct fatbin_report *site_command(const char *const *paths,
+                                           const struct fatbin_options *options);
+
+/* Calls check or add-arch, which has that purpose, once for each driver. */
+struct fatbin_report *site_run(const struct purpose *purpose, site_command *command,
+                               const char *const *paths, const struct fatbin_options *options);
 
 #endif

@@ -1,7 +1,7 @@
 #include "commands/site/table.h"
 
 #include "base/path.h"
-#include "engine/report.h"
+#include "report/totals.h"
 
 /* A package, by what it leaves on any one partition. */
 struct owner {
@@ -29,24 +29,10 @@ static bool start_row(struct pool *pool, struct row *row, const char *path, size
     return row->cells != NULL;
 }
 
-/* NVIDIA's libraries set no status, but the user waits for them too. */
-static struct fatbin_totals counted_of(const struct fatbin_file *file, size_t target) {
-    const struct fatbin_totals *totals = file->totals[target];
-    struct fatbin_totals counted = {.served = totals->served};
-    if (file->sets_status)
-        return *totals;
-    if (file->nvidia && file->action == FATBIN_EXCLUDED) {
-        counted.left = counted.needs_jit = totals->needs_jit;
-        counted.jit_ptx_size = totals->jit_ptx_size;
-        counted.jit_seconds = totals->jit_seconds;
-    }
-    return counted;
-}
-
 static bool add_owner(struct pool *pool, struct row *row, const struct fatbin_file *file,
                       const struct fatbin_totals *totals, struct error *error) {
     struct owner new = {file->package ? file->package : path_name(file->path),
-                        totals->jit_ptx_size + (totals->cannot_run ? 1024 * GIB : 0)};
+                        ((uint64_t)totals->grade << 40) + totals->jit_ptx_size};
     FOR_EACH (owner, &row->owners) {
         if (strcmp(owner->name, new.name) == 0) {
             owner->weight += new.weight;
@@ -97,11 +83,14 @@ static bool add_input(struct making *making, const struct fatbin_input *input, s
         return false;
     making->total->public.incomplete |= row->public.incomplete |=
         input->status || input->incomplete;
-    for (size_t i = 0; !input->status && i < input->file_count; i++) {
-        struct fatbin_totals counted = counted_of(input->files[i], target);
-        report_add_totals(&row->cells[column], &counted);
-        report_add_totals(&making->total->cells[column], &counted);
-        if (counted.left && !add_owner(pool, row, input->files[i], &counted, error))
+    if (input->status)
+        return true;
+    totals_add(&row->cells[column], input->totals[target]);
+    totals_add(&making->total->cells[column], input->totals[target]);
+    for (size_t i = 0; i < input->file_count; i++) {
+        const struct fatbin_file *file = input->files[i];
+        if (file->has_finding && file->totals[target]->left &&
+            !add_owner(pool, row, file, file->totals[target], error))
             return false;
     }
     return true;
@@ -119,8 +108,8 @@ static bool add_column(struct making *making, const struct column *column, size_
     return added;
 }
 
-bool table_make(struct run *run, const column_list *columns, struct error *error) {
-    struct pool *pool = run->report_pool;
+bool table_make(struct session *session, const column_list *columns, struct error *error) {
+    struct pool *pool = session->report_pool;
     struct making making = {pool, error, columns->count,
                             .total = POOL_NEW(pool, struct row, 1, error)};
     struct fatbin_table *table = POOL_NEW(pool, struct fatbin_table, 1, error);
@@ -143,34 +132,36 @@ bool table_make(struct run *run, const column_list *columns, struct error *error
     *table = (struct fatbin_table){columns->count, partitions, making.rows.count,
                                    (const struct fatbin_row *const *)making.rows.items,
                                    &making.total->public};
-    run->table = table;
+    session->table = table;
     return true;
 }
 
-bool table_make_for_run(struct run *run, struct error *error) {
+bool table_make_for_session(struct session *session, struct error *error) {
     VECTOR(const struct fatbin_input *) inputs = {0};
     string_list targets = {0};
     column_list columns = {0};
     struct fatbin_report report = {0};
     size_t environments = 0;
-    FOR_EACH (queued, &run->queue) {
+    FOR_EACH (queued, &session->queue) {
         const struct fatbin_input *input = (*queued)->report;
         environments += input && is_environment(input) && input->action != FATBIN_DUPLICATE;
-        if (input && !VECTOR_PUSH(&run->pool, error, &inputs, input))
+        if (input && !VECTOR_PUSH(&session->pool, error, &inputs, input))
             return false;
     }
-    if (!run->tree.targets.count || (environments < 2 && !run_has_flag(run, FATBIN_TABULATE)))
+    if (!session->tree.targets.count ||
+        (environments < 2 && !session_has_flag(session, FATBIN_TABULATE)))
         return true;
-    FOR_EACH (gpu, &run->tree.targets) {
-        const char *name = pool_format(run->report_pool, error, "%s", arch_name(*gpu).text);
-        if (!name || !VECTOR_PUSH(&run->pool, error, &targets, name) ||
-            !VECTOR_PUSH(&run->pool, error, &columns,
-                         (struct column){{name, name, run->tree.options.oldest_driver}, &report}))
+    FOR_EACH (gpu, &session->tree.targets) {
+        const char *name = pool_format(session->report_pool, error, "%s", arch_name(*gpu).text);
+        if (!name || !VECTOR_PUSH(&session->pool, error, &targets, name) ||
+            !VECTOR_PUSH(
+                &session->pool, error, &columns,
+                (struct column){{name, name, session->tree.options.oldest_driver}, &report}))
             return false;
     }
     report = (struct fatbin_report){.target_count = targets.count,
                                     .targets = targets.items,
                                     .input_count = inputs.count,
                                     .inputs = inputs.items};
-    return table_make(run, &columns, error);
+    return table_make(session, &columns, error);
 }

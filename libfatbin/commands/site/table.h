@@ -2,7 +2,7 @@
 #ifndef COMMANDS_SITE_TABLE_H
 #define COMMANDS_SITE_TABLE_H
 
-#include "engine/run.h"
+#include "session/session.h"
 
 struct column {
     struct fatbin_partition partition; /* Its texts last as long as the report. */
@@ -13,8 +13,8 @@ struct column {
 typedef VECTOR(struct column) column_list;
 
 /* Sets the run's `table`. */
-bool table_make(struct run *run, const column_list *columns, struct error *error);
+bool table_make(struct session *session, const column_list *columns, struct error *error);
 /* The same from the run's own inputs, where that was asked for or it has several environments. */
-bool table_make_for_run(struct run *run, struct error *error);
+bool table_make_for_session(struct session *session, struct error *error);
 
 #endif

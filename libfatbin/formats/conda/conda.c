@@ -6,6 +6,225 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/packages.h"
+#include "formats/records/provenance.h"
+
+/* Clients take a timestamp up to the end of the year 9999 to be in seconds. */
+#define LAST_TIMESTAMP_IN_SECONDS 253402300799
+
+bool conda_split_name(char *text, struct conda_name *name) {
+    name->extension = text_ends_with(text, ".conda") ? ".conda" : ".tar.bz2";
+    if (!text_ends_with(text, name->extension) || !text_is_made_of(text, "_.+!-"))
+        return false;
+    text[strlen(text) - strlen(name->extension)] = 0;
+    const char **parts[] = {&name->build, &name->version};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *dash = strrchr(text, '-');
+        if (!dash || dash == text || !dash[1])
+            return false;
+        *dash = 0;
+        *parts[i] = dash + 1;
+    }
+    name->name = text;
+    return true;
+}
+
+bool conda_own_name(struct node *node, struct conda_name *name, const char **subdir,
+                    struct error *error) {
+    const struct conda *conda = node->state;
+    char *text =
+        pool_format(&node->input->pool, error, "%s%s", node->package.stem, conda_extension(conda));
+    *subdir = conda->subdir;
+    return text && (conda_split_name(text, name) ||
+                    FAIL_DAMAGED(error, "its " CONDA_INDEX " gives no package's name"));
+}
+
+int64_t conda_later_timestamp(int64_t timestamp, unsigned seconds) {
+    timestamp = MIN(MAX(timestamp, 0), INT64_MAX / 2);
+    return timestamp + (int64_t)seconds * (timestamp > LAST_TIMESTAMP_IN_SECONDS ? 1000 : 1);
+}
+
+bool conda_take_name(struct node *node, const char *file_name, struct error *error) {
+    struct pool *pool = &node->input->pool;
+    struct conda *conda = node->state;
+    struct conda_name own;
+    struct conda_name given;
+    const char *subdir;
+    char *text = pool_copy(pool, bytes_of_text(file_name), error);
+    if (!text || !conda_own_name(node, &own, &subdir, error))
+        return false;
+    if (!conda_split_name(text, &given) || strcmp(own.name, given.name) != 0 ||
+        strcmp(own.version, given.version) != 0 || strcmp(own.extension, given.extension) != 0)
+        return FAIL(error, FATBIN_ERROR_USAGE, "clients would not install it as %s", file_name) ||
+               FAIL_ADVISING(error, "name it %s%s, in which only the build string may differ",
+                             node->package.stem, own.extension);
+    conda->new_build = strcmp(own.build, given.build) == 0 ? NULL : given.build;
+    conda->new_stem = pool_format(pool, error, "%s-%s-%s", own.name, own.version, given.build);
+    return conda->new_stem != NULL;
+}
+
+#define PROVENANCE_KEY "fatpatch"
+
+/* Conda's specifications have a reader stop at a version that it does not know. */
+static bool check_version(const json_t *document, const char *key, json_int_t known,
+                          struct error *error) {
+    return json_integer_value(json_object_get(document, key)) <= known ||
+           FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "upgrade fatpatch",
+                     "its %s is newer than this fatpatch", key);
+}
+
+/* A member that is missing counts as an empty object. */
+static json_t *parse(const struct node *node, const char *name, struct error *error) {
+    const struct member *member = archive_find_member(node, name);
+    return json_parse_object(member && member->content && member->size ? member->content->bytes
+                                                                       : bytes_of_text("{}"),
+                             name, error);
+}
+
+/* These become part of a path, so they must be plain. */
+static const char *name_part(const json_t *index, const char *key, struct error *error) {
+    const char *value = json_text_of(index, key);
+    if (value && value[0] && value[0] != '.' && value[0] != '-' && text_is_made_of(value, "_.+!-"))
+        return value;
+    error_set(error, FATBIN_ERROR_DAMAGED, "its " CONDA_INDEX " has no valid %s", key);
+    return NULL;
+}
+
+static bool read_index(struct node *node, const json_t *index, struct error *error) {
+    struct pool *pool = &node->input->pool;
+    struct conda *conda = node->state;
+    const char *version = name_part(index, "version", error);
+    const char *build = version ? name_part(index, "build", error) : NULL;
+    const char *name = build ? name_part(index, "name", error) : NULL;
+    const char *subdir =
+        json_object_get(index, "subdir") ? name_part(index, "subdir", error) : "linux-64";
+    node->package.record = CONDA_INDEX;
+    return name && subdir && (conda->subdir = pool_copy(pool, bytes_of_text(subdir), error)) &&
+           (conda->new_stem = node->package.stem =
+                pool_format(pool, error, "%s-%s-%s", name, version, build));
+}
+
+bool conda_describe(struct node *node, struct error *error) {
+    struct pool *pool = &node->input->pool;
+    struct error ignored;
+    json_t *index = parse(node, CONDA_INDEX, error);
+    json_t *about = parse(node, CONDA_ABOUT, &ignored);
+    json_t *provenance = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY);
+    bool is_read =
+        index && read_index(node, index, error) &&
+        json_copy_text(pool, provenance, "original", &node->package.made_from, error) &&
+        json_copy_text(pool, provenance, "original_sha256", &node->package.made_from_sha256, error);
+    json_decref(index);
+    json_decref(about);
+    return is_read;
+}
+
+/* An installer overwrites the placeholder wherever it stands, which would ruin a cubin. */
+static bool check_placeholder(const struct node *binary, const char *placeholder,
+                              struct error *error) {
+    struct gains gains = {0};
+    if (!binary->input->tree->handler->list_gains(binary, &gains, error))
+        return false;
+    FOR_EACH (cubin, &gains.cubins) {
+        if (text_contains(*cubin, placeholder))
+            return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                             "patch the installed environment instead",
+                             "%s: its new code holds the package's prefix placeholder, which an "
+                             "installer would overwrite",
+                             binary->name);
+    }
+    return true;
+}
+
+static bool update_paths(struct node *node, json_t *document, const struct recorded_files *changed,
+                         struct error *error) {
+    struct conda_record record = {CONDA_PATHS, document};
+    json_t *entries = conda_record_entries(record);
+    struct table binaries = {0};
+    bool updated = true;
+    FOR_EACH (child, &node->children)
+        updated = updated &&
+                  (!(*child)->binary || !(*child)->changes ||
+                   table_put_text(changed->pool, &binaries, (*child)->location, *child, error));
+    for (size_t i = 0; updated && i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const struct node *binary = table_get_text(&binaries, json_text_of(entry, "_path"));
+        const char *placeholder = json_text_of(entry, "prefix_placeholder");
+        updated = !binary || !placeholder || !placeholder[0] ||
+                  check_placeholder(binary, placeholder, error);
+    }
+    bool is_changed;
+    return updated && conda_record_update(record, changed, &is_changed, error);
+}
+
+/* Solvers take the later of two builds that are otherwise alike. */
+static bool update_index(const struct node *node, json_t *index, struct error *error) {
+    const struct tree *tree = node->input->tree;
+    const char *build = ((const struct conda *)node->state)->new_build;
+    json_int_t number = MIN(json_integer_value(json_object_get(index, "build_number")), INT32_MAX);
+    json_int_t later =
+        conda_later_timestamp(json_integer_value(json_object_get(index, "timestamp")), 1);
+    if (tree_has_flag(tree, FATBIN_BUMP_BUILD_NUMBER) &&
+        !json_put(index, "build_number", json_integer(number + 1), error))
+        return false;
+    if (build && (!json_put(index, "build", json_string(build), error) ||
+                  !json_put(index, "timestamp", json_integer(later), error)))
+        return false;
+    return tree->source_date < 0 ||
+           json_put(index, "timestamp", json_integer(tree->source_date * 1000), error);
+}
+
+static bool update_about(struct node *node, json_t *about, struct error *error) {
+    if (node->input->tree->restores) {
+        json_object_del(json_object_get(about, "extra"), PROVENANCE_KEY);
+        return true;
+    }
+    struct digest original = digest_of(node->content->bytes);
+    return (json_is_object(json_object_get(about, "extra")) ||
+            json_put(about, "extra", json_object(), error)) &&
+           json_put(json_object_get(about, "extra"), PROVENANCE_KEY,
+                    json_pack("{ss ss ss+ so}", "version", FATBIN_VERSION, "targets",
+                              provenance_targets(node, error), "original", node->package.stem,
+                              conda_extension(node->state), "original_sha256",
+                              json_digest(&original)),
+                    error);
+}
+
+static bool change(struct node *node, struct member *member, const json_t *document,
+                   struct error *error) {
+    struct bytes text;
+    if (!json_to_bytes(&node->input->pool, document, &text, error))
+        return false;
+    member_change(member, text, digest_of(text));
+    return true;
+}
+
+bool conda_update_info(struct node *node, const struct recorded_files *changed,
+                       struct member *added, struct error *error) {
+    const struct tree *tree = node->input->tree;
+    struct member *paths_member = archive_find_member(node, CONDA_PATHS);
+    struct member *about_member = archive_find_member(node, CONDA_ABOUT);
+    if (!about_member)
+        *(about_member = added) = (struct member){CONDA_ABOUT, CONDA_ABOUT, .is_file = true};
+    json_t *paths = parse(node, CONDA_PATHS, error);
+    json_t *index = paths ? parse(node, CONDA_INDEX, error) : NULL;
+    json_t *about = index ? parse(node, CONDA_ABOUT, error) : NULL;
+    bool keeps_index = !tree_has_flag(tree, FATBIN_BUMP_BUILD_NUMBER) && tree->source_date < 0 &&
+                       !((const struct conda *)node->state)->new_build;
+    bool updated = about != NULL;
+    if (updated && paths_member)
+        updated =
+            update_paths(node, paths, changed, error) && change(node, paths_member, paths, error);
+    if (updated && !keeps_index)
+        updated = update_index(node, index, error) &&
+                  change(node, archive_find_member(node, CONDA_INDEX), index, error);
+    updated =
+        updated && update_about(node, about, error) && change(node, about_member, about, error);
+    json_decref(paths);
+    json_decref(index);
+    json_decref(about);
+    return updated;
+}
 
 /* Where a package goes whose name would be the original's. */
 #define SUBFOLDER "patched"
@@ -43,7 +262,7 @@ static bool list_sizes(struct node *node, struct bytes text, struct error *error
     struct conda *conda = node->state;
     json_t *document = json_parse_object(text, CONDA_PATHS, error);
     json_t *entries = json_object_get(document, "paths");
-    uint64_t *sizes = document && conda_check_version(document, "paths_version", 1, error)
+    uint64_t *sizes = document && check_version(document, "paths_version", 1, error)
                           ? POOL_NEW(pool, uint64_t, json_array_size(entries), error)
                           : NULL;
     bool listed = sizes != NULL;
@@ -105,7 +324,7 @@ static bool check_format(struct pool *pool, const struct zip *zip, struct error 
         return true;
     json_t *document =
         zip_read(pool, member, &text, error) ? json_parse_object(text, member->name, error) : NULL;
-    bool known = document && conda_check_version(document, "conda_pkg_format_version", 2, error);
+    bool known = document && check_version(document, "conda_pkg_format_version", 2, error);
     json_decref(document);
     return known;
 }
@@ -131,6 +350,13 @@ static bool open_zip(struct node *node, struct conda *conda, struct error *error
            FAIL_DAMAGED(error, "its info- or pkg- archive is missing");
 }
 
+static bool read_info(struct node *node, bool is_zip, struct error *error) {
+    struct conda *conda = node->state;
+    if (!is_zip)
+        return unpack(node, node->content, error);
+    return open_zip(node, conda, error) && unpack_from_zip(node, conda->info_tar, error);
+}
+
 static bool visit(struct node *node, struct error *error) {
     struct conda *conda = node->state = POOL_NEW(&node->input->pool, struct conda, 1, error);
     bool is_zip = zip_starts(node->content->bytes);
@@ -138,18 +364,19 @@ static bool visit(struct node *node, struct error *error) {
     if (!conda)
         return false;
     conda->walk = walk_members(node);
-    bool is_read =
-        is_zip ? open_zip(node, conda, error) && unpack_from_zip(node, conda->info_tar, error)
-               : unpack(node, node->content, error);
+    bool is_read = read_info(node, is_zip, error);
     if (!is_zip && !archive_find_member(node, CONDA_INDEX)) {
         node->format = &tar_format;
         return is_read && archive_records_find_obstacle(node, error);
     }
     conda->info_count = node->members.count;
-    return is_read && conda_describe(node, error) && walk_passes_over(node, &passes_over, error) &&
-           (passes_over || ((is_zip ? unpack_from_zip(node, conda->payload_tar, error)
-                                    : members_check_names(&node->members, error)) &&
-                            archive_records_find_obstacle(node, error)));
+    if (!is_read || !conda_describe(node, error) || !walk_passes_over(node, &passes_over, error))
+        return false;
+    if (passes_over)
+        return true;
+    is_read = is_zip ? unpack_from_zip(node, conda->payload_tar, error)
+                     : members_check_names(&node->members, error);
+    return is_read && archive_records_find_obstacle(node, error);
 }
 
 static bool compare_with_paths(struct node *node, const struct recorded_files *files, bool has_all,
@@ -292,13 +519,15 @@ static bool advise(struct node *node, struct error *error) {
     const char *directory = path ? path_parent(&input->pool, path, error) : NULL;
     const char *const conda[] = {"conda", "install", "--yes", path, NULL};
     const char *const micromamba[] = {"micromamba", "install", "--yes", path, NULL};
-    return directory &&
-           (!((const struct conda *)node->state)->in_subfolder ||
-            node_add_note(node, "it has the original's name, so it went into a subfolder",
-                          error)) &&
-           (((const struct conda *)node->state)->new_build ||
-            advise_indexing(node, directory, error)) &&
-           input_add_step(input, "install it over the original, in the active environment", conda,
+    const struct conda *package = node->state;
+    if (!directory)
+        return false;
+    if (package->in_subfolder &&
+        !node_add_note(node, "it has the original's name, so it went into a subfolder", error))
+        return false;
+    if (!package->new_build && !advise_indexing(node, directory, error))
+        return false;
+    return input_add_step(input, "install it over the original, in the active environment", conda,
                           error) &&
            input_add_step(input, "the same with micromamba", micromamba, error);
 }

@@ -29,9 +29,6 @@ static inline const char *conda_extension(const struct conda *conda) {
     return conda->info_tar ? ".conda" : ".tar.bz2";
 }
 
-/* Conda's specifications have a reader stop at a version that it does not know. */
-bool conda_check_version(const json_t *document, const char *key, json_int_t known,
-                         struct error *error);
 /* Sets the node's `package`, and the subdir, from the members under info/. */
 bool conda_describe(struct node *node, struct error *error);
 /* Gives those members their fates. Fills `added` in if about.json has to be made. */

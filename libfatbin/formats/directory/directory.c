@@ -292,9 +292,9 @@ static bool find_if_package_cache(struct walk *walk, struct pool *pool, const ch
     bool has_list = has_entry(entries, "urls.txt") || has_entry(entries, "urls");
     const char *inner = path_beneath(walk->root->location, path);
     string_list unpacked = {0};
-    *is_cache = (has_name && has_list) ||
-                (walk->in_environment && inner && path_equal(inner, "pkgs")) ||
-                (has_entry(entries, "archive-v0") && has_entry(entries, "CACHEDIR.TAG"));
+    bool is_of_environment = walk->in_environment && inner && path_equal(inner, "pkgs");
+    bool is_of_uv = has_entry(entries, "archive-v0") && has_entry(entries, "CACHEDIR.TAG");
+    *is_cache = (has_name && has_list) || is_of_environment || is_of_uv;
     if (!*is_cache && (has_name || has_list) &&
         !path_expand(pool, path, "*/info/repodata_record.json", &unpacked, error))
         return false;
@@ -306,6 +306,14 @@ static bool pass_over(struct walk *walk, struct place place, const char *note,
                       struct error *error) {
     return table_put_text(walk->pool, &walk->passed_over, place.path, walk, error) &&
            add_note(walk, place, note, error);
+}
+
+static bool is_environment(const directory_entry_list *entries) {
+    for (const char *const *marker = environment_markers; *marker; marker++) {
+        if (has_entry(entries, *marker))
+            return true;
+    }
+    return false;
 }
 
 /* Sets *enters unless it is walked apart, or not at all. */
@@ -323,15 +331,16 @@ static bool judge_directory(struct walk *walk, struct pool *pool, struct place p
         return false;
     if (is_root && is_cache && !walk->input->source.output_dir)
         walk->root->obstacle = (struct obstacle){true, FATBIN_REASON_PACKAGE_CACHE, NULL};
-    *enters = is_root ||
-              !(is_cache || has_entry(entries, "conda-meta") || has_entry(entries, "pyvenv.cfg") ||
-                (!walk->in_environment && !place.name && has_entry(entries, "oci-layout")));
+    bool may_be_an_input = !walk->in_environment && !place.name;
+    bool is_image = may_be_an_input && has_entry(entries, "oci-layout");
+    *enters = is_root || !(is_cache || is_image || is_environment(entries));
     if (*enters)
         return true;
-    if (!is_cache && !walk->in_environment && !place.name)
-        return walk->input->holds_packages =
-                   add_found(walk, place, true, NULL, error) &&
-                   VECTOR_PUSH(walk->pool, error, &walk->input->environments, place.path);
+    if (!is_cache && may_be_an_input) {
+        walk->input->holds_packages = true;
+        return add_found(walk, place, true, NULL, error) &&
+               VECTOR_PUSH(walk->pool, error, &walk->input->environments, place.path);
+    }
     return pass_over(walk, place,
                      is_cache ? "a package cache, which was left alone, since its installer relies "
                                 "on it as it is"

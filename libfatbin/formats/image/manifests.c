@@ -129,6 +129,23 @@ static bool describe(const struct pass *pass, const json_t *config, struct node 
     return true;
 }
 
+static bool open_layers(const struct pass *pass, struct platform *platform, const json_t *config,
+                        const json_t *layers) {
+    const json_t *diff_ids = diff_ids_of(config);
+    if (!json_is_array(diff_ids) || json_array_size(layers) != json_array_size(diff_ids))
+        return FAIL_DAMAGED(pass->error, "its manifest and its config list different layers");
+    if (!VECTOR_RESERVE(pass->pool, pass->error, &platform->layers.blobs, json_array_size(layers)))
+        return false;
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        struct blob *blob = open_layer(pass, json_array_get(layers, i),
+                                       json_string_value(json_array_get(diff_ids, i)));
+        if (!blob)
+            return false;
+        platform->layers.blobs.items[platform->layers.blobs.count++] = blob;
+    }
+    return true;
+}
+
 /* Its member tells it from an earlier output's: by how it is started, and then by its config. */
 static bool visit_platform(const struct pass *pass, struct platform *platform, const json_t *config,
                            const char *digest, const json_t *layers) {
@@ -156,18 +173,8 @@ static bool visit_platform(const struct pass *pass, struct platform *platform, c
         .format = &layers_format,
         .state = &platform->layers,
         .budget = is_nested ? image->budget : POOL_NEW(pass->pool, struct budget, 1, error)};
-    bool visited =
-        node->name && node->budget && describe(pass, config, node) &&
-        ((json_is_array(diff_ids_of(config)) &&
-          json_array_size(layers) == json_array_size(diff_ids_of(config))) ||
-         FAIL_DAMAGED(error, "its manifest and its config list different layers")) &&
-        VECTOR_RESERVE(pass->pool, error, &platform->layers.blobs, json_array_size(layers));
-    for (size_t i = 0; visited && i < json_array_size(layers); i++) {
-        struct blob *blob = open_layer(pass, json_array_get(layers, i),
-                                       json_string_value(json_array_get(diff_ids_of(config), i)));
-        if ((visited = blob != NULL))
-            platform->layers.blobs.items[platform->layers.blobs.count++] = blob;
-    }
+    bool visited = node->name && node->budget && describe(pass, config, node);
+    visited = visited && open_layers(pass, platform, config, layers);
     visited = visited && layers_format.visit(node, error);
     FOR_EACH (blob, &platform->layers.blobs)
         blob_release(blob);
@@ -190,14 +197,15 @@ static bool update_platform(const struct pass *pass, struct platform *platform, 
     if (member->fate != MEMBER_CHANGES || platform->config.digest)
         return true;
     const char *diff_id = digest_text(pass, platform->layers.diff_id);
-    return diff_id && append(diff_ids_of(config), json_string(diff_id), pass->error) &&
-           (!json_array_size(history) ||
-            append(history,
-                   json_pack("{sO* ss ss}", "created", json_object_get(config, "created"),
-                             "created_by", "fatpatch", "comment",
-                             tree->description ? tree->description : "Its patches were undone."),
-                   pass->error)) &&
-           add_blob(pass, member->new_content, member->new_digest, &platform->layer) &&
+    if (!diff_id || !append(diff_ids_of(config), json_string(diff_id), pass->error))
+        return false;
+    if (json_array_size(history)) {
+        json_t *step = json_pack("{sO* ss ss}", "created", json_object_get(config, "created"),
+                                 "created_by", "fatpatch", "comment", tree->description);
+        if (!append(history, step, pass->error))
+            return false;
+    }
+    return add_blob(pass, member->new_content, member->new_digest, &platform->layer) &&
            add_json(pass, config, &platform->config);
 }
 
@@ -303,6 +311,15 @@ static bool drop_attestations(const struct pass *pass, json_t *descriptors, bool
 
 static bool take_index(struct pass *pass, json_t *index, unsigned depth, bool *changes);
 
+/* Has the descriptor name the changed document in place of the old one. */
+static bool replace_document(struct pass *pass, json_t *descriptor, const json_t *document) {
+    const char *digest = json_text_of(descriptor, "digest");
+    const char *kept = pool_copy(pass->pool, bytes_of_text(digest), pass->error);
+    struct descriptor replacement;
+    return table_put_text(pass->pool, &pass->replaced, kept, pass, pass->error) &&
+           add_json(pass, document, &replacement) && point_at(descriptor, replacement, pass->error);
+}
+
 /* docker save lists all the platforms of an index, also those that it does not have. */
 /* NOLINTNEXTLINE(misc-no-recursion): LIMIT_DEPTH bounds it. */
 static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned depth, bool *changes) {
@@ -315,17 +332,13 @@ static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned dept
         return true;
     json_t *document = read_json(pass, name, digest);
     bool is_new = false;
-    struct descriptor replacement;
-    bool taken =
-        document &&
-        (json_object_get(document, "manifests")
-             ? take_index(pass, document, depth + 1, &is_new)
-             : !is_image(document) || take_manifest(pass, document, &is_new)) &&
-        (!is_new || (table_put_text(pass->pool, &pass->replaced,
-                                    pool_copy(pass->pool, bytes_of_text(digest), pass->error), pass,
-                                    pass->error) &&
-                     add_json(pass, document, &replacement) &&
-                     point_at(descriptor, replacement, pass->error)));
+    bool taken = document != NULL;
+    if (taken && json_object_get(document, "manifests"))
+        taken = take_index(pass, document, depth + 1, &is_new);
+    else if (taken && is_image(document))
+        taken = take_manifest(pass, document, &is_new);
+    if (taken && is_new)
+        taken = replace_document(pass, descriptor, document);
     if (is_new)
         json_object_del(json_object_get(descriptor, "annotations"), "config.digest");
     *changes |= is_new;

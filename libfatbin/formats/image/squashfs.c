@@ -188,13 +188,13 @@ static bool update_table(struct node *node, uint64_t growth, struct draft *draft
         else if (load64(each + DESCRIPTOR_OFFSET) > load64(sif->descriptor + DESCRIPTOR_OFFSET))
             updated = add_to_field(node, each + DESCRIPTOR_OFFSET, growth, draft, error);
     }
-    return updated &&
-           add_to_field(node, sif->descriptor + DESCRIPTOR_SIZE_OF_OBJECT, growth, draft, error) &&
-           add_to_field(node, sif->descriptor + DESCRIPTOR_PADDED_SIZE, growth, draft, error) &&
-           add_to_field(node, header + HEADER_DATA_SIZE, growth, draft, error) &&
-           add_to_field(node, header + HEADER_FREE_COUNT, dropped, draft, error) &&
-           (!dropped ||
-            node_add_note(node, "its signature no longer holds, and was dropped", error));
+    const uint8_t *sizes[] = {sif->descriptor + DESCRIPTOR_SIZE_OF_OBJECT,
+                              sif->descriptor + DESCRIPTOR_PADDED_SIZE, header + HEADER_DATA_SIZE};
+    for (size_t i = 0; updated && i < COUNT_OF(sizes); i++)
+        updated = add_to_field(node, sizes[i], growth, draft, error);
+    if (!updated || !add_to_field(node, header + HEADER_FREE_COUNT, dropped, draft, error))
+        return false;
+    return !dropped || node_add_note(node, "its signature no longer holds, and was dropped", error);
 }
 
 /* The root grows by whole blocks, so that the objects after it keep their alignment. */

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "formats/records/archive_records.h"
+#include "formats/records/installation.h"
 #include "sidecar/activation.h"
 #include "sidecar/preload.h"
 
@@ -30,7 +31,7 @@ static struct sidecar *add_store(struct node *file_system, struct bytes path, st
         *store = (struct sidecar){
             pool_copy(pool, path, error),
             pool_copy(pool, bytes_of(path.data, path.size - strlen(SIDECAR_DIRECTORY)), error),
-            .is_in_image = true};
+            .is_in_image = true, .may_be_written = true};
     return store && store->path && store->root &&
                    VECTOR_PUSH(pool, error, &file_system->image.stores, store)
                ? store
@@ -81,9 +82,10 @@ static enum way way_of(const struct node *file_system, const struct sidecar *sto
     const struct member *etc = archive_find_member(file_system, PRELOAD_DIRECTORY);
     if (store->root[0])
         return WAY_NONE;
-    if (!file_system->image.is_container && (archive_find_member(file_system, "conda-meta") ||
-                                             archive_find_member(file_system, "pyvenv.cfg")))
-        return WAY_PYTHON;
+    for (const char *const *marker = environment_markers; *marker; marker++) {
+        if (!file_system->image.is_container && archive_find_member(file_system, *marker))
+            return WAY_PYTHON;
+    }
     return file_system->image.is_container || etc ? WAY_PRELOAD : WAY_NONE;
 }
 
@@ -253,18 +255,23 @@ static bool check_libdl(const struct node *file_system, struct error *error) {
                      "it has no libdl.so.2, which the sidecar library and the driver need");
 }
 
+static bool is_site_packages(const struct member *member) {
+    const char *inner = strchr(member->name, '/');
+    return member->is_directory && name_matches(member->name, "lib*/python*/site-packages") &&
+           inner && strchr(inner + 1, '/') == strrchr(inner, '/');
+}
+
 static bool list_files(struct node *file_system, const struct sidecar *store, enum way way,
                        activation_list *files, struct error *error) {
     struct pool *pool = &file_system->input->pool;
-    bool listed = activation_list_libraries(pool, store, file_system->image.system, files, error);
+    if (!activation_list_libraries(pool, store, file_system->image.system, files, error))
+        return false;
     FOR_EACH (member, &file_system->members) {
-        const char *inner = strchr(member->name, '/');
-        if (way == WAY_PYTHON && member->is_directory &&
-            name_matches(member->name, "lib*/python*/site-packages") && inner &&
-            strchr(inner + 1, '/') == strrchr(inner, '/'))
-            listed = listed && activation_list_site(pool, member->name, member->name, files, error);
+        if (way == WAY_PYTHON && is_site_packages(member) &&
+            !activation_list_site(pool, member->name, member->name, files, error))
+            return false;
     }
-    return listed;
+    return true;
 }
 
 static bool activate(struct node *file_system, const struct sidecar *store, struct error *error) {

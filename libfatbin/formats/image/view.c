@@ -31,30 +31,6 @@ static struct view_entry *add(struct view *view, const char *path, struct error 
     return parent;
 }
 
-/* A hard link comes after the name that has its content. */
-bool view_open(struct view *view, struct pool *pool, const struct node *file_system,
-               struct error *error) {
-    *view = (struct view){{"/", &view->root, .info.kind = FILE_DIRECTORY}, .pool = pool};
-    FOR_EACH (member, &file_system->members) {
-        char path[PATH_LIMIT];
-        if (snprintf(path, sizeof path, "/%s", member->name) >= PATH_LIMIT)
-            continue;
-        struct view_entry *entry = add(view, path, error);
-        if (!entry)
-            return false;
-        snprintf(path, sizeof path, "/%s", member->stated_target ? member->stated_target : "");
-        const struct view_entry *first = table_get_text(&view->by_path, path);
-        entry->member = first ? first->member : member;
-        entry->info = first ? first->info
-                            : (struct file_info){member->is_file        ? FILE_REGULAR
-                                                 : member->is_directory ? FILE_DIRECTORY
-                                                 : member->link         ? FILE_LINK
-                                                                        : FILE_OTHER,
-                                                 .size = member->size, .inode = entry->info.inode};
-    }
-    return true;
-}
-
 const struct view_entry *view_find(const struct view *view, const char *path, bool follows_last) {
     char texts[2][PATH_LIMIT];
     const struct view_entry *entry = path[0] == '/' ? &view->root : NULL;
@@ -95,8 +71,14 @@ static bool expand_part(const struct view *view, const char *directory, const ch
     return true;
 }
 
-bool view_expand(const struct view *view, const char *directory, const char *glob,
-                 string_list *paths, struct error *error) {
+static const struct view *view_of(const struct file_system *system) {
+    return (const struct view *)system;
+}
+
+static bool expand(const struct file_system *system, struct pool *pool, const char *directory,
+                   const char *glob, string_list *paths, struct error *error) {
+    (void)pool;
+    const struct view *view = view_of(system);
     string_list found = {&directory, 1, 1};
     struct bytes rest = bytes_of_text(glob);
     bool expanded = true;
@@ -111,4 +93,63 @@ bool view_expand(const struct view *view, const char *directory, const char *glo
     FOR_EACH (path, &found)
         expanded = expanded && VECTOR_PUSH(view->pool, error, paths, *path);
     return expanded;
+}
+
+static struct file_info info(const struct file_system *system, const char *path, bool follows) {
+    const struct view_entry *entry = view_find(view_of(system), path, follows);
+    return entry ? entry->info : (struct file_info){0};
+}
+
+static const char *resolve(const struct file_system *system, struct pool *pool, const char *path) {
+    (void)pool;
+    const struct view_entry *entry = view_find(view_of(system), path, true);
+    return entry ? entry->path : NULL;
+}
+
+static bool list(const struct file_system *system, struct pool *pool, const char *directory,
+                 string_list *paths) {
+    (void)pool;
+    const struct view_entry *entry = view_find(view_of(system), directory, true);
+    if (entry)
+        *paths = entry->children;
+    return entry != NULL;
+}
+
+static bool map(const struct file_system *system, const char *path, struct mapping *file) {
+    const struct view_entry *entry = view_find(view_of(system), path, true);
+    if (!entry || !entry->member || !entry->member->content)
+        return false;
+    *file = (struct mapping){entry->member->content->bytes, entry->info};
+    return true;
+}
+
+/* The member keeps its content. */
+static void unmap(struct mapping *file) {
+    (void)file;
+}
+
+/* A hard link comes after the name that has its content. */
+bool view_open(struct view *view, struct pool *pool, const struct node *file_system,
+               struct error *error) {
+    *view = (struct view){{info, resolve, list, expand, map, unmap},
+                          {"/", &view->root, .info.kind = FILE_DIRECTORY},
+                          .pool = pool};
+    FOR_EACH (member, &file_system->members) {
+        char path[PATH_LIMIT];
+        if (snprintf(path, sizeof path, "/%s", member->name) >= PATH_LIMIT)
+            continue;
+        struct view_entry *entry = add(view, path, error);
+        if (!entry)
+            return false;
+        snprintf(path, sizeof path, "/%s", member->stated_target ? member->stated_target : "");
+        const struct view_entry *first = table_get_text(&view->by_path, path);
+        entry->member = first ? first->member : member;
+        entry->info = first ? first->info
+                            : (struct file_info){member->is_file        ? FILE_REGULAR
+                                                 : member->is_directory ? FILE_DIRECTORY
+                                                 : member->link         ? FILE_LINK
+                                                                        : FILE_OTHER,
+                                                 .size = member->size, .inode = entry->info.inode};
+    }
+    return true;
 }

@@ -3,6 +3,7 @@
 #ifndef FORMATS_IMAGE_VIEW_H
 #define FORMATS_IMAGE_VIEW_H
 
+#include "tree/file_system.h"
 #include "tree/node.h"
 
 struct view_entry {
@@ -14,6 +15,7 @@ struct view_entry {
 };
 
 struct view {
+    struct file_system system; /* It comes first, so that its functions find the view. */
     struct view_entry root;
     struct table by_path;
     struct pool *pool;
@@ -24,8 +26,5 @@ bool view_open(struct view *view, struct pool *pool, const struct node *file_sys
                struct error *error);
 /* NULL if it is not there. */
 const struct view_entry *view_find(const struct view *view, const char *path, bool follows_last);
-/* As path_expand. */
-bool view_expand(const struct view *view, const char *directory, const char *glob,
-                 string_list *paths, struct error *error);
 
 #endif

@@ -52,9 +52,10 @@ static bool vouches_for_code(const struct node *node, const struct member *membe
 
 bool archive_records_include(const struct node *node, const char *name) {
     const struct tree *tree = node->input->tree;
-    return checksums_have_name(name) || signs_all(name) || signs_checksums(name) ||
-           ((tree->writes || tree->audits) &&
-            (python_record_has_name(name) || conda_record_has_name(name)));
+    if (checksums_have_name(name) || signs_all(name) || signs_checksums(name))
+        return true;
+    return (tree->writes || tree->audits) &&
+           (python_record_has_name(name) || conda_record_has_name(name));
 }
 
 /* A channel's index has sizes, and compressed copies of itself. */

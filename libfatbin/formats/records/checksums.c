@@ -70,7 +70,7 @@ static void spell(const struct algorithm *algorithm, struct bytes content,
 struct replacement {
     const struct member *member;
     const char *text;
-    const struct replacement *twin; /* Of another member that had the same content. */
+    const struct replacement *next; /* Of another member that had the same content. */
 };
 
 struct listing {
@@ -127,10 +127,10 @@ static bool names(const struct listing *listing, struct bytes text, size_t offse
 static const char *find_replacement(const struct listing *listing, struct bytes text,
                                     struct bytes word) {
     const struct replacement *first = table_get(&listing->shared->replacements, word);
-    if (first && !first->twin &&
+    if (first && !first->next &&
         !table_get(&listing->shared->staying, digest_bytes(&first->member->digest)))
         return first->text;
-    for (const struct replacement *each = first; each; each = each->twin) {
+    for (const struct replacement *each = first; each; each = each->next) {
         if (names(listing, text, (size_t)(word.data - text.data), each->member))
             return each->text;
     }

@@ -17,15 +17,20 @@ struct update {
     size_t count;
 };
 
-bool installation_is_environment(const char *directory) {
-    static const char *const markers[] = {"conda-meta", "pyvenv.cfg"};
-    for (size_t i = 0; i < COUNT_OF(markers); i++) {
+const char *const environment_markers[] = {"conda-meta", "pyvenv.cfg", NULL};
+
+bool installation_is_in(const struct file_system *system, const char *directory) {
+    for (const char *const *marker = environment_markers; *marker; marker++) {
         char path[FILENAME_MAX + 4096];
-        snprintf(path, sizeof path, "%s/%s", directory, markers[i]);
-        if (file_info(path).kind != FILE_MISSING)
+        snprintf(path, sizeof path, "%s%s%s", directory, *directory ? "/" : "", *marker);
+        if (system->info(system, path, true).kind != FILE_MISSING)
             return true;
     }
     return false;
+}
+
+bool installation_is_environment(const char *directory) {
+    return installation_is_in(&disk, directory);
 }
 
 static bool add_records_in(struct pool *pool, struct listed *listed, const char *directory,
@@ -152,10 +157,12 @@ static bool update_record(struct update *update, struct pool *pool, const char *
     /* conda-meta lists the RECORD too, which a killed run or one beside us may have changed. */
     struct recorded_file record = {.unread = changes ? output.destination : path,
                                    .may_keep_size = true};
-    return (!changes || output_write_bytes(&output, text, input->tree, error)) &&
-           (!changes || !layer ||
-            VECTOR_PUSH(&input->pool, error, &input->layer_records, output.destination)) &&
-           (!lists_any || recorded_add(&update->files, path, record, error));
+    if (changes && !output_write_bytes(&output, text, input->tree, error))
+        return false;
+    if (changes && layer &&
+        !VECTOR_PUSH(&input->pool, error, &input->layer_records, output.destination))
+        return false;
+    return !lists_any || recorded_add(&update->files, path, record, error);
 }
 
 /* Runs on other files of the same package wait for each other. A record that cannot be parsed is no
@@ -180,7 +187,7 @@ static bool update_each(struct update *update, const string_list *paths, struct 
 static bool bears_our_mark(struct node *node) {
     bool bears = false;
     FOR_EACH_NODE (each, node)
-        bears |= each->task && each->task->binary.object.record.size;
+        bears |= each->is_patched;
     return bears;
 }
 
@@ -195,7 +202,7 @@ static bool list_patched(struct update *update, const node_list *files, bool ahe
     bool is_layer = update->input->source.output_dir != NULL;
     FOR_EACH (each, files) {
         struct node *node = *each;
-        bool is_known = ahead ? node->changes && node->task : node->action == FATBIN_WRITTEN;
+        bool is_known = ahead ? node->changes && node->binary : node->action == FATBIN_WRITTEN;
         bool is_patched = !ahead && (is_layer ? file_info(node->output).kind == FILE_REGULAR
                                               : bears_our_mark(node));
         struct recorded_file file = {node->result_digest, node->result_size,
@@ -210,14 +217,17 @@ static bool list_patched(struct update *update, const node_list *files, bool ahe
 static bool update_all(struct update *update, struct error *error) {
     const char *frozen = NULL;
     string_list conda_records = {0};
-    return find_records(update, error) &&
-           (update->input->source.output_dir ||
-            find_frozen_marker(&update->pool, update->input->tree, update->environment, &frozen,
-                               error)) &&
-           (frozen ||
-            (update_each(update, &update->python_records, error) &&
-             list_conda_records(&update->pool, update->environment, &conda_records, error) &&
-             update_each(update, &conda_records, error)));
+    if (!find_records(update, error))
+        return false;
+    if (!update->input->source.output_dir &&
+        !find_frozen_marker(&update->pool, update->input->tree, update->environment, &frozen,
+                            error))
+        return false;
+    if (frozen)
+        return true;
+    return update_each(update, &update->python_records, error) &&
+           list_conda_records(&update->pool, update->environment, &conda_records, error) &&
+           update_each(update, &conda_records, error);
 }
 
 bool installation_update(struct input *input, const node_list *files, bool ahead,

@@ -4,10 +4,16 @@
 #define FORMATS_RECORDS_INSTALLATION_H
 
 #include "formats/records/files.h"
+#include "tree/file_system.h"
 #include "tree/format.h"
+
+/* An environment has one of these at its root. A NULL follows them. */
+extern const char *const environment_markers[];
 
 /* Whether the directory is the root of a conda or virtual environment. */
 bool installation_is_environment(const char *directory);
+/* The same, in any file system. */
+bool installation_is_in(const struct file_system *system, const char *directory);
 /* Sets *marker to NULL unless the input lies in a frozen environment. */
 bool installation_find_frozen_marker(struct input *input, const char **marker, struct error *error);
 /* Fails if the input, which is to change in place, lies in a frozen environment. */

@@ -2,22 +2,29 @@
 
 #include <stdio.h>
 
+static bool list_gains(struct node *top, struct gains *gains, struct error *error) {
+    node_list binaries = {0};
+    if (!node_list_binaries(top, &binaries, error))
+        return false;
+    FOR_EACH (binary, &binaries) {
+        if (!top->input->tree->handler->list_gains(*binary, gains, error))
+            return false;
+    }
+    return true;
+}
+
 const char *provenance_targets(struct node *node, struct error *error) {
     struct pool *pool = &node->input->pool;
-    node_list binaries = {0};
+    struct gains gains = {0};
     arch_list targets = {0};
-    bool listed = node_list_binaries(node, &binaries, error);
+    bool listed = list_gains(node, &gains, error);
     FOR_EACH (target, &node->input->tree->targets)
         listed = listed && VECTOR_PUSH(pool, error, &targets, *target);
-    FOR_EACH (binary, &binaries) {
-        FOR_EACH (addition, &(*binary)->task->binary.record.additions) {
-            /* The suffix is the module's, and not the user's. */
-            struct arch gpu = {.number = addition->arch.number};
-            bool is_new = (*binary)->inherits;
-            FOR_EACH (known, &targets)
-                is_new &= known->number != gpu.number;
-            listed = listed && (!is_new || VECTOR_PUSH(pool, error, &targets, gpu));
-        }
+    FOR_EACH (gpu, &gains.inherited_gpus) {
+        bool is_new = true;
+        FOR_EACH (known, &targets)
+            is_new &= known->number != gpu->number;
+        listed = listed && (!is_new || VECTOR_PUSH(pool, error, &targets, *gpu));
     }
     return listed ? targets_text(pool, &targets, error) : NULL;
 }
@@ -31,20 +38,10 @@ static void add_version(struct buffer *versions, struct ptxas_version version) {
 
 const char *provenance_ptxas(struct node *node, struct error *error) {
     struct buffer versions = {.pool = &node->input->pool, .error = error};
-    node_list binaries = {0};
-    if (!node_list_binaries(node, &binaries, error))
+    struct gains gains = {0};
+    if (!list_gains(node, &gains, error))
         return NULL;
-    FOR_EACH (binary, &binaries) {
-        const struct task *task = (*binary)->task;
-        for (size_t i = 0; (*binary)->inherits && i < task->binary.record.additions.count; i++)
-            add_version(&versions, task->binary.record.additions.items[i].ptxas);
-        FOR_EACH (module, &task->plan.modules) {
-            for (size_t i = 0; i < task->plan.targets->count; i++) {
-                const struct job *job = module->verdicts[i].job;
-                if (job && job->ptxas)
-                    add_version(&versions, job->ptxas->version);
-            }
-        }
-    }
+    FOR_EACH (version, &gains.compilers)
+        add_version(&versions, *version);
     return versions.failed ? NULL : buffer_text(&versions);
 }

@@ -235,9 +235,10 @@ bool wheel_take_name(struct node *node, const char *file_name, struct error *err
                                          "installers take it only under a wheel's name, such as %s",
                                          fitting),
                              error);
-    return (strcmp(project, given_project) == 0 && strcmp(own->version, given.version) == 0 &&
-            strcmp(own->build, given.build) == 0 && strcmp(own->tags, given.tags) == 0) ||
-           FAIL(error, FATBIN_ERROR_USAGE, "%s is the name of another wheel", file_name) ||
+    if (strcmp(project, given_project) == 0 && strcmp(own->version, given.version) == 0 &&
+        strcmp(own->build, given.build) == 0 && strcmp(own->tags, given.tags) == 0)
+        return true;
+    return FAIL(error, FATBIN_ERROR_USAGE, "%s is the name of another wheel", file_name) ||
            FAIL_ADVISING(error, "name it %s, or give a directory", fitting);
 }
 

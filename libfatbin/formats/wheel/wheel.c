@@ -84,10 +84,13 @@ static bool is_signature(const char *inner) {
 static bool is_metadata(const struct node *node, const char *name) {
     const struct tree *tree = node->input->tree;
     const char *inner = inner_name(node->state, name);
-    return archive_records_include(node, name) ||
-           (tree->writes && (is_signature(inner) || text_starts_with(inner, SBOM_STEM) ||
-                             strcmp(inner, "WHEEL") == 0 ||
-                             (tree->options.local_version && strcmp(inner, "METADATA") == 0)));
+    if (archive_records_include(node, name))
+        return true;
+    if (!tree->writes)
+        return false;
+    if (strcmp(inner, "METADATA") == 0)
+        return tree->options.local_version != NULL;
+    return is_signature(inner) || text_starts_with(inner, SBOM_STEM) || strcmp(inner, "WHEEL") == 0;
 }
 
 static bool find_stem(struct pool *pool, struct wheel *wheel, struct error *error) {
@@ -116,12 +119,14 @@ static bool describe(struct node *node, struct error *error) {
             newest_sbom = member;
     }
     node->package.stem = wheel->stem;
-    return read_inner(pool, wheel, "WHEEL", &wheel->wheel_text, error) &&
-           read_inner(pool, wheel, "METADATA", &wheel->metadata_text, error) &&
-           (node->package.record =
-                pool_format(pool, error, "%s.dist-info/METADATA", wheel->stem)) &&
-           (!newest_sbom || (zip_read(pool, newest_sbom, &text, error) &&
-                             wheel_original_in_sbom(pool, text, &node->package.made_from, error)));
+    node->package.record = pool_format(pool, error, "%s.dist-info/METADATA", wheel->stem);
+    if (!node->package.record || !read_inner(pool, wheel, "WHEEL", &wheel->wheel_text, error) ||
+        !read_inner(pool, wheel, "METADATA", &wheel->metadata_text, error))
+        return false;
+    if (!newest_sbom)
+        return true;
+    return zip_read(pool, newest_sbom, &text, error) &&
+           wheel_original_in_sbom(pool, text, &node->package.made_from, error);
 }
 
 bool wheel_read_metadata(struct pool *pool, struct bytes content, struct bytes *metadata,
@@ -138,15 +143,19 @@ static bool visit(struct node *node, struct error *error) {
     struct wheel *wheel = node->state = POOL_NEW(pool, struct wheel, 1, error);
     struct unpacking unpacking = walk_members(node);
     bool passes_over;
-    if (!wheel || !zip_open(pool, node->content->bytes, node->budget, &wheel->zip, error) ||
-        !zip_check_readable(&wheel->zip, error) || !find_stem(pool, wheel, error) ||
-        !describe(node, error) || !walk_passes_over(node, &passes_over, error))
+    if (!wheel || !zip_open(pool, node->content->bytes, node->budget, &wheel->zip, error))
+        return false;
+    if (!zip_check_readable(&wheel->zip, error) || !find_stem(pool, wheel, error))
+        return false;
+    if (!describe(node, error) || !walk_passes_over(node, &passes_over, error))
+        return false;
+    if (passes_over)
+        return true;
+    if (node->input->tree->writes && !wheel_choose_name(node, error))
         return false;
     unpacking.reads_all = !node->excluded;
-    return passes_over || ((!node->input->tree->writes || wheel_choose_name(node, error)) &&
-                           zip_unpack(&wheel->zip, node->content, &unpacking, error) &&
-                           members_check_names(&node->members, error) &&
-                           archive_records_find_obstacle(node, error));
+    return zip_unpack(&wheel->zip, node->content, &unpacking, error) &&
+           members_check_names(&node->members, error) && archive_records_find_obstacle(node, error);
 }
 
 static bool audit(struct node *node, string_list *faults, struct error *error) {
@@ -221,7 +230,7 @@ static bool add_member(struct rewriter *rewriter, struct zip_member stored, stru
         return node_add_note(rewriter->node,
                              "the signature of its RECORD no longer holds, and was dropped", error);
     if (member->fate == MEMBER_GOES || strcmp(inner, "RECORD") == 0 ||
-        (text_starts_with(inner, SBOM_STEM) && !rewriter->node->input->tree->description))
+        (text_starts_with(inner, SBOM_STEM) && rewriter->node->input->tree->restores))
         return true;
     const struct bytes *text = strcmp(inner, "WHEEL") == 0      ? &wheel->wheel_text
                                : strcmp(inner, "METADATA") == 0 ? &wheel->metadata_text
@@ -272,7 +281,7 @@ static bool rebuild(struct node *node, struct draft *draft, struct error *error)
     for (size_t i = 0; written && i < node->members.count; i++)
         written =
             add_member(&rewriter, wheel->zip.members.items[i], &node->members.items[i], error);
-    return written && (!tree->description || add_sbom(&rewriter, error)) &&
+    return written && (tree->restores || add_sbom(&rewriter, error)) &&
            add_record(&rewriter, error) && zip_finish(&rewriter.zip, error);
 }
 

@@ -99,7 +99,6 @@ class World:
         self.build = build
         self.directory = Path(tempfile.mkdtemp(dir=fatpatch.directory)).resolve()
         self.fatpatch = copy.copy(fatpatch)
-        self.fatpatch.use_sound_ptxas()
         self.fatpatch.directory = self.directory
         cache = {"FATPATCH_CACHE_DIR": str(packages.compile_cache(build))}
         self.fatpatch.variables = fatpatch.variables | cache

@@ -1,0 +1,149 @@
+/* sync: each request in an environment's fatpatch.toml is one more add-arch. status asks of each
+ * what that would do. */
+#include "base/path.h"
+#include "commands/add_arch.h"
+#include "commands/loop.h"
+#include "commands/sync/drift.h"
+#include "commands/sync/fingerprint.h"
+#include "commands/sync/requests.h"
+
+typedef struct fatbin_report *command_for_request(const char *const *paths,
+                                                  const struct fatbin_options *options);
+
+static bool add_inputs(struct session *session, struct error *error) {
+    FOR_EACH (path, &session->paths) {
+        if (!loop_add_input(session, *path, error))
+            return false;
+    }
+    return session->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no environment was given");
+}
+
+static bool read_requests(struct input *input, struct requests *requests, struct error *error) {
+    input->root.location = path_resolve(&input->pool, input->source.path, error);
+    if (!input->root.location ||
+        !requests_read(&input->pool, input->root.location, requests, error))
+        return false;
+    return requests->list.count ||
+           FAIL_WITH(error, FATBIN_ERROR_USAGE, "name an environment, and run add-arch on it once",
+                     "it has no " REQUESTS_NAME " that says what was asked for");
+}
+
+/* Gives the report, which has become a part of the session's; NULL after a failure. */
+static const struct fatbin_report *run_request(struct input *input, const struct requests *requests,
+                                               struct request *request,
+                                               command_for_request *command, struct error *error) {
+    struct session *session = session_of(&input->root);
+    struct fatbin_options options = session->tree.options;
+    const char *const paths[] = {requests->source ? requests->source : input->source.path, NULL};
+    if (!request_apply(&input->pool, request, &options, error))
+        return NULL;
+    options.output = requests->source ? input->source.path : NULL;
+    /* A layer has no store. Its request may be from when NVIDIA's libraries were patched. */
+    if (requests->source)
+        options.flags &= ~(uint64_t)FATBIN_INCLUDE_NVIDIA;
+    struct fatbin_report *part = command(paths, &options);
+    return loop_take_part(session, part, error) ? part : NULL;
+}
+
+static bool sync_input(struct input *input, struct session *session, struct error *error) {
+    (void)session;
+    struct requests requests;
+    if (!read_requests(input, &requests, error))
+        return false;
+    FOR_EACH (request, &requests.list) {
+        if (!run_request(input, &requests, request, add_arch_for_request, error))
+            return false;
+    }
+    /* The parts speak for it. */
+    input->passed_over = true;
+    return true;
+}
+
+/* Those about a GPU are told for each request, and the others once. */
+static bool take_findings(struct input *input, const struct fatbin_input *part,
+                          struct error *error) {
+    for (size_t i = 0; i < part->finding_count; i++) {
+        const struct fatbin_finding *finding = part->findings[i];
+        bool is_new = true;
+        FOR_EACH (earlier, &input->findings)
+            is_new &= drift_is_about_gpus(finding) || strcmp(finding->name, (*earlier)->name) != 0;
+        if (is_new && !VECTOR_PUSH(&input->pool, error, &input->findings, finding))
+            return false;
+    }
+    return true;
+}
+
+static bool take_unexamined(struct input *input, const struct fatbin_input *part,
+                            struct error *error) {
+    bool is_first = !input->unexamined.count;
+    for (size_t i = 0; is_first && i < part->unexamined_count; i++) {
+        const struct fatbin_unexamined *each = part->unexamined[i];
+        const char *note = pool_format(&input->pool, error, "%s: not examined: %s; %s", each->path,
+                                       each->cause, each->remedy);
+        if (!node_add_note(&input->root, note, error) ||
+            !VECTOR_PUSH(&input->pool, error, &input->unexamined, *each))
+            return false;
+    }
+    return true;
+}
+
+static bool advise_sync(struct input *input, struct error *error) {
+    bool helps = false;
+    FOR_EACH (finding, &input->findings)
+        helps |= drift_is_cured_by_sync(*finding);
+    if (!helps)
+        return true;
+    const char *path = pool_format(&input->pool, error, "%s%s",
+                                   input->source.path[0] == '-' ? "./" : "", input->source.path);
+    return path && input_add_step(input, "to make it true again",
+                                  (const char *const[]){"fatpatch", "sync", path, NULL}, error);
+}
+
+static bool find_status(struct input *input, struct session *session, struct error *error) {
+    struct requests requests;
+    struct fingerprint fingerprint = {0};
+    bool is_clear = true;
+    if (!read_requests(input, &requests, error))
+        return false;
+    if (!requests.source)
+        fingerprint = fingerprint_take(input->root.location);
+    if (fingerprint_is_remembered(session, input->root.location, fingerprint))
+        return true;
+    FOR_EACH (request, &requests.list) {
+        const struct fatbin_report *part =
+            run_request(input, &requests, request, drift_find, error);
+        if (!part)
+            return false;
+        is_clear &= !part->exit_status;
+        if (!part->input_count)
+            continue;
+        input->passed_over |= part->inputs[0]->status != FATBIN_OK;
+        if (!take_findings(input, part->inputs[0], error) ||
+            !take_unexamined(input, part->inputs[0], error))
+            return false;
+    }
+    if (is_clear && !input->findings.count)
+        fingerprint_remember(session, input->root.location, fingerprint);
+    return advise_sync(input, error);
+}
+
+static struct fatbin_report *for_each_environment(const struct purpose *purpose, input_pass pass,
+                                                  const char *const *paths,
+                                                  const struct fatbin_options *options) {
+    struct session session;
+    if (!loop_open(&session, purpose, paths, options))
+        return NULL;
+    loop_step(&session, add_inputs);
+    loop_for_each(&session, pass);
+    return loop_close(&session);
+}
+
+struct fatbin_report *fatbin_drift(const char *const *paths, const struct fatbin_options *options) {
+    static const struct purpose purpose = {.name = "status", .aim = AIM_CHECK};
+    return for_each_environment(&purpose, find_status, paths, options);
+}
+
+struct fatbin_report *fatbin_sync(const char *const *paths, const struct fatbin_options *options) {
+    static const struct purpose purpose = {.name = "sync", .aim = AIM_ADD};
+    return for_each_environment(&purpose, sync_input, paths, options);
+}

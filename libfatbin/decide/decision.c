@@ -1,0 +1,284 @@
+#include "decide/decision.h"
+
+#include "fatbin/selection.h"
+
+/* A faulty cubin that stays is what the user must hear of, whatever keeps it there. */
+static void leave(struct decision *decision, enum fatbin_reason reason, const char *detail) {
+    decision->outcome = FATBIN_CANNOT;
+    if (decision->is_untrusted && !detail)
+        return;
+    decision->reason = decision->is_untrusted ? FATBIN_REASON_FAULTY_PTXAS : reason;
+    decision->detail = detail;
+}
+
+static void keep_as_served(struct decision *decision) {
+    decision->outcome = FATBIN_ALREADY_SERVED;
+    decision->reason = FATBIN_REASON_HAS_SASS;
+    decision->detail = NULL;
+    decision->is_untrusted = false;
+    decision->job = NULL;
+    decision->route = ROUTE_NONE;
+}
+
+static void take_stored_cubin(struct decision *decision, const struct match *match, unsigned gpu) {
+    const struct verdict *verdict = decision->verdict;
+    struct entry cubin;
+    struct ptxas_version made_with;
+    if (!match->file || !select_cubin(match_fatbin(match), gpu, &cubin) ||
+        !match_ptxas(match, cubin.arch, &made_with))
+        return;
+    if (verdict->driver && driver_for_cuda(made_with.major) > verdict->driver)
+        return;
+    decision->today = FATBIN_RUNS_NATIVELY;
+    decision->is_in_store = true;
+    decision->ours = cubin.arch;
+    decision->made_with = made_with;
+    if (!verdict_distrusts(verdict, cubin.arch, made_with)) {
+        keep_as_served(decision);
+        return;
+    }
+    decision->is_untrusted = true;
+    decision->outcome = decision->job ? FATBIN_WILL_COMPILE : FATBIN_CANNOT;
+    decision->reason = FATBIN_REASON_FAULTY_PTXAS;
+    decision->detail = NULL;
+}
+
+/* The verdict names only the first thing that PTX for another GPU needs consent to. */
+static reason_set compile_blockers_of(const struct decision *decision, unsigned gpu) {
+    const struct verdict *verdict = decision->verdict;
+    if (decision->job)
+        return 0;
+    reason_set blockers = reason_bit(verdict->report.reason);
+    struct arch ptx = verdict->picked.arch;
+    if (!reasons_consent(blockers) || arch_ptx_runs_on(ptx, gpu))
+        return blockers;
+    if (ptx.suffix)
+        blockers |= reason_bit(FATBIN_REASON_PTX_FOR_ONE_GPU);
+    if (ptx.number > gpu)
+        blockers |= reason_bit(FATBIN_REASON_PTX_FOR_NEWER_GPU);
+    return blockers;
+}
+
+/* Gives the first that is present. */
+static const struct obstacle *add_patch_blockers(struct decision *decision) {
+    const struct task *task = decision->file->task;
+    const struct obstacle *own[] = {&task->binary.object.obstacle, &decision->fatbin->obstacle,
+                                    &task->too_large};
+    const struct obstacle *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        if (!own[i]->present)
+            continue;
+        decision->patch_blockers |= reason_bit(own[i]->reason);
+        first = first ? first : own[i];
+    }
+    for (const struct node *node = decision->file->node; node; node = node->parent) {
+        if (!node->obstacle.present)
+            continue;
+        decision->patch_blockers |= reason_bit(node->obstacle.reason);
+        first = first ? first : &node->obstacle;
+    }
+    return first;
+}
+
+static bool goes_to_store(const struct gpu_file *file) {
+    return file->uses_store && !gpu_file_is_left_out(file) && gpu_file_can_be_stored(file);
+}
+
+/* For a module that cannot be compiled. Nothing else matters until an obstacle of the whole file is
+ * gone, unless nothing would help then either. */
+static void tell_obstacle_of_file(struct decision *decision) {
+    const struct obstacle *obstacle = &decision->file->task->binary.object.obstacle;
+    if (obstacle->present && !reason_has(decision->reason, REASON_IS_FINAL) &&
+        !goes_to_store(decision->file))
+        leave(decision, obstacle->reason, obstacle->detail);
+}
+
+/* For a module that can be compiled. `obstacle` may be NULL. */
+static void choose_route(struct decision *decision, const struct obstacle *obstacle) {
+    const struct gpu_file *file = decision->file;
+    bool is_relocatable = decision->job->mode == JOB_MEMBER;
+    bool may_be_patched = file->key.may_be_patched && !file->task->stays_with_store;
+    if (gpu_file_is_left_out(file)) {
+        if (obstacle)
+            leave(decision, obstacle->reason, obstacle->detail);
+    } else if (may_be_patched && !obstacle) {
+        decision->route = file->original ? ROUTE_BOTH : ROUTE_PATCH;
+    } else if (goes_to_store(file) && !is_relocatable) {
+        decision->route = ROUTE_STORE;
+    } else if (obstacle && !goes_to_store(file)) {
+        leave(decision, obstacle->reason, obstacle->detail);
+    } else {
+        /* Relocatable code goes to a linker, and never to a loader. */
+        leave(decision, FATBIN_REASON_NOT_STORABLE, is_relocatable ? "it is relocatable" : NULL);
+    }
+}
+
+static enum fatbin_reason why_refused(const struct job *job) {
+    FOR_EACH (input, &job->inputs) {
+        if (input->job && input->job->result.state == JOB_REFUSED)
+            return FATBIN_REASON_PTXAS_REFUSED;
+    }
+    return job->mode == JOB_LINK ? FATBIN_REASON_LINK_REFUSED : FATBIN_REASON_PTXAS_REFUSED;
+}
+
+static void take_result(struct decision *decision) {
+    const struct job *job = decision->job;
+    if (job->no_ptxas) {
+        leave(decision, job->no_ptxas->reason, job->no_ptxas->detail);
+    } else if (job->ptxas && decision->is_untrusted &&
+               !demand_trusts(verdict_demand(decision->verdict), job->ptxas->version)) {
+        /* A named ptxas may be any, but it does not replace one faulty cubin by another. */
+        keep_as_served(decision);
+    } else if (policy_has_flag(decision->file->policy, FATBIN_DRY_RUN)) {
+        return;
+    } else if (job->result.state == JOB_REFUSED) {
+        leave(decision, why_refused(job), job->result.message);
+    } else if (job->result.state == JOB_COMPILED || job->result.state == JOB_CACHED) {
+        decision->outcome = job->result.state == JOB_CACHED ? FATBIN_CACHED : FATBIN_COMPILED;
+    }
+}
+
+static void weigh(struct decision *decision) {
+    const struct gpu_file *file = decision->file;
+    const struct verdict *verdict = decision->verdict;
+    decision->is_loaded = !file->task->binary.object.is_unlinked &&
+                          !(verdict->job && verdict->job->mode == JOB_MEMBER);
+    if (file->weight == WEIGHT_NONE || !reason_matters(decision->reason))
+        return;
+    if (file->is_installed && !decision->is_loaded)
+        return;
+    decision->matters =
+        file->weight == WEIGHT_FULL || !verdict->is_dispensable || decision->is_untrusted;
+}
+
+struct decision decide(const struct gpu_file *file, size_t module, size_t gpu) {
+    const struct verdict *verdict = &file->plan->modules.items[module].verdicts[gpu];
+    unsigned number = file->plan->targets->items[gpu].number;
+    struct decision decision = {
+        .file = file,
+        .fatbin = file->plan->modules.items[module].fatbin,
+        .verdict = verdict,
+        .today = verdict->report.before,
+        .is_untrusted = verdict->report.reason == FATBIN_REASON_FAULTY_PTXAS,
+        .job = verdict->job,
+        .outcome = verdict->report.outcome,
+        .reason = verdict->report.reason,
+        .detail = verdict->report.detail,
+    };
+    if (verdict->is_own_cubin) {
+        decision.ours = verdict->picked.arch;
+        decision.made_with = verdict->made_with;
+    }
+    if (file->task->matches.sidecar && file->fits_store)
+        take_stored_cubin(&decision, &file->task->matches.modules[module], number);
+    if (decision.outcome != FATBIN_ALREADY_SERVED) {
+        const struct obstacle *obstacle = add_patch_blockers(&decision);
+        decision.compile_blockers = compile_blockers_of(&decision, number);
+        if (decision.job)
+            choose_route(&decision, obstacle);
+        else
+            tell_obstacle_of_file(&decision);
+    }
+    if (decision.route)
+        take_result(&decision);
+    weigh(&decision);
+    return decision;
+}
+
+bool decisions_next(struct decisions *cursor, struct decision *decision) {
+    const struct plan *plan = cursor->file->plan;
+    if (cursor->count++ && ++cursor->gpu == plan->targets->count) {
+        cursor->gpu = 0;
+        cursor->module++;
+    }
+    if (!plan->targets->count || cursor->module == plan->modules.count)
+        return false;
+    *decision = decide(cursor->file, cursor->module, cursor->gpu);
+    return true;
+}
+
+bool decision_is_delivered(const struct decision *decision) {
+    const struct gpu_file *file = decision->file;
+    if (decision_gains(decision, ROUTE_STORE))
+        return file->task->is_stored;
+    bool is_written =
+        file->node->action == FATBIN_WRITTEN || file->node->action == FATBIN_WOULD_WRITE;
+    return decision_gains(decision, ROUTE_PATCH) && is_written && file->policy->aim != AIM_PRUNE;
+}
+
+bool decision_is_left(const struct decision *decision) {
+    if (decision->outcome == FATBIN_ALREADY_SERVED || !reason_matters(decision->reason))
+        return false;
+    return !decision_is_delivered(decision) &&
+           (decision->today != FATBIN_RUNS_NATIVELY || decision->outcome == FATBIN_CANNOT ||
+            decision->is_untrusted);
+}
+
+struct fatbin_verdict decision_report(const struct decision *decision) {
+    struct fatbin_verdict report = decision->verdict->report;
+    bool is_compiled = decision->outcome != FATBIN_CANNOT &&
+                       decision->outcome != FATBIN_ALREADY_SERVED &&
+                       decision->file->policy->aim != AIM_PRUNE;
+    report.outcome = decision->outcome;
+    report.reason = decision->reason;
+    report.detail = decision->detail;
+    report.before = decision->today;
+    report.after = is_compiled ? FATBIN_RUNS_NATIVELY : decision->today;
+    report.result = decision_is_delivered(decision) ? report.after : report.before;
+    report.in_sidecar = decision->is_in_store || decision_gains(decision, ROUTE_STORE);
+    if (decision->is_in_store || decision->outcome == FATBIN_ALREADY_SERVED)
+        report.ptx_size = 0;
+    report.compile_seconds = report.ptx_size ? guess_compile_seconds(report.ptx_size) : 0;
+    return report;
+}
+
+bool gpu_file_gains(const struct gpu_file *file, enum route route) {
+    if (gpu_file_is_left_out(file) || !plan_has_job(file->plan))
+        return false;
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        if (decision_gains(&decision, route))
+            return true;
+    }
+    return false;
+}
+
+bool gpu_file_order(struct pool *pool, const struct gpu_file *file, enum route route,
+                    order_list *order, struct error *error) {
+    *order = (order_list){0};
+    FOR_EACH (module, &file->plan->modules) {
+        if (!VECTOR_PUSH(pool, error, order, (struct module_order){.fatbin = module->fatbin}))
+            return false;
+    }
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        if (!decision_gains(&decision, route))
+            continue;
+        struct new_cubin cubin = {decision.job, file->plan->targets->items[cursor.gpu].number, {0}};
+        /* A cubin for an earlier GPU of the family stays for that GPU. */
+        if (decision.is_untrusted && decision.job->target.number <= decision.ours.number)
+            cubin.replaced = decision.ours;
+        if (!VECTOR_PUSH(pool, error, &order->items[cursor.module].cubins, cubin))
+            return false;
+    }
+    return true;
+}
+
+static unsigned driver_for_code(const struct decision *decision, bool has_gained) {
+    bool gains = decision_gains(decision, ROUTE_PATCH) || decision_gains(decision, ROUTE_STORE);
+    if (has_gained && gains && decision->job->ptxas)
+        return driver_for_cuda(decision->job->ptxas->version.major);
+    if (decision->is_in_store)
+        return driver_for_cuda(decision->made_with.major);
+    return entry_oldest_driver(&decision->verdict->picked);
+}
+
+unsigned gpu_file_oldest_driver(const struct gpu_file *file, bool has_gained) {
+    unsigned driver = 0;
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        driver = MAX(driver, arch_first_driver(file->plan->targets->items[cursor.gpu].number));
+        driver = MAX(driver, driver_for_code(&decision, has_gained));
+    }
+    return driver;
+}

@@ -1,0 +1,92 @@
+#include "report/faulty.h"
+
+#include "report/finding.h"
+
+static bool add_if_faulty(struct pool *pool, arch_list *arches, struct arch arch,
+                          struct ptxas_version ptxas, struct error *error) {
+    FOR_EACH (known, arches) {
+        if (arch_compare(*known, arch) == 0)
+            return true;
+    }
+    return !ptxas_fault(ptxas, arch) || VECTOR_PUSH(pool, error, arches, arch);
+}
+
+static bool list_faulty_arches(struct task *task, arch_list *arches, struct error *error) {
+    struct pool *pool = &task->plan.pool;
+    FOR_EACH (addition, &task->binary.record.additions) {
+        if (!add_if_faulty(pool, arches, addition->arch, addition->ptxas, error))
+            return false;
+    }
+    for (size_t i = 0; i < task->matches.count; i++) {
+        const struct match *match = &task->matches.modules[i];
+        for (size_t j = 0; match->file && j < match->found->cubin_count; j++) {
+            const struct sidecar_cubin *cubin =
+                sidecar_cubins(match->file->entry) + match->found->first_cubin + j;
+            struct arch arch = {cubin->gpu, (char)cubin->suffix};
+            struct ptxas_version ptxas = {cubin->ptxas_major, cubin->ptxas_minor,
+                                          cubin->ptxas_patch};
+            if (!add_if_faulty(pool, arches, arch, ptxas, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The file is judged once more, for the GPUs that those cubins are for. */
+bool faulty_cubins_examine(struct gpu_file *file, struct session *session, struct error *error) {
+    struct task *task = file->task;
+    if (session->tree.targets.count || task->plan_of_faulty)
+        return true;
+    arch_list *arches = POOL_NEW(&task->plan.pool, arch_list, 1, error);
+    if (!arches || !list_faulty_arches(task, arches, error))
+        return false;
+    if (!arches->count)
+        return true;
+    struct plan *plan = POOL_NEW(&task->plan.pool, struct plan, 1, error);
+    if (!plan)
+        return false;
+    struct plan_request request = task_request(file->policy, file->key);
+    request.targets = arches;
+    request.allow_retarget = request.allow_lowering = request.only_read = true;
+    bool planned = plan_make(plan, &task->binary, &request, error);
+    pool_merge(&task->plan.pool, &plan->pool);
+    task->plan_of_faulty = plan;
+    return planned;
+}
+
+static void add_evidence(struct finding *finding, const struct gpu_file *file) {
+    struct decision example = {0};
+    size_t count = 0;
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        if (!decision.ours.number || !ptxas_fault(decision.made_with, decision.ours))
+            continue;
+        finding->report.is_fault |= decision.is_untrusted;
+        example = count++ ? example : decision;
+    }
+    struct ptxas_version ptxas = example.made_with;
+    if (count)
+        finding_add_evidence(finding, "%s: %zu cubin%s, such as for %s by ptxas %u.%u.%u, which %s",
+                             file->node->name, count, count == 1 ? "" : "s",
+                             arch_name(example.ours).text, ptxas.major, ptxas.minor, ptxas.patch,
+                             ptxas_fault(ptxas, example.ours));
+}
+
+bool faulty_cubins_report(struct input *input, struct session *session, struct error *error) {
+    struct finding finding = finding_start(session, "faulty-ptxas", false, error);
+    FOR_EACH (node, &input->binaries) {
+        struct gpu_file file = *gpu_file_of(*node);
+        if (file.task->plan_of_faulty)
+            file.plan = file.task->plan_of_faulty;
+        if (!(*node)->excluded && ((*node)->is_patched || file.task->matches.sidecar))
+            add_evidence(&finding, &file);
+    }
+    finding.report.summary =
+        "fatpatch added code from a release of ptxas that can give wrong results.";
+    finding.report.remedy = finding.report.is_fault
+                                ? "Run add-arch again for those GPUs, which replaces that code."
+                                : "No better release suits both this driver and this code. After "
+                                  "an upgrade of the driver, run add-arch again.";
+    finding.report.is_fault &= session->tree.options.fail_on != FATBIN_FAIL_ON_CANNOT_RUN;
+    return finding_finish_if_evident(&finding, input);
+}

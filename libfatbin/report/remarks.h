@@ -1,0 +1,10 @@
+/* What a user should know after add-arch, beside what became of each input. */
+#ifndef REPORT_REMARKS_H
+#define REPORT_REMARKS_H
+
+#include "base/pool.h"
+
+/* Gives the report its `remarks`, from its inputs or from those of its parts. */
+bool remarks_make(struct pool *pool, struct fatbin_report *report, struct error *error);
+
+#endif
