@@ -26,7 +26,7 @@ ELSEWHERE = {
         "conda-build ",
         "rattler-build ",
     ),
-    "test_upkeep.py": ("pip install --require-hashes",),
+    "test_sync.py": ("pip install --require-hashes",),
     "test_sidecar.py": ("ENV ",),
     "test_install.py": ("cc ", "cmake "),
 }

@@ -122,6 +122,22 @@ static bool read_answer(const struct batch_of_trials *batch, const char *path,
     return trial->attributes != NULL;
 }
 
+/* Advances *next to the first trial that the program did not finish. */
+static bool read_answers(const struct batch_of_trials *batch, struct trial *const *trials,
+                         size_t count, size_t *next) {
+    for (; *next < count; ++*next) {
+        const char *path = path_of(batch, *next, "answer");
+        if (path && file_info(path).kind == FILE_MISSING)
+            break;
+        if (!path || !read_answer(batch, path, trials[*next]))
+            return false;
+        file_remove(path);
+        if (trials[*next]->result == FATBIN_NOT_TRIED)
+            break;
+    }
+    return true;
+}
+
 /* A module is blamed for a crash or a time-out only if it was the first in its process. */
 static bool try_written(const struct batch_of_trials *batch, bool with_jit,
                         struct trial *const *trials, size_t count) {
@@ -134,19 +150,11 @@ static bool try_written(const struct batch_of_trials *batch, bool with_jit,
         struct process_result result;
         if (!run_program(batch, with_jit ? "jit" : "native", start, end, &result))
             return false;
-        for (; next < count; next++) {
-            const char *path = path_of(batch, next, "answer");
-            if (path && file_info(path).kind == FILE_MISSING) {
-                if (next == first)
-                    return fail_to_start(&result, batch->error);
-                break;
-            }
-            if (!path || !read_answer(batch, path, trials[next]))
-                return false;
-            file_remove(path);
-            if (trials[next]->result == FATBIN_NOT_TRIED)
-                break;
-        }
+        const char *first_answer = path_of(batch, first, "answer");
+        if (first_answer && file_info(first_answer).kind == FILE_MISSING)
+            return fail_to_start(&result, batch->error);
+        if (!read_answers(batch, trials, count, &next))
+            return false;
         if (next == first) {
             trials[next]->result = FATBIN_CRASHED;
             trials[next++]->error =

@@ -148,25 +148,38 @@ static size_t word_end(const struct letters *name, size_t start, struct bytes wo
 
 /* Whether the name can be cut into the product's words. Every cut is tried, since "v100sxm2"
  * begins like "v100s". */
+/* For each place in a name, the sets of the model's one or two words with which it is reached. */
+struct reached {
+    bool with[PRODUCT_NAME_LIMIT + 1][4];
+};
+
+static void take_next_word(struct reached *reached, const struct letters *name, size_t at,
+                           unsigned seen, const struct product_line *line, struct bytes model) {
+    const struct bytes others[] = {bytes_of_text(line->line), bytes_of_text(line->family),
+                                   bytes_of(extras, sizeof extras - 1)};
+    struct bytes word;
+    for (struct bytes rest = model; text_take_word(&rest, "-", &word);) {
+        size_t end = word_end(name, at, word);
+        reached->with[end][seen | (word.data == model.data ? 1 : 2)] |= end > 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        for (struct bytes rest = others[i]; text_take_word(&rest, " ", &word);) {
+            size_t end = word_end(name, at, word);
+            reached->with[end][seen] |= end > 0;
+        }
+    }
+}
+
 static bool fits(const struct letters *name, const struct product_line *line, struct bytes model) {
-    /* For each place, the sets of the model's one or two words with which it is reached. */
-    bool reached[PRODUCT_NAME_LIMIT + 1][4] = {{true}};
-    const struct bytes lists[] = {model, bytes_of_text(line->line), bytes_of_text(line->family),
-                                  bytes_of(extras, sizeof extras - 1)};
+    struct reached reached = {{{true}}};
     unsigned all = text_contains(model, "-") ? 3 : 1;
     for (size_t at = 0; at < name->count; at++) {
         for (unsigned seen = 0; seen <= all; seen++) {
-            for (size_t i = 0; reached[at][seen] && i < COUNT_OF(lists); i++) {
-                struct bytes word;
-                for (struct bytes rest = lists[i]; text_take_word(&rest, i ? " " : "-", &word);) {
-                    size_t end = word_end(name, at, word);
-                    unsigned bit = i ? 0 : word.data == model.data ? 1 : 2;
-                    reached[end][seen | bit] |= end > 0;
-                }
-            }
+            if (reached.with[at][seen])
+                take_next_word(&reached, name, at, seen, line, model);
         }
     }
-    return reached[name->count][all];
+    return reached.with[name->count][all];
 }
 
 /* A quick test that passes over nearly every model. */

@@ -9,37 +9,40 @@ static struct fatbin_report *call(struct arguments *arguments) {
     return fatbin_list(arguments->operands.items, &arguments->options);
 }
 
+static void print_input(const struct fatbin_input *input, int verbosity) {
+    size_t modules = 0;
+    size_t unloaded = 0;
+    for (size_t i = 0; i < input->file_count; i++) {
+        modules += input->files[i]->module_count;
+        for (size_t j = 0; j < input->files[i]->module_count; j++)
+            unloaded += input->files[i]->modules[j]->is_unloaded;
+    }
+    console_text(stdout, input->path);
+    if (unloaded)
+        printf(": %s module%s, and %s fatbin%s that no driver is given\n",
+               figure_count(modules - unloaded).text, plural(modules - unloaded),
+               figure_count(unloaded).text, plural(unloaded));
+    else if (modules)
+        printf(": %s module%s\n", figure_count(modules).text, plural(modules));
+    else if (input->action == FATBIN_EXCLUDED)
+        puts(": excluded");
+    else
+        puts(input->incomplete ? ": " NOT_ALL_EXAMINED : ": no GPU code");
+    for (size_t i = 0; i < input->file_count; i++) {
+        if (!input->files[i]->module_count)
+            continue;
+        if (input_is_collection(input))
+            console_line(" ", input->files[i]->path);
+        contents_print(input->files[i], verbosity);
+    }
+    input_print_notes_and_steps(input);
+}
+
 static void print(const struct fatbin_report *report, const struct arguments *arguments) {
     for (size_t i = 0; arguments->verbosity >= 0 && i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        if (!input_is_shown(report, input) || input->action == FATBIN_DUPLICATE)
-            continue;
-        size_t modules = 0;
-        size_t unloaded = 0;
-        for (size_t j = 0; j < input->file_count; j++) {
-            modules += input->files[j]->module_count;
-            for (size_t k = 0; k < input->files[j]->module_count; k++)
-                unloaded += input->files[j]->modules[k]->is_unloaded;
-        }
-        console_text(stdout, input->path);
-        if (unloaded)
-            printf(": %s module%s, and %s fatbin%s that no driver is given\n",
-                   figure_count(modules - unloaded).text, plural(modules - unloaded),
-                   figure_count(unloaded).text, plural(unloaded));
-        else if (modules)
-            printf(": %s module%s\n", figure_count(modules).text, plural(modules));
-        else
-            puts(input->action == FATBIN_EXCLUDED ? ": excluded"
-                 : input->incomplete              ? ": " NOT_ALL_EXAMINED
-                                                  : ": no GPU code");
-        for (size_t j = 0; modules && j < input->file_count; j++) {
-            if (!input->files[j]->module_count)
-                continue;
-            if (input_is_collection(input))
-                console_line(" ", input->files[j]->path);
-            contents_print(input->files[j], arguments->verbosity);
-        }
-        input_print_notes_and_steps(input);
+        if (input_is_shown(report, input) && input->action != FATBIN_DUPLICATE)
+            print_input(input, arguments->verbosity);
     }
 }
 

@@ -62,26 +62,32 @@ static struct place *add_child(struct merging *merging, struct place *directory,
                : NULL;
 }
 
+static struct place *find_step(struct place *place, struct bytes name) {
+    if (text_is(name, ".."))
+        return place->parent ? place->parent : place;
+    return text_is(name, ".") ? place : find_child(place, name);
+}
+
 /* The directory of that name, made if need be. Links are followed inside the image, as they would
  * be in a container. */
 static struct place *enter(struct merging *merging, struct bytes path) {
     struct place *place = &merging->root;
     struct bytes name;
     for (size_t links = 0; place && text_take_word(&path, "/", &name);) {
-        struct place *child = text_is(name, "..")  ? (place->parent ? place->parent : place)
-                              : text_is(name, ".") ? place
-                                                   : find_child(place, name);
+        struct place *child = find_step(place, name);
         if (!child || !is_symbolic_link(child)) {
             place = child && !child->file ? child : add_child(merging, place, name);
             continue;
         }
         const char *link = child->entry->link;
-        const char *rest = within_limit(++links, LIMIT_LINKS, "links in one path", merging->error)
-                               ? pool_format(&merging->pool, merging->error, "%s/%.*s", link,
-                                             (int)path.size, path.data)
-                               : NULL;
-        path = bytes_of_text(rest ? rest : "");
-        place = !rest ? NULL : link[0] == '/' ? &merging->root : place;
+        if (!within_limit(++links, LIMIT_LINKS, "links in one path", merging->error))
+            return NULL;
+        const char *rest =
+            pool_format(&merging->pool, merging->error, "%s/%.*s", link, (int)path.size, path.data);
+        if (!rest)
+            return NULL;
+        path = bytes_of_text(rest);
+        place = link[0] == '/' ? &merging->root : place;
     }
     return place;
 }

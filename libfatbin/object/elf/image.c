@@ -106,14 +106,21 @@ const Elf64_Shdr *elf_record_beside(const struct elf_image *image, const Elf64_S
 }
 
 enum section_role elf_role_of(const char *name, const Elf64_Shdr *section) {
-    return section->sh_flags & SHF_EXECINSTR           ? SECTION_CODE
-           : strcmp(name, ELF_FATBIN_SECTION) == 0     ? SECTION_FATBINS
-           : strcmp(name, ELF_OLD_FATBIN_SECTION) == 0 ? SECTION_OLD_FATBINS
-           : strcmp(name, "__nv_relfatbin") == 0       ? SECTION_MEMBERS
-           : strcmp(name, "__nv_module_id") == 0       ? SECTION_MODULE_IDS
-           : strcmp(name, ".nvFatBinSegment") == 0     ? SECTION_WRAPPERS
-           : strcmp(name, ELF_RECORD_SECTION) == 0     ? SECTION_RECORD
-                                                       : SECTION_DATA;
+    static const struct {
+        const char *name;
+        enum section_role role;
+    } roles[] = {
+        {ELF_FATBIN_SECTION, SECTION_FATBINS}, {ELF_OLD_FATBIN_SECTION, SECTION_OLD_FATBINS},
+        {"__nv_relfatbin", SECTION_MEMBERS}, {"__nv_module_id", SECTION_MODULE_IDS},
+        {".nvFatBinSegment", SECTION_WRAPPERS}, {ELF_RECORD_SECTION, SECTION_RECORD},
+    };
+    if (section->sh_flags & SHF_EXECINSTR)
+        return SECTION_CODE;
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        if (strcmp(name, roles[i].name) == 0)
+            return roles[i].role;
+    }
+    return SECTION_DATA;
 }
 
 static bool describe_sections(struct object *object, const struct elf_image *image,

@@ -115,19 +115,26 @@ static void find_symbols(const struct object *object, struct pe_image *image) {
 }
 
 enum section_role pe_role_of(struct bytes strings, const struct pe_section *section) {
+    static const struct {
+        const char *name;
+        enum section_role role;
+    } roles[] = {
+        {PE_FATBIN_SECTION, SECTION_FATBINS}, {PE_OLD_FATBIN_SECTION, SECTION_OLD_FATBINS},
+        {"__nv_rel", SECTION_MEMBERS}, {"__nv_mod", SECTION_MODULE_IDS},
+        {".nvFatBi", SECTION_WRAPPERS}, {PE_RECORD_SECTION, SECTION_RECORD},
+    };
     struct bytes name = bytes_of(section->name, sizeof section->name);
     unsigned offset;
     /* GNU ld may keep a long name whole, among the symbols' names. */
     if (text_take(&name, "/") && text_take_number(&name, &offset))
         name = bytes_from(strings, offset);
-    return section->characteristics & PE_SECTION_EXECUTE ? SECTION_CODE
-           : text_take(&name, PE_FATBIN_SECTION)         ? SECTION_FATBINS
-           : text_take(&name, PE_OLD_FATBIN_SECTION)     ? SECTION_OLD_FATBINS
-           : text_take(&name, "__nv_rel")                ? SECTION_MEMBERS
-           : text_take(&name, "__nv_mod")                ? SECTION_MODULE_IDS
-           : text_take(&name, ".nvFatBi")                ? SECTION_WRAPPERS
-           : text_take(&name, PE_RECORD_SECTION)         ? SECTION_RECORD
-                                                         : SECTION_DATA;
+    if (section->characteristics & PE_SECTION_EXECUTE)
+        return SECTION_CODE;
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        if (text_take(&name, roles[i].name))
+            return roles[i].role;
+    }
+    return SECTION_DATA;
 }
 
 static bool describe_sections(struct object *object, const struct pe_image *image,
