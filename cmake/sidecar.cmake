@@ -2,14 +2,17 @@
 # to a source file that holds them all. It runs inside other programs, so it takes none of this build's
 # flags, such as those of a sanitizer.
 set(home ${PROJECT_SOURCE_DIR}/tools/sidecar)
-set(shared ${home}/loaders.c ${home}/log.c ${home}/stores.c
+set(portable ${home}/loaders.c ${home}/log.c ${home}/memo.c ${home}/offers.c ${home}/stores.c
+             ${home}/wrappers.c)
+set(shared ${portable}
            ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/format.c
            ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/ptx_text.c)
-file(GLOB headers ${home}/*.h ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/*.h)
+file(GLOB headers ${home}/*.[ch] ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/*.h)
 # Only GCC knows the first of these, and only Clang the second.
 set(common -Wno-format-truncation -Wno-unknown-warning-option ${WARNINGS} -std=c11 -O2
            -D_GNU_SOURCE -shared -s -I${PROJECT_SOURCE_DIR}/libfatbin)
-set(for_linux ${home}/linux.c -fPIC -fvisibility=hidden -Wl,-z,nodelete)
+set(for_linux ${home}/linux.c ${home}/linux_driver.c ${home}/loader_cache.c
+              -fPIC -fvisibility=hidden -Wl,-z,nodelete)
 set(first_glibc_of_x86_64 GLIBC_2.2.5)
 set(first_glibc_of_aarch64 GLIBC_2.17)
 set(for_windows ${home}/windows.c -D__printf__=__gnu_printf__ -static
@@ -29,7 +32,9 @@ function(sidecar name compiler source)
                                -Wl,-soname,libdl.so.2 -Xlinker --version-script=${libdl}.map -o ${libdl})
     # Some systems pack relocations by default, which no loader before glibc 2.36 reads.
     set(unpacked -Wl,-z,nopack-relative-relocs)
-    execute_process(COMMAND ${compiler} -shared -fPIC -nostdlib ${home}/libdl.c ${ARGN} ${unpacked}
+    set(flags ${ARGN})
+    list(FILTER flags EXCLUDE REGEX "\\.c$")
+    execute_process(COMMAND ${compiler} -shared -fPIC -nostdlib ${home}/libdl.c ${flags} ${unpacked}
                             -o ${libdl}.probe
                     RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
     if(NOT failed AND NOT complaint MATCHES "nopack")
@@ -77,10 +82,9 @@ add_custom_command(OUTPUT ${sidecar_libraries} DEPENDS ${built} ${script} VERBAT
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${built}" -DOUTPUT=${sidecar_libraries} -P ${script})
 
 # Never built. It gives clang-tidy the commands for these files.
-list(GET for_linux 0 own)
+list(SUBLIST for_linux 0 3 own)
 if(WIN32)
   list(GET for_windows 0 own)
 endif()
-add_library(sidecar_sources OBJECT EXCLUDE_FROM_ALL ${home}/loaders.c ${home}/log.c ${home}/stores.c
-            ${home}/libdl.c ${own})
+add_library(sidecar_sources OBJECT EXCLUDE_FROM_ALL ${portable} ${home}/libdl.c ${own})
 target_include_directories(sidecar_sources PRIVATE ${PROJECT_SOURCE_DIR}/libfatbin)

@@ -7,6 +7,8 @@
 
 /* In one call, since threads share the stream. */
 static int print_image(const void *image) {
+    if (strncmp(image, "\xB1\x43\x62\x46", 4) == 0)
+        image = ((const void *const *)image)[1];
     const unsigned char *bytes = image;
     unsigned long long size = 0;
     int is_fatbin = bytes[0] == 0x50 && bytes[1] == 0xED;
@@ -51,6 +53,13 @@ int cuLibraryLoadData(void **library, const void *image, const int *options, voi
            cuModuleLoadDataEx(library, image, count, options, values);
 }
 
+int cuLibraryLoadFromFile(void **library, const char *path, const int *options, void **values,
+                          unsigned count, const int *own_options, void **own_values,
+                          unsigned own_count) {
+    return own_options != options || own_values != values || own_count != 7 || count != 1 ||
+           cuModuleLoad(library, path);
+}
+
 int cuGetProcAddress(const char *name, function *found, int version, unsigned long long flags) {
     static const struct {
         const char *name;
@@ -61,6 +70,7 @@ int cuGetProcAddress(const char *name, function *found, int version, unsigned lo
         {"cuModuleLoadFatBinary", (function)cuModuleLoadFatBinary},
         {"cuModuleLoadDataEx", (function)cuModuleLoadDataEx},
         {"cuLibraryLoadData", (function)cuLibraryLoadData},
+        {"cuLibraryLoadFromFile", (function)cuLibraryLoadFromFile},
     };
     *found = version >= 12000 ? (function)cuGetProcAddress_v2 : (function)cuGetProcAddress;
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)

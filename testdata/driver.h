@@ -18,6 +18,9 @@ int cuModuleLoad(void **module, const char *path);
 load_type cuModuleLoadData, cuModuleLoadFatBinary;
 load_ex_type cuModuleLoadDataEx;
 load_library_type cuLibraryLoadData;
+int cuLibraryLoadFromFile(void **library, const char *path, const int *options, void **values,
+                          unsigned count, const int *own_options, void **own_values,
+                          unsigned own_count);
 get_type cuGetProcAddress;
 get_v2_type cuGetProcAddress_v2;
 

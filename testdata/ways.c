@@ -1,5 +1,5 @@
-/* ways WAY LOADER FILE JIT_OPTION: hands the file's content to a loader that it gets in that way.
- */
+/* ways WAY LOADER FILE JIT_OPTION [wrapped]: hands the file's content to a loader that it gets in
+ * that way. */
 #include "driver.h"
 
 #include <stdio.h>
@@ -17,11 +17,16 @@
 #define IS(a, b) (strcmp(a, b) == 0)
 
 static function imported(const char *name) {
-    return IS(name, "cuModuleLoad")            ? (function)cuModuleLoad
-           : IS(name, "cuModuleLoadData")      ? (function)cuModuleLoadData
-           : IS(name, "cuModuleLoadFatBinary") ? (function)cuModuleLoadFatBinary
-           : IS(name, "cuModuleLoadDataEx")    ? (function)cuModuleLoadDataEx
-                                               : (function)cuLibraryLoadData;
+    if (IS(name, "cuModuleLoad"))
+        return (function)cuModuleLoad;
+    if (IS(name, "cuModuleLoadData"))
+        return (function)cuModuleLoadData;
+    if (IS(name, "cuModuleLoadFatBinary"))
+        return (function)cuModuleLoadFatBinary;
+    if (IS(name, "cuModuleLoadDataEx"))
+        return (function)cuModuleLoadDataEx;
+    return IS(name, "cuLibraryLoadData") ? (function)cuLibraryLoadData
+                                         : (function)cuLibraryLoadFromFile;
 }
 
 static function get(const char *way, const char *name) {
@@ -46,10 +51,17 @@ static function get(const char *way, const char *name) {
 }
 
 int main(int argc, char **argv) {
-    static char image[1 << 20];
-    FILE *file = argc == 5 ? fopen(argv[3], "rb") : NULL;
-    if (!file || !fread(image, 1, sizeof image - 1, file) || fclose(file) != 0)
+    static char content[1 << 20];
+    static const struct {
+        unsigned magic, version;
+        const void *fatbin, *members;
+    } wrapper = {0x466243B1, 1, content, NULL};
+    const void *image = argc == 6 ? (const void *)&wrapper : content;
+    FILE *file = argc >= 5 ? fopen(argv[3], "rb") : NULL;
+    if (!file || !fread(content, 1, sizeof content - 1, file) || fclose(file) != 0)
         return 2;
+    if (IS(argv[2], "cuModuleLoad") || IS(argv[2], "cuLibraryLoadFromFile"))
+        image = argv[3];
     function loader = get(argv[1], argv[2]);
     int option = (int)strtol(argv[4], NULL, 10);
     void *module;
@@ -57,9 +69,9 @@ int main(int argc, char **argv) {
     /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the name chose the function too. */
     if (IS(argv[2], "cuModuleLoadDataEx"))
         return ((load_ex_type *)loader)(&module, image, 1, &option, &value);
-    if (IS(argv[2], "cuLibraryLoadData"))
+    if (strncmp(argv[2], "cuLibrary", strlen("cuLibrary")) == 0)
         return ((load_library_type *)loader)(&module, image, &option, &value, 1, &option, &value,
                                              7);
-    return ((load_type *)loader)(&module, IS(argv[2], "cuModuleLoad") ? argv[3] : image);
+    return ((load_type *)loader)(&module, image);
     /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
 }

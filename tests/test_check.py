@@ -100,12 +100,10 @@ def test_a_module_for_other_gpus_is_told_from_a_hole(fatpatch, build):
         "variant",
         "variant",
     ]
-    # It was not built for this GPU, so only a set is known to be chosen from.
+    # It runs on this GPU by its PTX, and so chooses among the rest.
     assert reasons("libcublas.so", general, pascal, ampere, both, arch="sm_120") == [
         "has-ptx",
-        "variant",
-        "variant",
-        "no-ptx",
+        *["variant"] * 3,
     ]
     assert reasons("libcublas.so", pascal, ampere) == ["no-ptx"] * 2
 
@@ -120,9 +118,8 @@ def test_nvidias_libraries_set_the_status_only_when_named(fatpatch, build):
     path = fatpatch.copy(build.library(), "tree/libcublas.so.12")
     assert "NVIDIA's; left alone" in fatpatch["check"].run("sm_120", "tree").stdout
     result = fatpatch["check"].run("sm_120", path, status=1)
-    assert "leaves NVIDIA's libraries alone" in result.stdout and not fatpatch.printed_commands(
-        result
-    )
+    (cure,) = fatpatch.printed_commands(result)
+    assert "leaves NVIDIA's libraries alone" in result.stdout and cure.endswith("--include-nvidia")
 
 
 def test_lto_ir_is_linked_at_run_time_only_in_nvidias_libraries(fatpatch, build):

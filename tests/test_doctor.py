@@ -67,22 +67,32 @@ def test_jit_and_the_warning_that_outlives_the_patch(fatpatch, doctor, env, buil
     env.library("lib/libcublas.so.12", ptx(build))
     found = doctor.findings(env.path, "sm_120", status=1)
     own, nvidias = found["jit"], found["jit-in-nvidia-libraries"]
-    assert found.faults == {"jit"} and "jit-compiled from PTX" in own["symptom"]
+    assert found.faults == {"jit", nvidias["name"]} and "jit-compiled from PTX" in own["symptom"]
     assert re.fullmatch(r".*/libtensorflow_cc.so.2: 1 of 1 module, 1 kB of PTX", *own["evidence"])
     assert nvidias["evidence"] == ["lib/libcublas.so.12: 1 of 1 module, 1 kB of PTX"]
 
-    follow(fatpatch, own)
-    patched = doctor.expect(env.path, "sm_120", notes=["already-patched", nvidias["name"]])
+    fatpatch.run(*own["commands"][0][2:], status=1)
+    doctor.expect(env.path, "sm_120", faults=[nvidias["name"]], notes=["already-patched"])
+    follow(fatpatch, nvidias)
+    patched = doctor.expect(env.path, "sm_120", notes=["already-patched"])
     assert "TensorFlow 2.18.0" in patched["text"] and "fixed at build time" in patched["text"]
-    doctor.expect(env.path, "sm_90", faults=["jit"], notes=[nvidias["name"]])
+    doctor.expect(env.path, "sm_90", faults=["jit", nvidias["name"]])
 
 
-def test_jit_that_no_patch_removes(doctor, env, build):
+def test_jit_that_only_a_store_removes(fatpatch, doctor, env, build):
     path = env.library("lib/libsolver.so", ptx(build))
     path.write_bytes(path.read_bytes() + b"an installer's payload")
-    finding = doctor.expect(env.path, "sm_120", faults=["jit-unpatchable"])
-    assert "cannot rewrite" in finding["text"] and not finding["commands"]
+    finding = doctor.expect(env.path, "sm_120", faults=["jit"])
     doctor.expect(env.path, "sm_120", "--exclude=libsolver.so")
+    assert finding["commands"][0][-1] == "--sidecar"
+    follow(fatpatch, finding)
+    doctor.expect(env.path, "sm_120")
+
+
+def test_jit_that_nothing_removes(doctor, env, build):
+    env.library("lib/libsolver.so", build.pack(None, "52", "--cmdline=--never-heard-of"))
+    finding = doctor.expect(env.path, "sm_120", faults=["jit-unpatchable"])
+    assert "not known to be safe" in finding["text"] and not finding["commands"]
 
 
 def test_a_gpu_that_is_too_new(doctor, env, build):
@@ -95,7 +105,7 @@ def test_a_gpu_that_is_too_new(doctor, env, build):
 
 
 def test_a_gpu_that_is_too_old(fatpatch, doctor, env, build):
-    fatpatch.use_cuda12()
+    fatpatch.ptxas = [corpus.cuda12_6() / "ptxas"]
     env.library("lib/libsolver.so", ptx(build, "70", "70"))
     finding = doctor.expect(env.path, "gtx1080", faults=["no-kernel-image"])
     assert "older than" in finding["summary"] and "risk" in finding["remedy"]
@@ -123,12 +133,12 @@ def test_a_few_modules_for_other_gpus_are_no_fault(doctor, env, build):
 
 def test_nvidias_library_with_nothing_for_the_gpu(doctor, env, build):
     path = env.library("lib/libnccl.so.2", sass(build, 60, 90))
-    doctor.expect(env.path, "sm_120", notes=["nvidia-no-kernel-image"])
+    doctor.expect(env.path, "sm_120", faults=["nvidia-no-kernel-image"])
     doctor.expect(path, "sm_120", faults=["nvidia-no-kernel-image"], notes=["not-an-environment"])
 
 
 def test_ptx_that_is_newer_than_the_driver(fatpatch, doctor, env, build):
-    fatpatch.use_cuda12()
+    fatpatch.ptxas = [corpus.cuda12_6() / "ptxas"]
     env.library("lib/libsolver.so", ptx(build, version="8.4"))
     doctor.expect(env.path, "a100", faults=["jit"], notes=["driver-unknown"])
     doctor.expect(env.path, "a100", "--driver=550", faults=["jit"])
@@ -367,7 +377,7 @@ def test_a_cache_that_keeps_nothing(doctor, env, build, variable, value, name):
     env.library("lib/libcublas.so.12", modern(build))
     doctor.expect(env.path, "sm_120")
     env.library("lib/libcublas.so.12", ptx(build))
-    finding = doctor.expect(env.path, "sm_120", faults=[name], notes=["jit-in-nvidia-libraries"])
+    finding = doctor.expect(env.path, "sm_120", faults=[name, "jit-in-nvidia-libraries"])
     assert value in finding["text"]
 
 
@@ -490,7 +500,7 @@ def test_a_frozen_application_is_only_a_directory(doctor, fatpatch, build):
 
 
 def test_faults_come_first_and_quiet_shows_only_them(doctor, env, build):
-    env.library("lib/libcublas.so.12", ptx(build))
+    env.write("kernels.fatbin", modern(build).read_bytes() * 2 + sass(build, 60, 90).read_bytes())
     env.library("lib/libsolver.so", modern(build), needs=("libcufft.so.11",))
     for options, kinds in (((), ["will fail", "note"]), (("-q",), ["will fail"])):
         shown = doctor.program.run("--arch=sm_120", "env", *options, status=1).stdout

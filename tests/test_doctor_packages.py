@@ -85,7 +85,8 @@ def test_a_package_may_get_its_library_from_elsewhere(doctor, env, build):
     env.library(f"{env.site}/solver/_C.so", modern(build), needs=("libcudart.so.13",))
     doctor.expect(env.path, "a100", faults=["library-missing"])
     env.write("pyvenv.cfg", "include-system-site-packages = true\n")
-    doctor.expect(env.path, "a100", notes=["library-missing"])
+    found = doctor.findings(env.path, "a100", status=1)
+    assert "library-missing" in found and not found.faults, "only its base was not examined"
     env.write("pyvenv.cfg")
     env.torch(modern(build), needs=("libcudart.so.12",))
     env.write(f"{env.site}/nvidia/cuda_runtime/lib/libcudart.so.12")

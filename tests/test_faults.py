@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import condas, links, wheels, windows
+from support import condas, links, old_stores, sidecars, wheels, windows
 from support.tools import snapshot
 
 # The quick tests try this many of a run's calls, evenly spread.
@@ -51,6 +51,40 @@ def restored_environment(fatpatch, build):
 def pruned_library(fatpatch, build):
     fatpatch.run(*library(fatpatch, build)[1:])
     return "prune", "--keep=sm_120", "--yes", "tree/lib.so"
+
+
+def stored(fatpatch, build, name="first", arch="sm_120"):
+    # A manifest has the time.
+    fatpatch.variables["SOURCE_DATE_EPOCH"] = "1700000000"
+    fatpatch.copy(build.library(sidecars.DIRECT), f"tree/{name}/lib.so")
+    return "add-arch", arch, f"tree/{name}", "--sidecar-only", "--sidecar-dir=tree/store"
+
+
+def second_root(fatpatch, build):
+    fatpatch.run(*stored(fatpatch, build)[1:])
+    return stored(fatpatch, build, "second", "sm_90")
+
+
+def synced_store(fatpatch, build):
+    fatpatch.run(*stored(fatpatch, build)[1:])
+    fatpatch.copy(sidecars.wrapping(build, build.pack()), "tree/first/lib.so")
+    return "sync", "tree/store"
+
+
+def migrated_store(fatpatch, build):
+    fatpatch.run(*stored(fatpatch, build)[1:])
+    library = fatpatch.directory / "tree/first/lib.so"
+    old_stores.make_old(fatpatch.directory / "tree/store", library, library)
+    return "sync", "tree/store"
+
+
+def restored_store(fatpatch, build):
+    fatpatch.copy(build.library(sidecars.DIRECT), "tree/lib.so")
+    fatpatch.run("sm_120", "tree", "--sidecar-only")
+    return "restore", "tree"
+
+
+STORES = [stored, second_root, synced_store, migrated_store, restored_store]
 
 
 class Scene:
@@ -101,6 +135,8 @@ class Scene:
         assert now.keys() >= self.before.keys() & self.after.keys(), context
         # A package's record may be true of some old files and some new ones.
         now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
+        # A migration writes a manifest before the sync gives it the files' hashes.
+        now = {name: digest for name, digest in now.items() if "/roots/" not in name}
         assert now.items() <= self.before.items() | self.after.items(), context
 
     def assert_next_run_finishes(self, context):
@@ -124,6 +160,7 @@ SCENES = [
     file_in_environment,
     restored_environment,
     pruned_library,
+    *STORES,
 ]
 EVERY = [pytest.param(False, id="some"), pytest.param(True, id="every", marks=pytest.mark.full)]
 
@@ -156,7 +193,7 @@ def test_a_failed_call_gives_an_error_or_the_right_result(
 
 @pytest.mark.parametrize("fatpatch", ["build", windows.BUILD], indirect=True)
 @pytest.mark.parametrize("every", EVERY)
-@pytest.mark.parametrize("prepare", [library, wheel, environment, restored_environment])
+@pytest.mark.parametrize("prepare", [library, wheel, environment, restored_environment, *STORES])
 @pytest.mark.windows(quick="[wheel-some")
 def test_the_next_run_finishes_after_a_kill(fatpatch, native, prepare, every, record_property):
     scene = Scene(fatpatch, native, prepare)

@@ -102,7 +102,10 @@ def test_what_a_venv_imports_from_outside_is_examined_and_left(fatpatch, build, 
     report = fatpatch.json("sm_120", venv, status=1)
     assert set(report.verdicts("reason")) == {"outside"}
     assert sha256(library) == sha256(build.library())
-    assert report.input["next_steps"][0]["arguments"][-1] == str(library)
+    assert [step["arguments"][-1] for step in report.input["next_steps"]] == [
+        "--sidecar",
+        str(library),
+    ]
     fatpatch.run("sm_120", library)
     fatpatch["check"].run("sm_120", venv)
 

@@ -89,7 +89,8 @@ def test_a_container_uses_its_store_as_it_is_started(fatpatch, build, image, roo
     assert fatpatch.json("sm_120", stored, "--sidecar").input["action"] == "unchanged"
     fatpatch.run("sm_80", stored, "--sidecar-only")
     unpacked = image.unpack(stored)
-    assert len(sidecars.entries(unpacked / sidecars.STORE)) == 1
+    (file,) = sidecars.manifests(unpacked / sidecars.STORE)["."]["file"]
+    assert len(sidecars.packs(unpacked / sidecars.STORE)) == len(file["keys"])
     assert_gained(build.observe(program), start_in(unpacked), 80, 90, 120)
     fatpatch["restore"].run(stored)
     assert snapshot(image.unpack(stored)) == snapshot(root.path)
@@ -100,7 +101,7 @@ def test_nvidias_library_is_stored_and_the_rest_patched(fatpatch, build, image, 
     root.write("usr/lib/libcublas.so.12", theirs)
     root.write("etc/ld.so.preload", "# kept\n")
     path = image.pack(root.path)
-    (step,) = fatpatch.json("sm_120", path, "-o", "out").input["next_steps"]
+    (step,) = fatpatch.json("sm_120", path, "-o", "out", status=1).input["next_steps"]
     for _ in range(2):
         report = fatpatch.json(*step["arguments"][2:])
         assert [file["action"] for file in report.files] == ["written", "stored"]

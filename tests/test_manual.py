@@ -97,6 +97,8 @@ def shell(build, tmp_path):
         )
         # To these two, a finding is an answer.
         diagnoses = bool(re.search("fatpatch (doctor|check) ", line))
+        # The manual's next step is the one that this prints.
+        diagnoses |= "next, to serve NVIDIA's libraries too" in result.stdout
         assert result.returncode <= diagnoses, line + result.stdout + result.stderr
         return result.stdout
 

@@ -95,7 +95,7 @@ def test_a_stores_file_is_left_by_every_command(fatpatch, build, store):
     for path in ("cache", link.parent, link, stored):
         report = fatpatch.json("sm_120", path, status=1)
         assert set(report.verdicts("reason")) <= {"named-by-hash", "in-repository"}
-        assert not report.input["next_steps"]
+        assert all("--sidecar" in step["arguments"] for step in report.input["next_steps"])
         fatpatch["prune"].run(*PRUNE, path, status=1)
     fatpatch.run("sm_120", link, "-o", "out/")
     copy = fatpatch.directory / "out/libfixture.so"

@@ -14,7 +14,6 @@ from hypothesis import HealthCheck, Phase, configuration, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from support.sequences import gaps
 from support.sequences.invariants import Broken, take
 from support.sequences.packages import GPUS, KERNELS
 from support.sequences.state import World
@@ -63,9 +62,6 @@ class Sequences(RuleBasedStateMachine):
         self.world.close()
 
     def take(self, *step):
-        if gaps.gap(self.world, *step):
-            self.counts["avoided"] += 1
-            return
         self.counts["steps"] += 1
         take(self.world, *step)
         if self.world.faults:
@@ -73,6 +69,11 @@ class Sequences(RuleBasedStateMachine):
 
     def take_in(self, index, verb, *arguments):
         self.take(verb, pick(self.world.environments, index), *arguments)
+
+    def has_others(self, index):
+        """Whether an environment would outlast this one."""
+        site = pick(self.world.environments.values(), index).site
+        return any(not each.site.samefile(site) for each in self.world.environments.values())
 
     def free_name(self):
         return next((name for name in NAMES if name not in self.world.environments), None)
@@ -109,7 +110,7 @@ class Sequences(RuleBasedStateMachine):
     def duplicate_or_delete(self, env, option):
         if name := self.free_name():
             self.take_in(env, "duplicate", name, option)
-        else:
+        elif self.has_others(env):
             self.take_in(env, "delete")
 
     @rule(env=indexes)
@@ -147,6 +148,11 @@ class Sequences(RuleBasedStateMachine):
     @rule(env=indexes, verb=st.sampled_from(["status", "list", "verify"]))
     def ask_store(self, env, verb):
         self.take_in(env, "ask_store", verb)
+
+    @rule(env=indexes)
+    def damage_or_free_store(self, env):
+        verb = "delete_and_sync_store" if self.has_others(env) else "verify_truncated_store"
+        self.take_in(env, verb)
 
 
 @pytest.fixture
@@ -187,20 +193,15 @@ if SECONDS in os.environ:
 
     def test_fresh_sequences(explore):
         end = time.monotonic() + float(os.environ[SECONDS])
+        broken = []
         while time.monotonic() < end:
             number = secrets.randbits(32)
-            print(f"seed {number}")
-            explore(number, sequences=10, steps=30, shrink=True)
-
-
-def play(fatpatch, build, sequence):
-    """Gives the world after all the steps, and the gaps that they entered."""
-    world = World(fatpatch, build)
-    entered = set()
-    for step in sequence:
-        entered.add(gaps.gap(world, *step))
-        take(world, *step)
-    return world, entered - {None}
+            try:
+                explore(number, sequences=10, steps=30, shrink=False)
+            except Broken as fault:
+                broken.append(f"seed {number}:{fault}")
+                print(broken[-1], flush=True)
+        assert not broken, f"{len(broken)} sequences broke an invariant"
 
 
 ALPHA = ("install", "a", "alpha==1.0")
@@ -285,68 +286,72 @@ PINNED = {
 }
 
 
-@pytest.mark.parametrize("name", PINNED)
-def test_a_sequence(fatpatch, build, name):
-    world, entered = play(fatpatch, build, PINNED[name])
-    assert not entered, "the random sequences could not find this"
-    if world.faults:
-        raise Broken(world)
-
-
 STORED = [ALPHA, ("patch", "a", "sm_120", NAMED)]
 TWICE = [*STORED, ("install", "b", "alpha==1.0"), ("patch", "b", "sm_120", NAMED)]
 BOTH = [*STORED, ("install", "b", "beta==1.0"), ("patch", "b", "sm_120", NAMED)]
 
 
 def gains_of_a_gpu():
-    """The order of the store's directory decides which entry wins, so this makes ten tries."""
-    for version in ("1.0", "2.0"):
-        yield from (("install", name, f"alpha=={version}", f"beta=={version}") for name in "ab")
-        for first, second in (GPUS, GPUS[::-1]):
-            yield from (("patch", "a", first, NAMED), ("patch", "b", second, NAMED))
-            yield from (("restore", "b"), ("restore", "a"))
-    yield ("install", "a", "alpha==1.0", "beta==1.0")
+    for first, second in (GPUS, GPUS[::-1]):
+        yield from (("install", name, "alpha==1.0", "beta==1.0") for name in "ab")
+        yield from (("patch", "a", first, NAMED), ("patch", "b", second, NAMED))
+        yield from (("restore", "b"), ("restore", "a"))
     yield from (("patch", "a", "sm_90", NAMED), ("move", "a"), ("patch", "a", "sm_120", NAMED))
 
 
-# Each has its gap, the invariant that catches it, and its steps.
-IN_GAPS = {
-    "one of two is restored": (gaps.EQUAL_LIBRARIES, 3, [*TWICE, ("restore", "a")]),
-    "one of two is upgraded": (
-        gaps.EQUAL_LIBRARIES,
-        3,
-        [*TWICE, ("install", "a", "alpha==2.0"), ("patch", "a", "sm_120", NAMED)],
-    ),
-    "an equal or moved library gains a GPU": (gaps.EQUAL_LIBRARIES, 2, list(gains_of_a_gpu())),
-    "a patch follows a named store": (gaps.UNKNOWN_STORE, 2, [*STORED, ("patch", "a", "sm_90")]),
-    "a named store follows the environment's own": (
-        gaps.UNKNOWN_STORE,
-        2,
-        [ALPHA, ("patch", "a", "sm_90", "--sidecar-only"), ("patch", "a", "sm_120", NAMED)],
-    ),
-    "one of two with one site-packages is restored": (
-        gaps.SHARED_SITE,
-        3,
-        [
-            ALPHA,
-            ("patch", "a", "sm_120", "--sidecar-only"),
-            ("share_site", "a", "b"),
-            ("restore", "a"),
-        ],
-    ),
-    "status of a store": (gaps.STORE_AS_INPUT, 4, [*STORED, ("ask_store", "a", "status")]),
-    "a truncated store": (gaps.STORE_AS_INPUT, 4, [*STORED, ("verify_truncated_store", "a")]),
-    "an environment is deleted": (gaps.STORE_AS_INPUT, 4, [*BOTH, ("delete_and_sync_store", "a")]),
+PINNED |= {
+    # 3
+    "one of two is restored": [*TWICE, ("restore", "a")],
+    "one of two is upgraded": [
+        *TWICE,
+        ("install", "a", "alpha==2.0"),
+        ("patch", "a", "sm_120", NAMED),
+    ],
+    # 2
+    "an equal or moved library gains a GPU": list(gains_of_a_gpu()),
+    "a patch follows a named store": [
+        *STORED,
+        ("patch", "a", "sm_90"),
+        ("ask_store", "a", "status"),
+    ],
+    "a named store follows the environment's own": [
+        ALPHA,
+        ("patch", "a", "sm_90", "--sidecar-only"),
+        ("patch", "a", "sm_120", NAMED),
+    ],
+    # 1
+    "one of two with one site-packages is restored": [
+        ALPHA,
+        ("patch", "a", "sm_120", "--sidecar-only"),
+        ("share_site", "a", "b"),
+        ("restore", "a"),
+        ("sync", "b"),
+    ],
+    # 4
+    "status of a store": [*STORED, ("ask_store", "a", "status")],
+    "a truncated store": [*STORED, ("verify_truncated_store", "a")],
+    "an environment is deleted": [*BOTH, ("delete_and_sync_store", "a")],
+    "an upgrade finds its code in the store": [
+        *TWICE,
+        ("install", "b", "alpha==2.0"),
+        ("ask_store", "b", "status"),
+        ("install", "a", "alpha==2.0"),
+        ("ask_store", "a", "verify"),
+        ("restore", "b"),
+    ],
+    "a layer's site-packages becomes a link": [
+        ALPHA,
+        ("make_layer", "a", "sm_90"),
+        ("link_site", "a"),
+        ("make_layer", "a", "sm_90"),
+    ],
 }
 
 
-@pytest.mark.xfail(strict=True, raises=Broken, reason="an entry of a store knows only one path")
-@pytest.mark.parametrize("name", IN_GAPS)
-def test_a_sequence_in_a_gap(fatpatch, build, name):
-    gap, invariant, sequence = IN_GAPS[name]
-    world, entered = play(fatpatch, build, sequence)
-    assert entered == {gap}
+@pytest.mark.parametrize("name", PINNED)
+def test_a_sequence(fatpatch, build, name):
+    world = World(fatpatch, build)
+    for step in PINNED[name]:
+        take(world, *step)
     if world.faults:
-        broken = Broken(world)
-        assert invariant in broken.invariants, broken
-        raise broken
+        raise Broken(world)

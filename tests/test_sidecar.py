@@ -11,7 +11,7 @@ from devkit import corpus
 from support import manual, pe, record, sidecars, wheels
 from support.builds import assert_gained, parse_observation
 from support.environments import Findings
-from support.sidecars import CALL, DIRECT, STORE, entries, fill, observe
+from support.sidecars import CALL, DIRECT, STORE, fill, observe, packs
 from support.tools import run, snapshot
 
 NVIDIAS = "libcublas.so.11"
@@ -75,16 +75,15 @@ def test_a_conda_environment_keeps_its_store_when_it_is_packed(fatpatch, build):
     assert_gained(before, parse_observation(seen), 120)
 
 
-def nvidias_entries(environment):
-    name = NVIDIAS.encode() + b"\0"
-    return [path for path in entries(environment.path / STORE) if name in path.read_bytes()]
+def nvidias_packs(environment):
+    return sidecars.packs_of(environment.path / STORE, NVIDIAS)
 
 
 def test_nvidias_libraries_need_consent_and_the_summary_gives_the_command(fatpatch, environment):
     before = in_python(environment.path, NVIDIAS)
     for options in ((), ("--sidecar",)):
-        result = fatpatch.run("sm_120", environment.path, *options)
-        assert not nvidias_entries(environment)
+        result = fatpatch.run("sm_120", environment.path, *options, status=1)
+        assert not nvidias_packs(environment)
         *_, command = fatpatch.printed_commands(result)
         assert command == f"fatpatch add-arch sm_120 {environment.path} --sidecar --include-nvidia"
     fatpatch.run(*command.split()[2:])
@@ -125,7 +124,8 @@ def test_a_signed_file_keeps_its_signature(fatpatch, build, build_windows):
     signed = pe.rebuilt(build, build_windows.mingw(DIRECT), pe.sign)
     path = fatpatch.copy(signed, "app/fixture.dll")
     result = fatpatch.run("sm_120", path.parent, status=1)
-    assert fatpatch.printed_commands(result)[-1].endswith(" --sidecar")
+    safe, risky = fatpatch.printed_commands(result)
+    assert safe.endswith(" --sidecar") and risky.endswith(" --drop-signature")
     report = fatpatch.json("sm_120", path.parent, "--sidecar")
     assert report.totals["in_sidecar"] == report.totals["modules"]
     assert path.read_bytes() == signed.read_bytes()
@@ -154,18 +154,19 @@ def test_a_second_run_compiles_only_what_is_new(fatpatch, build):
     arguments = (library.parent, "--sidecar-only", "--no-cache")
     fatpatch.run("sm_120", *arguments)
     store, count = library.parent / STORE, len(runs.read_text().split())
-    before = snapshot(store)
+    before, pack_count = snapshot(store), len(packs(store))
     assert fatpatch.json("sm_120", *arguments).input["action"] == "unchanged"
     assert (snapshot(store), len(runs.read_text().split())) == (before, count)
     fatpatch.run("sm_90", *arguments)
-    assert (len(entries(store)), len(runs.read_text().split())) == (1, 2 * count)
+    assert (len(packs(store)), len(runs.read_text().split())) == (pack_count, 2 * count)
     assert_gained(build.observe(library), observe(store, build.caller(), library), 90, 120)
 
 
 def test_an_upgrade_is_reported_and_the_next_run_drops_what_is_stale(fatpatch, build, environment):
     arguments = ("sm_120", environment.path, "--sidecar", "--include-nvidia")
     fatpatch.run(*arguments)
-    (old,) = nvidias_entries(environment)
+    (environment.site / "libown.so").unlink()
+    old = nvidias_packs(environment)
     other = build.pack(build.ptx().replace("scale", "stretch"))
     upgraded = sidecars.wrapping(build, other)
     shutil.copy(upgraded, environment.site / NVIDIAS)
@@ -176,16 +177,15 @@ def test_an_upgrade_is_reported_and_the_next_run_drops_what_is_stale(fatpatch, b
     assert "has changed or gone" in diagnosed.stdout
     assert "stale-sidecar" in findings(fatpatch, environment.path, status=0)
     fatpatch.run(*arguments)
-    assert not list(old.parent.glob(f"{old.name}*"))
+    assert old and not any(path.parent.exists() for path in old)
     assert_gained(build.observe(upgraded), in_python(environment.path, NVIDIAS), 120)
 
     (environment.site / NVIDIAS).unlink()
-    (environment.site / "libown.so").unlink()
     fatpatch.run(*arguments)
     assert not list(environment.path.rglob("*fatpatch?sidecar*"))
 
 
-def test_a_run_that_leaves_a_file_out_keeps_its_entry(fatpatch, environment):
+def test_a_run_that_leaves_a_file_out_keeps_its_code(fatpatch, environment):
     arguments = ("sm_120", environment.path, "--sidecar")
     fatpatch.run(*arguments, "--include-nvidia")
     before = snapshot(environment.path / STORE)
@@ -200,8 +200,8 @@ def test_damage_and_a_lost_activation_are_reported_and_mended(fatpatch, environm
     arguments = ("sm_120", environment.path, "--sidecar", "--include-nvidia")
     fatpatch.run(*arguments)
     before = snapshot(environment.path)
-    (entry,) = nvidias_entries(environment)
-    os.truncate(entry, entry.stat().st_size // 2)
+    for pack in nvidias_packs(environment):
+        os.truncate(pack, pack.stat().st_size // 2)
     (environment.site / "fatpatch-sidecar.pth").unlink()
     assert findings(fatpatch, environment.path, status=1).faults == {
         "damaged-sidecar",
@@ -223,7 +223,7 @@ def test_two_trees_share_a_store_and_one_leaves_it(fatpatch, build):
     fill(fatpatch, first.parent)
     store = fill(fatpatch, second.parent)
     fatpatch["restore"].run(first.parent, "--sidecar-dir", store)
-    assert len(entries(store)) == 1
+    assert list(sidecars.manifests(store)) == [str(second.parent)]
     assert_gained(build.observe(second), observe(store, build.caller(), second), 120)
 
 

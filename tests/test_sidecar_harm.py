@@ -1,8 +1,5 @@
 """A program that is given the sidecar library runs as it does without."""
 
-import re
-import shutil
-
 import pytest
 
 from devkit import corpus
@@ -18,18 +15,11 @@ PROGRAM_OF_32_BITS = "/lib32/libc.so.6"
 WAYS = ["run", "run-with-a-space", "modules", "lmod", "image"]
 
 
-def add_with_libraries(root, *programs):
-    for program in programs:
-        for path in [program, *re.findall(r"(/\S+) \(0x", run("ldd", program))]:
-            (root / str(path)[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, root / str(path)[1:])
-
-
 def launcher(fatpatch, way, served, *others):
     """Fills a store for one program, and gives what starts a command with that store."""
     if way == "image":
         root = fatpatch.directory / "root"
-        add_with_libraries(root, served, *others, "/lib/x86_64-linux-gnu/libdl.so.2")
+        sidecars.add_with_libraries(root, served, *others, "/lib/x86_64-linux-gnu/libdl.so.2")
         return sidecars.enter(sidecars.fill_image(fatpatch, root))
     store = fill(fatpatch, served)
     if way == "run-with-a-space":
@@ -81,9 +71,10 @@ def errors(output):
 
 
 def spoiled_store(fatpatch, *paths):
-    """One entry cannot be mapped, which makes a call of the library's fail."""
+    """One pack of each key cannot be mapped, which makes a call of the library's fail."""
     store = fill(fatpatch, *paths)
-    (store / f"{'0' * 16}-{'0' * 16}.entry").touch()
+    for pack in sidecars.packs(store):
+        pack.with_name(f"450-{'0' * 16}.pack").touch()
     return store
 
 
@@ -142,6 +133,6 @@ def test_a_program_without_libdl_is_served_under_an_old_loader(fatpatch, build, 
 
 def test_an_image_without_libdl_is_refused(fatpatch, build):
     root = fatpatch.directory / "root"
-    add_with_libraries(root, build.executable(DIRECT))
+    sidecars.add_with_libraries(root, build.executable(DIRECT))
     image = sidecars.pack(root)
     fatpatch.refuses(image, "--sidecar-only", saying="no libdl.so.2")

@@ -63,13 +63,13 @@ def test_another_build_with_the_same_size_and_time_gets_no_code(fatpatch, librar
     assert_passed_on(log(store, rebuild(library, library)))
 
 
-def test_two_builds_in_one_store_each_get_their_own_entry(fatpatch, library):
+def test_two_builds_in_one_store_each_get_their_own_code(fatpatch, library):
     other = rebuild(library, fatpatch.directory / "other/liblarge.so")
     store = fill(fatpatch, library, other)
     for path in (library, other):
-        (own,) = (e for e in sidecars.entries(store) if bytes(path) in e.read_bytes())
+        (key,) = sidecars.manifests(store)[str(path)]["file"][0]["keys"]
         alone = shutil.copytree(store, path.parent / "store")
-        (alone / own.name).unlink()
+        shutil.rmtree(*alone.glob(f"v2/packs/*/{key}"))
         assert_passed_on(log(alone, path))
         assert "swapped 1 " in log(store, path)
 
@@ -83,11 +83,14 @@ def test_a_file_is_compared_in_full_once_after_each_change(fatpatch, library):
     assert "swapped 1 " in said and "in full" not in said
 
 
-def test_a_stamp_by_size_and_modification_time_is_not_believed(fatpatch, library):
+def test_a_large_pack_that_is_damaged_after_its_stamp_is_not_used(fatpatch, library):
     store = fill(fatpatch, library)
-    (entry,) = sidecars.entries(store)
-    entry.with_name(f"{entry.name}.{library.stat().st_size}-{EPOCH[0]}").touch()
-    assert_passed_on(log(store, rebuild(library, library)))
+    assert "swapped 1 " in log(store, library)
+    (pack,) = sidecars.packs(store)
+    with pack.open("r+b") as file:
+        file.seek(3_000_000)
+        file.write(b"?")
+    assert_passed_on(log(store, library))
 
 
 def test_the_stamp_of_what_has_taken_a_loaded_files_name_is_not_believed(fatpatch, library):

@@ -99,6 +99,17 @@ def test_an_option_that_may_change_the_code_keeps_the_original(fatpatch, build, 
     for loader in ("cuModuleLoadDataEx", "cuLibraryLoadData"):
         seen = observe(store, sidecars.ways(build), "import", loader, fatbin, str(option))
         assert seen == [("bare", fatbin.read_bytes().hex())]
+    command = (sidecars.ways(build), "import", "cuLibraryLoadFromFile", fatbin, str(option))
+    assert observe(store, *command) == [("path", str(fatbin))]
+
+
+def test_a_wrapper_that_is_passed_to_a_loader_is_served(fatpatch, build):
+    """It lies in read-only memory."""
+    fatbin = fatpatch.copy(build.fatbin())
+    store = fill(fatpatch, fatbin)
+    for loader in ("cuModuleLoadFatBinary", "cuLibraryLoadData"):
+        seen = observe(store, sidecars.ways(build), "import", loader, fatbin, HARMLESS, "wrapped")
+        assert_gained([("bare", fatbin.read_bytes().hex())], seen, 120, kinds=("bare",))
 
 
 def hand_over(fatpatch, build, store, text):
@@ -141,30 +152,38 @@ def overwrite(path, offset):
 
 
 DAMAGE = {
-    "missing": lambda entry: entry.unlink(),
-    "empty": lambda entry: entry.write_bytes(b""),
-    "truncated": lambda entry: os.truncate(entry, entry.stat().st_size - 64),
-    "foreign": lambda entry: shutil.copy("/bin/sh", entry),
-    "later": lambda entry: entry.write_bytes(b"FPSIDEC2" + entry.read_bytes()[8:]),
-    "index": lambda entry: overwrite(entry, 100),
-    "directory": lambda entry: (entry.unlink(), entry.mkdir()),
-    "pipe": lambda entry: (entry.unlink(), os.mkfifo(entry)),
+    "missing": lambda pack: pack.unlink(),
+    "empty": lambda pack: pack.write_bytes(b""),
+    "truncated": lambda pack: os.truncate(pack, pack.stat().st_size - 64),
+    "foreign": lambda pack: shutil.copy("/bin/sh", pack),
+    "later": lambda pack: pack.write_bytes(b"FPSPACK3" + pack.read_bytes()[8:]),
+    "index": lambda pack: overwrite(pack, 48),
+    "directory": lambda pack: (pack.unlink(), pack.mkdir()),
+    "pipe": lambda pack: (pack.unlink(), os.mkfifo(pack)),
 }
 
 
-def test_a_bad_entry_means_the_original(fatpatch, build, library):
+def test_a_bad_pack_means_the_original(fatpatch, build, library):
     sound = fill(fatpatch, library)
     for name, damage in DAMAGE.items():
         store = shutil.copytree(sound, fatpatch.directory / name)
-        damage(*sidecars.entries(store))
+        for pack in sidecars.packs(store):
+            damage(pack)
         assert observe(store, build.caller(), library) == build.observe(library), name
+
+
+def test_a_bad_shape_means_the_original_wrappers(fatpatch, build, library):
+    store = fill(fatpatch, library)
+    overwrite(*store.glob("v2/layouts/*/*"), 0)
+    assert_gained(
+        build.observe(library), observe(store, build.caller(), library), 120, kinds=("bare",)
+    )
 
 
 def test_damaged_code_is_never_handed_over(fatpatch, build, library):
     store = fill(fatpatch, library)
-    (entry,) = sidecars.entries(store)
-    for match in re.finditer(re.escape(fatbins.SIGNATURE), entry.read_bytes()):
-        overwrite(entry, match.start() + 200)
+    for pack in sidecars.packs(store):
+        overwrite(pack, pack.read_bytes().rindex(fatbins.SIGNATURE) + 200)
     assert observe(store, build.caller(), library) == build.observe(library)
 
 

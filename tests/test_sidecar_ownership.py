@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from support import sidecars, squash, wheels
+from support import old_stores, sidecars, squash, wheels
 from support.builds import assert_gained, parse_observation
 from support.environments import Findings, Tree
-from support.sidecars import DIRECT, LIBRARY, STORE, fill
+from support.sidecars import DIRECT, LIBRARY, STORE
 from support.tools import snapshot
 
 OTHERS = [
@@ -16,6 +16,12 @@ OTHERS = [
     "fatpatch-sidecar-x86_64.so.txt",
     "modulefiles/fatpatch-sidecar-site.lua",
     "preload/x86_64/notes",
+    "v2/notes",
+    "v2/roots/notes.toml",
+    "v2/packs/ab/notes.pack",
+    "v2/layouts/notes/notes",
+    "v2/stamps/notes",
+    "v2/trash/notes",
 ]
 
 
@@ -27,19 +33,19 @@ def plant(directory, *names):
 
 def test_a_folder_with_other_files_keeps_them(fatpatch, build):
     library = fatpatch.copy(build.library(DIRECT), "app/libfixture.so")
-    store = fatpatch.directory / "store"
+    store = library.parent / STORE
     plant(store, *OTHERS)
     theirs = snapshot(store)
-    fill(fatpatch, library.parent)
-    (entry,) = sidecars.entries(store)[:1]
-    shutil.copy(entry, store / "backup.entry")
-    plant(store, f"{entry.name}.txt", f"{entry.name}.2024-01-31")
-    added = ("backup.entry", f"{entry.name}.txt", f"{entry.name}.2024-01-31")
-    theirs |= {name: snapshot(store)[name] for name in added}
-    fill(fatpatch, library.parent, arch="sm_90")
-    assert not entry.exists()
-    assert Findings(fatpatch["verify"].json(library.parent, "--sidecar-dir", store)) == {}
-    fatpatch["restore"].run(library.parent, "--sidecar-dir", store)
+    fatpatch.run("sm_120", library.parent, "--sidecar-only")
+    pack = sidecars.packs(store)[0]
+    added = [pack.with_name(name).relative_to(store) for name in ("backup.pack", f"{pack.name}.1")]
+    plant(store, *added)
+    theirs |= {str(name): snapshot(store)[str(name)] for name in added}
+    fatpatch.run("sm_90", library.parent, "--sidecar-only")
+    assert not pack.exists()
+    for path in (library.parent, store):
+        assert Findings(fatpatch["verify"].json(path)) == {}
+    fatpatch["restore"].run(library.parent)
     assert snapshot(store) == theirs
 
 
@@ -54,7 +60,9 @@ def test_a_file_in_the_way_stops_the_run(fatpatch, build, name):
     assert snapshot(store) == before
 
 
-@pytest.mark.parametrize("name", ["fatpatch-sidecar.pth", "_fatpatch_sidecar.py"])
+@pytest.mark.parametrize(
+    "name", ["fatpatch-sidecar.pth", "fatpatch-sidecar.start", "_fatpatch_sidecar.py"]
+)
 def test_a_users_file_in_site_packages_stays(fatpatch, build, name):
     environment = wheels.Environment(fatpatch.directory / "venv")
     shutil.copy(build.library(DIRECT), environment.site)
@@ -84,13 +92,6 @@ def test_an_image_keeps_its_other_files(fatpatch, build):
     fatpatch.refuses(sidecars.pack(root.path), "--sidecar-only", saying=LIBRARY)
 
 
-def make_outdated(store):
-    """Gives the store the form that the first release gave it."""
-    shutil.rmtree(store / "preload", ignore_errors=True)
-    for path in store.glob("fatpatch-sidecar-*"):
-        path.write_bytes(path.read_bytes().replace(b"add_store_2", b"add_store_1"))
-
-
 @pytest.mark.parametrize("command", [("add-arch", "sm_120"), ("sync",)], ids=["add-arch", "sync"])
 def test_an_outdated_library_is_reported_and_replaced(fatpatch, build, command):
     environment = wheels.Environment(fatpatch.directory / "venv")
@@ -98,7 +99,7 @@ def test_an_outdated_library_is_reported_and_replaced(fatpatch, build, command):
     fatpatch.run("sm_120", environment.path, "--sidecar-only")
     store = environment.path / STORE
     before, original = snapshot(store), build.observe(program)
-    make_outdated(store)
+    old_stores.outdate_library(store)
     for arguments in (("status",), ("verify",), ("check", "sm_120")):
         report = fatpatch[arguments[0]].json(*arguments[1:], environment.path, status=1)
         assert Findings(report).faults == {"outdated-sidecar"}
@@ -115,7 +116,7 @@ def test_an_outdated_library_in_an_image_is_replaced(fatpatch, build):
     root.write("usr/lib/libcublas.so.12", build.library(DIRECT).read_bytes())
     stored = sidecars.fill_image(fatpatch, root.path, "--include-nvidia")
     before = snapshot(stored)
-    make_outdated(stored / STORE)
+    old_stores.outdate_library(stored / STORE)
     (stored / "etc/ld.so.preload").write_text(f"/{STORE}/{LIBRARY}\n")
     image = sidecars.pack(stored)
     assert Findings(fatpatch["verify"].json(image, status=1)).faults == {"outdated-sidecar"}

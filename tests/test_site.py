@@ -176,7 +176,7 @@ def test_a_module_turns_the_store_on(fatpatch, build, new_site, system):
     seen = parse_observation(run("bash", "-c", script, env=fatpatch.variables))
     assert_gained(build.observe(program), seen, 80, 90, 120)
     fatpatch["restore"].run(program.parent, "--sidecar-dir", store)
-    assert not store.exists()
+    assert not sidecars.packs(store)
 
 
 def test_list_and_check_count_alike(fatpatch, build):

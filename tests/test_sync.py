@@ -61,7 +61,8 @@ def test_the_store_follows_a_patch_that_came_first_or_gains_a_gpu(fatpatch, env,
     fatpatch.run("sm_120", env.path)
     for arch in ("sm_120", "sm_90"):
         fatpatch.run(arch, env.path, "--sidecar")
-        assert len(sidecars.entries(env.path / sidecars.STORE)) == 1
+        (file,) = sidecars.manifests(env.path / sidecars.STORE)["."]["file"]
+        assert len(sidecars.packs(env.path / sidecars.STORE)) == len(file["keys"])
     before = snapshot(env.path)
     assert fatpatch.json("sm_90", env.path, "--sidecar").input["action"] == "unchanged"
     assert snapshot(env.path) == before
@@ -167,7 +168,7 @@ def test_requests_add_up_and_restore_removes_them(fatpatch, env):
         "version": 1,
         "request": [
             {"gpus": "sm_90", "driver": 580, "exclude": [odd]},
-            {"gpus": "sm_120", "options": ["--allow-retarget"]},
+            {"gpus": "sm_120", "driver": 580, "options": ["--allow-retarget"]},
         ],
     }
     patched = snapshot(env.path)

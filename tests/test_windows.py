@@ -281,10 +281,7 @@ def test_ptxas_is_found(fatpatch, build, variable, place):
     (root / place).mkdir(parents=True)
     (root / place / "ptxas.exe").symlink_to(fatpatch.ptxas.pop())
     fatpatch.variables[variable] = as_windows_writes(root)
-    assert (
-        "Zoë Müller"
-        in fatpatch.run("sm_120", "--driver=570", build.pack(), "--dry-run", "-v").stderr
-    )
+    assert "Zoë Müller" in fatpatch.run("sm_120", build.pack(), "--dry-run", "-v").stderr
 
 
 @pytest.mark.full

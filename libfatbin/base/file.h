@@ -18,6 +18,7 @@ enum file_kind {
 struct file_info {
     enum file_kind kind;
     bool executable;
+    bool is_public; /* Its mode lets all users read it. On Windows that is taken to be so. */
     uint64_t size;
     uint64_t device;
     uint64_t inode;
@@ -91,12 +92,18 @@ bool directory_create_one(const char *path, struct error *error);
 bool directory_create(const char *path, struct error *error);
 /* Creates it if it is missing, and gives it the permissions of its parent. */
 bool directory_create_shared(const char *path, struct error *error);
+/* The same for one that is missing, but where all may write to the parent and only its sticky bit
+ * parts them, as in /tmp, only the owner may write to this. */
+bool directory_create_guarded(const char *path, struct error *error);
 void directory_remove_if_empty(const char *path);
 bool directory_may_be_written(const char *path);
 /* Waits until no other run holds the directory. Where the system cannot lock it, that is at once.
  */
 intptr_t directory_lock(const char *path);
 void directory_unlock(intptr_t lock);
+/* The same between machines too, by a file that it makes with its directory's permissions. */
+bool file_lock(const char *path, intptr_t *lock, struct error *error);
+void file_unlock(intptr_t lock);
 /* False where the file system does not tell. */
 bool directory_free_space(const char *path, uint64_t *size);
 /* Fails if the directory's file system is known to have less room than this. */

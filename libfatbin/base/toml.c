@@ -164,13 +164,10 @@ static bool take_line(struct parser *parser, toml_table_list *tables) {
         parser, table, is_heading ? TOML_HEADING : table->pairs.items[table->pairs.count - 1].key);
 }
 
-bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, struct error *error) {
-    struct parser parser = {pool, error, path, .line = 1};
-    if (file_info(path).size > SIZE_LIMIT)
-        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "check the path", "%s is larger than 4 MiB",
-                         path);
-    if (!file_read(pool, path, &parser.rest, error) ||
-        !VECTOR_PUSH(pool, error, tables, (struct toml_table){"", .line = 1}))
+bool toml_parse(struct pool *pool, const char *path, struct bytes text, toml_table_list *tables,
+                struct error *error) {
+    struct parser parser = {pool, error, path, text, .line = 1};
+    if (!VECTOR_PUSH(pool, error, tables, (struct toml_table){"", .line = 1}))
         return false;
     if (memchr(parser.rest.data, 0, parser.rest.size))
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "save it as UTF-8",
@@ -181,6 +178,27 @@ bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, str
             return false;
     }
     return give_comments(&parser, &tables->items[tables->count - 1], TOML_END);
+}
+
+bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, struct error *error) {
+    struct bytes text;
+    if (file_info(path).size > SIZE_LIMIT)
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "check the path", "%s is larger than 4 MiB",
+                         path);
+    return file_read(pool, path, &text, error) && toml_parse(pool, path, text, tables, error);
+}
+
+string_list toml_list_of(const struct toml_table *table, const char *key) {
+    FOR_EACH (pair, &table->pairs) {
+        if (strcmp(pair->key, key) == 0)
+            return pair->values;
+    }
+    return (string_list){0};
+}
+
+const char *toml_text_of(const struct toml_table *table, const char *key) {
+    string_list values = toml_list_of(table, key);
+    return values.count == 1 ? values.items[0] : NULL;
 }
 
 void toml_put_comments(struct buffer *buffer, const toml_comment_list *comments, const char *key) {

@@ -33,6 +33,12 @@ typedef VECTOR(struct toml_table) toml_table_list;
 
 /* The first table is the one with no header. An error names the file and the line. */
 bool toml_read(struct pool *pool, const char *path, toml_table_list *tables, struct error *error);
+/* The same for text that has been read. The tables do not point into it. */
+bool toml_parse(struct pool *pool, const char *path, struct bytes text, toml_table_list *tables,
+                struct error *error);
+/* Empty, or NULL, if the table lacks the key. */
+string_list toml_list_of(const struct toml_table *table, const char *key);
+const char *toml_text_of(const struct toml_table *table, const char *key);
 /* Returns false, with a usage error at that line. */
 bool toml_fail(const char *path, unsigned line, const char *cause, const char *remedy,
                struct error *error);

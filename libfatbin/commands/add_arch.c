@@ -99,12 +99,19 @@ const struct purpose add_arch_purpose = {
     .examine = store_open_original,
 };
 
+enum caller {
+    CALLED_BY_USER,
+    CALLED_FOR_REQUEST,
+    CALLED_FOR_ROOT,
+};
+
 static struct fatbin_report *add_arch(const char *const *paths,
-                                      const struct fatbin_options *options, bool judges_request) {
+                                      const struct fatbin_options *options, enum caller caller) {
     struct session session;
     if (!loop_open(&session, &add_arch_purpose, paths, options))
         return NULL;
-    session.policy.judges_request = judges_request;
+    session.policy.judges_request = caller != CALLED_BY_USER;
+    session.leaves_garbage = caller == CALLED_FOR_ROOT;
     loop_step(&session, add_arch_check_options);
     loop_enqueue(&session, &session.paths);
     while (loop_next_window(&session))
@@ -114,12 +121,17 @@ static struct fatbin_report *add_arch(const char *const *paths,
 
 struct fatbin_report *add_arch_for_request(const char *const *paths,
                                            const struct fatbin_options *options) {
-    return add_arch(paths, options, true);
+    return add_arch(paths, options, CALLED_FOR_REQUEST);
+}
+
+struct fatbin_report *add_arch_for_root(const char *const *paths,
+                                        const struct fatbin_options *options) {
+    return add_arch(paths, options, CALLED_FOR_ROOT);
 }
 
 struct fatbin_report *fatbin_add_arch(const char *const *paths,
                                       const struct fatbin_options *options) {
     if (site_is_given(options))
         return site_run(&add_arch_purpose, fatbin_add_arch, paths, options);
-    return add_arch(paths, options, false);
+    return add_arch(paths, options, CALLED_BY_USER);
 }

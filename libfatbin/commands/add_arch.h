@@ -13,5 +13,8 @@ void add_arch_window(struct session *session);
 /* fatbin_add_arch for one request of a fatpatch.toml, by which alone its status goes. */
 struct fatbin_report *add_arch_for_request(const char *const *paths,
                                            const struct fatbin_options *options);
+/* The same for one root of a store, whose garbage the caller frees. */
+struct fatbin_report *add_arch_for_root(const char *const *paths,
+                                        const struct fatbin_options *options);
 
 #endif

@@ -37,8 +37,8 @@ static bool count_once(struct session *session, struct bytes key, bool *is_new,
                                           bytes_of(kept, key.size), session, error));
 }
 
-/* Copies of a file share one entry. */
-static bool add_entry(struct session *session, const struct gpu_file *file, struct error *error) {
+/* Copies of a file share their packs. */
+static bool add_packs(struct session *session, const struct gpu_file *file, struct error *error) {
     bool is_new;
     uint64_t size;
     if (!gpu_file_gains(file, ROUTE_STORE))
@@ -61,9 +61,9 @@ static bool add_outputs(struct session *session, struct input *input, struct err
     FOR_EACH (node, &input->binaries) {
         const struct gpu_file *file = gpu_file_of(*node);
         uint64_t size;
-        if (!find_growth(file, ROUTE_PATCH, &size, error) || !add_entry(session, file, error))
+        if (!find_growth(file, ROUTE_PATCH, &size, error) || !add_packs(session, file, error))
             return false;
-        if (file->original && !add_entry(session, file->original, error))
+        if (file->original && !add_packs(session, file->original, error))
             return false;
         session->estimate->disk_size += size;
     }

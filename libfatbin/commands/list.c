@@ -1,5 +1,6 @@
 #include "commands/inventory.h"
 #include "commands/loop.h"
+#include "report/store_contents.h"
 
 struct fatbin_report *fatbin_list(const char *const *paths, const struct fatbin_options *options) {
     static const struct purpose purpose = {"list", AIM_LIST, .examine = inventory_take};
@@ -8,6 +9,6 @@ struct fatbin_report *fatbin_list(const char *const *paths, const struct fatbin_
         return NULL;
     loop_enqueue(&session, &session.paths);
     while (loop_next_window(&session))
-        continue;
+        loop_for_each(&session, store_contents_list);
     return loop_close(&session);
 }

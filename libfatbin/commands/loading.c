@@ -36,6 +36,9 @@ struct work {
     struct session *session;
     struct loading *loading;
     VECTOR(struct subject) subjects;
+    struct packs packs; /* Of the last module that came from a store. */
+    const struct matches *from;
+    struct sidecar_hash key;
 };
 
 bool loading_start(struct session *session, struct error *error) {
@@ -104,16 +107,46 @@ static bool is_for_a_linker(const struct fatbin *fatbin, const struct entry *cub
            fatbin_reported_linkage(fatbin) == FATBIN_LINK_MEMBER;
 }
 
+/* The fatbin is copied, so that a file of many modules needs only one pack at a time. */
+static bool take_from_store(struct work *work, size_t index, const struct stored_cubin **stored,
+                            struct bytes *fatbin, struct error *error) {
+    const struct task *task = gpu_file_of(work->node)->task;
+    const struct matches *const both[] = {&task->matches, &task->other_matches};
+    const struct matches *from = NULL;
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        const struct stored_cubin *cubin =
+            both[i]->sidecar ? match_pick(&both[i]->modules.items[index], work->loading->driver.gpu,
+                                          gpu_file_of(work->node)->key.patch_driver)
+                             : NULL;
+        if (cubin && (!from || stored_cubin_beats(cubin, *stored))) {
+            from = both[i];
+            *stored = cubin;
+        }
+    }
+    if (!from)
+        return true;
+    if (from != work->from || !sidecar_hash_equal(work->key, (*stored)->key))
+        packs_close(&work->packs);
+    work->from = from;
+    work->key = (*stored)->key;
+    if (!matches_read(from, *stored, &work->packs, fatbin, error))
+        return false;
+    fatbin->data = (const uint8_t *)pool_copy(&work->pool, *fatbin, error);
+    return fatbin->data != NULL;
+}
+
 static bool add_subject(struct work *work, size_t index, struct fatbin_load load,
                         struct error *error) {
     const struct task *task = gpu_file_of(work->node)->task;
     const struct module *module = &task->plan.modules.items[index];
-    const struct match *match = task->matches.sidecar ? &task->matches.modules[index] : NULL;
-    load.in_sidecar = match && match->file;
+    const struct stored_cubin *stored = NULL;
     load.offset = object_offset_of(&task->binary.object, module->fatbin->bytes);
-    struct subject subject = {
-        module, POOL_NEW(work->session->report_pool, struct fatbin_load, 1, error),
-        .native.fatbin = load.in_sidecar ? match_fatbin(match) : module->fatbin->bytes};
+    struct subject subject = {module,
+                              POOL_NEW(work->session->report_pool, struct fatbin_load, 1, error),
+                              .native.fatbin = module->fatbin->bytes};
+    if (!take_from_store(work, index, &stored, &subject.native.fatbin, error))
+        return false;
+    load.in_sidecar = stored != NULL;
     if (!subject.report ||
         !VECTOR_PUSH(work->session->report_pool, error, &work->loading->loads, subject.report))
         return false;
@@ -125,14 +158,15 @@ static bool add_subject(struct work *work, size_t index, struct fatbin_load load
     if (is_for_a_linker(module->fatbin, subject.has_cubin ? &cubin : NULL))
         return true;
 
-    struct ptxas_version version;
-    bool is_ours = subject.has_cubin && load.in_sidecar && match_ptxas(match, cubin.arch, &version);
+    bool is_ours =
+        subject.has_cubin && stored && arch_compare(cubin_arch(stored->note), cubin.arch) == 0;
     const struct addition *added =
         subject.has_cubin && !is_ours
             ? record_addition(&task->binary.record, module->fatbin->id, cubin.arch)
             : NULL;
     if ((is_ours || added) &&
-        !(note_ptxas(work, subject.report, added ? added->ptxas : version, error) &&
+        !(note_ptxas(work, subject.report, added ? added->ptxas : cubin_ptxas(stored->note),
+                     error) &&
           list_kernels(work, &cubin, &subject, error)))
         return false;
     if (subject.native.kernels.count && select_ptx(subject.native.fatbin, gpu, &ptx))
@@ -311,6 +345,7 @@ bool loading_examine(struct gpu_file *file, struct session *session, struct erro
         examined = add_subject(&work, i, load, error);
     examined =
         examined && (!work.subjects.count || (try_all(&work, error) && report(&work, error)));
+    packs_close(&work.packs);
     pool_free(&work.pool);
     loading->report->load_count = loading->loads.count;
     loading->report->loads = loading->loads.items;

@@ -27,8 +27,8 @@ static bool take_binary(struct node *node, struct error *error) {
     if (!file)
         return false;
     bool examined = !session->purpose.examine || session->purpose.examine(file, session, error);
-    bool is_written =
-        change && !gpu_file_is_left_out(file) && (change->is_due(file) || store_gains_from(file));
+    bool is_written = change && !gpu_file_is_left_out(file) &&
+                      (change->is_due(file) || store_needs_content_of(file));
     if (!examined || !(is_written || node->input->is_earlier_output))
         node_release(node);
     return examined;
@@ -415,7 +415,7 @@ bool loop_next_window(struct session *session) {
 
 struct fatbin_report *loop_close(struct session *session) {
     loop_close_window(session);
-    session->has_failed = !store_close_all(session, !session->has_failed, &session->error);
+    loop_step(session, store_close_all);
     struct fatbin_report *report = report_finish(session);
     pool_free(&session->toolchains.pool);
     pool_free(&session->listed.pool);

@@ -38,7 +38,7 @@ static bool examine(struct gpu_file *file, struct session *session, struct error
     *report = (struct fatbin_pruning){plan->dropped_size, plan->left_size,
                                       obstacle->present && plan->left_size, obstacle->reason,
                                       obstacle->detail};
-    if (plan->dropped_size && matches_any(&task->matches))
+    if (plan->dropped_size && (matches_any(&task->matches) || matches_any(&task->other_matches)))
         *report = (struct fatbin_pruning){0, plan->dropped_size + plan->left_size, true,
                                           FATBIN_REASON_IN_STORE, NULL};
     task->state = plan;

@@ -10,6 +10,7 @@
 #include "fatbin/ptx.h"
 #include "fatbin/selection.h"
 #include "report/finding.h"
+#include "report/store_contents.h"
 #include "report/store_findings.h"
 #include "rewrite/original.h"
 
@@ -327,7 +328,8 @@ struct fatbin_report *fatbin_verify(const char *const *paths,
     while (loop_next_window(&session)) {
         loop_for_each(&session, audit);
         loop_for_each(&session, faulty_cubins_report);
-        loop_for_each(&session, store_findings_add);
+        loop_for_each(&session, store_contents_list);
+        loop_for_each(&session, store_findings_verify);
         loop_step(&session, report_all_damage);
     }
     return loop_close(&session);

@@ -6,7 +6,9 @@
 struct cure cure_of(const struct decision *decision) {
     const struct gpu_file *file = decision->file;
     if (decision->route)
-        return (struct cure){.exists = decision->outcome != FATBIN_CANNOT};
+        return (struct cure){.exists =
+                                 decision->outcome != FATBIN_CANNOT &&
+                                 !(decision->may_pass_unseen && decision_is_delivered(decision))};
     if (decision->outcome == FATBIN_ALREADY_SERVED || file->node->excluded ||
         !reasons_all_take_consent(decision->compile_blockers))
         return (struct cure){0};

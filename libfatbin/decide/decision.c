@@ -20,20 +20,28 @@ static void keep_as_served(struct decision *decision) {
     decision->route = ROUTE_NONE;
 }
 
-static void take_stored_cubin(struct decision *decision, const struct match *match, unsigned gpu) {
+/* A cubin of the file's own for a nearer GPU wins, unless the stored one was made to replace it. */
+static const struct stored_cubin *pick_stored(const struct decision *decision,
+                                              const struct matches *matches, size_t module,
+                                              unsigned gpu) {
     const struct verdict *verdict = decision->verdict;
-    struct entry cubin;
-    struct ptxas_version made_with;
-    if (!match->file || !select_cubin(match_fatbin(match), gpu, &cubin) ||
-        !match_ptxas(match, cubin.arch, &made_with))
-        return;
-    if (verdict->driver && driver_for_cuda(made_with.major) > verdict->driver)
-        return;
+    enum aim aim = decision->file->policy->aim;
+    if (!matches->sidecar || !decision->file->fits_store)
+        return NULL;
+    if (matches->sidecar->lacks_hook && (aim == AIM_CHECK || aim == AIM_DIAGNOSE))
+        return NULL;
+    const struct stored_cubin *cubin =
+        match_pick(&matches->modules.items[module], gpu, verdict->driver);
+    bool has_own = verdict->report.before == FATBIN_RUNS_NATIVELY && !verdict->job;
+    return cubin && has_own && verdict->picked.arch.number > cubin->note.gpu ? NULL : cubin;
+}
+
+static void take_stored_cubin(struct decision *decision, const struct stored_cubin *cubin) {
     decision->today = FATBIN_RUNS_NATIVELY;
     decision->is_in_store = true;
-    decision->ours = cubin.arch;
-    decision->made_with = made_with;
-    if (!verdict_distrusts(verdict, cubin.arch, made_with)) {
+    decision->ours = cubin_arch(cubin->note);
+    decision->made_with = cubin_ptxas(cubin->note);
+    if (!verdict_distrusts(decision->verdict, decision->ours, decision->made_with)) {
         keep_as_served(decision);
         return;
     }
@@ -41,6 +49,33 @@ static void take_stored_cubin(struct decision *decision, const struct match *mat
     decision->outcome = decision->job ? FATBIN_WILL_COMPILE : FATBIN_CANNOT;
     decision->reason = FATBIN_REASON_FAULTY_PTXAS;
     decision->detail = NULL;
+}
+
+/* A process gets the best of all its stores. But a store that is named serves programs that load no
+ * other, so add-arch fills it whatever the other has. */
+static void look_in_stores(struct decision *decision, size_t module, unsigned gpu) {
+    const struct gpu_file *file = decision->file;
+    const struct stored_cubin *cubin = pick_stored(decision, &file->task->matches, module, gpu);
+    const struct stored_cubin *other = NULL;
+    if (file->policy->aim != AIM_ADD || gpu_file_is_left_out(file))
+        other = pick_stored(decision, &file->task->other_matches, module, gpu);
+    decision->is_in_other_store = other && (!cubin || stored_cubin_beats(other, cubin));
+    if (cubin || other)
+        take_stored_cubin(decision, decision->is_in_other_store ? other : cubin);
+}
+
+/* A wrapper is always seen, and so is a fatbin that is proved to go only to a loader. */
+static void doubt_store(struct decision *decision) {
+    const struct fatbin *fatbin = decision->fatbin;
+    bool is_seen = fatbin->references.count && !fatbin->obstacle.present;
+    if (!decision->file->feeds_linker || is_seen || decision->is_untrusted)
+        return;
+    if (!decision->is_in_store && !decision_gains(decision, ROUTE_STORE))
+        return;
+    decision->may_pass_unseen = true;
+    decision->reason = FATBIN_REASON_PERHAPS_UNSEEN;
+    if (decision->is_in_store)
+        decision->today = FATBIN_BEHAVIOUR_UNKNOWN;
 }
 
 /* The verdict names only the first thing that PTX for another GPU needs consent to. */
@@ -109,7 +144,8 @@ static void choose_route(struct decision *decision, const struct obstacle *obsta
         leave(decision, obstacle->reason, obstacle->detail);
     } else {
         /* Relocatable code goes to a linker, and never to a loader. */
-        leave(decision, FATBIN_REASON_NOT_STORABLE, is_relocatable ? "it is relocatable" : NULL);
+        const char *detail = file->is_for_musl ? "it is built for musl, and not for glibc" : NULL;
+        leave(decision, FATBIN_REASON_NOT_STORABLE, is_relocatable ? "it is relocatable" : detail);
     }
 }
 
@@ -169,8 +205,7 @@ struct decision decide(const struct gpu_file *file, size_t module, size_t gpu) {
         decision.ours = verdict->picked.arch;
         decision.made_with = verdict->made_with;
     }
-    if (file->task->matches.sidecar && file->fits_store)
-        take_stored_cubin(&decision, &file->task->matches.modules[module], number);
+    look_in_stores(&decision, module, number);
     if (decision.outcome != FATBIN_ALREADY_SERVED) {
         const struct obstacle *obstacle = add_patch_blockers(&decision);
         decision.compile_blockers = compile_blockers_of(&decision, number);
@@ -181,6 +216,7 @@ struct decision decide(const struct gpu_file *file, size_t module, size_t gpu) {
     }
     if (decision.route)
         take_result(&decision);
+    doubt_store(&decision);
     weigh(&decision);
     return decision;
 }
@@ -207,6 +243,8 @@ bool decision_is_delivered(const struct decision *decision) {
 }
 
 bool decision_is_left(const struct decision *decision) {
+    if (decision->may_pass_unseen)
+        return true;
     if (decision->outcome == FATBIN_ALREADY_SERVED || !reason_matters(decision->reason))
         return false;
     return !decision_is_delivered(decision) &&
@@ -224,6 +262,8 @@ struct fatbin_verdict decision_report(const struct decision *decision) {
     report.detail = decision->detail;
     report.before = decision->today;
     report.after = is_compiled ? FATBIN_RUNS_NATIVELY : decision->today;
+    if (decision->may_pass_unseen)
+        report.after = FATBIN_BEHAVIOUR_UNKNOWN;
     report.result = decision_is_delivered(decision) ? report.after : report.before;
     report.in_sidecar = decision->is_in_store || decision_gains(decision, ROUTE_STORE);
     if (decision->is_in_store || decision->outcome == FATBIN_ALREADY_SERVED)

@@ -20,7 +20,9 @@ struct decision {
 
     enum fatbin_behaviour today;
     bool is_in_store; /* The cubin that the GPU gets today comes from the store. */
-    struct arch ours; /* That cubin, if fatpatch made it; else zeros. */
+    bool is_in_other_store;
+    bool may_pass_unseen; /* The store has or gets its code, but the process may not. */
+    struct arch ours;     /* That cubin, if fatpatch made it; else zeros. */
     struct ptxas_version made_with;
     bool is_untrusted; /* That ptxas has a fault, and add-arch would choose another. */
 

@@ -128,17 +128,39 @@ static bool make_key(struct gpu_file *file, struct policy *policy, struct error 
     struct node *node = file->node;
     struct task_key *key = &file->key;
     key->size = node->size;
-    key->linkage = (uint16_t)linkage_of(node);
+    key->linkage = (uint8_t)linkage_of(node);
     key->driver = (uint16_t)driver_for(policy, node->input);
     if (policy_reads_stores(policy) && policy->aim != AIM_RESTORE)
         key->patch_driver = (uint16_t)policy_driver(policy, input_is_in_place(node->input));
     if (!find_store(file, &key->store, error))
         return false;
-    /* The store is only to lose the input's entries. */
+    /* The store is only to lose the input's files. */
     if (policy->aim == AIM_RESTORE)
         key->store = NULL;
+    if (key->store && node->is_on_disk) {
+        key->other_store = node->input->other_sidecar;
+        key->is_public = node->info.is_public;
+    }
     file->uses_store = policy_uses_store(policy, key->store);
     return find_if_patchable(file, &key->may_be_patched, error);
+}
+
+/* Loose code goes where the file around it sends it. */
+static bool find_ways_to_cuda(struct gpu_file *file, struct error *error) {
+    struct binary *binary = &file->task->binary;
+    struct object host = {0};
+    struct ways_to_cuda ways = {0};
+    struct error ignored;
+    bool has_host = file->node->host.size && object_recognises(file->node->host) &&
+                    object_open(&host, file->node->host, &binary->object_options, &ignored);
+    bool found =
+        !file->fits_store || object_find_ways_to_cuda(has_host ? &host : &binary->object,
+                                                      file->key.store != NULL, &ways, error);
+    object_close(&host);
+    file->is_for_musl = ways.is_for_musl;
+    file->feeds_linker = ways.feeds_linker;
+    file->fits_store &= !ways.is_for_musl;
+    return found && (!file->feeds_linker || binary_prove(binary, error));
 }
 
 struct gpu_file *gpu_file_open(struct node *node, struct policy *policy, struct tasks *tasks,
@@ -165,10 +187,7 @@ struct gpu_file *gpu_file_open(struct node *node, struct policy *policy, struct 
         task->binary.has_digest = true;
         task->binary.digest = node->parent->members.items[node->member].digest;
     }
-    struct entry_file *entry = gpu_file_entry_of_original(file);
-    if (entry)
-        entry->users++;
-    return file;
+    return find_ways_to_cuda(file, error) ? file : NULL;
 }
 
 bool gpu_file_open_original(struct gpu_file *file, struct blob *content, struct tasks *tasks,
@@ -185,10 +204,6 @@ bool gpu_file_open_original(struct gpu_file *file, struct blob *content, struct 
     if (!task)
         return false;
     hold_task(original, task);
-    /* The original's own task now says whether the entry is still in use. */
-    struct entry_file *entry = gpu_file_entry_of_original(file);
-    if (entry)
-        entry->users--;
     file->original = original;
     return true;
 }
@@ -212,18 +227,4 @@ bool gpu_file_can_be_stored(const struct gpu_file *file) {
     const struct node *file_system = node_file_system(file->node);
     bool would_lie_in_image = file_system && !file->policy->tree->options.sidecar_dir;
     return file->fits_store && !(would_lie_in_image && node_obstacle(file_system));
-}
-
-/* It is known by its path, and by a stamp of the original's size. One that is wrongly kept costs
- * only room, since the library compares the modules. */
-struct entry_file *gpu_file_entry_of_original(const struct gpu_file *file) {
-    const struct sidecar *store = file->task->matches.sidecar;
-    if (!store || !file->node->is_patched || !file->node->is_on_disk)
-        return NULL;
-    FOR_EACH (entry, &store->files) {
-        if (entry->entry && path_equal(entry->source, file->node->location) &&
-            sidecar_has_stamp(store, entry, file->task->binary.record.original_size))
-            return entry;
-    }
-    return NULL;
 }

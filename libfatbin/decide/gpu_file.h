@@ -21,6 +21,8 @@ struct gpu_file {
 
     bool is_installed; /* It lies in an environment or an image. */
     bool fits_store;   /* A process could load it from where it is, with the sidecar library. */
+    bool is_for_musl;
+    bool feeds_linker; /* It calls the driver's linker, which the sidecar library does not see. */
     bool uses_store;
     enum weight weight;
 
@@ -56,7 +58,5 @@ void gpu_file_release(struct gpu_file *file);
 
 /* Whether a store can serve it. An archive learns of its signature only at its end. */
 bool gpu_file_can_be_stored(const struct gpu_file *file);
-/* The store's entry for the original of a patched file, or NULL. */
-struct entry_file *gpu_file_entry_of_original(const struct gpu_file *file);
 
 #endif

@@ -49,7 +49,7 @@ static inline bool policy_asks_for_store(const struct policy *policy) {
 
 /* What was stored stays in use, so that a later run adds to it and takes nothing away. */
 static inline bool policy_uses_store(const struct policy *policy, const struct sidecar *store) {
-    return policy_asks_for_store(policy) || (store && store->files.count && store->may_be_written);
+    return policy_asks_for_store(policy) || (store && store->is_used && store->may_be_written);
 }
 
 static inline bool policy_makes_stores(const struct policy *policy) {

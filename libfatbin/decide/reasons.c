@@ -221,6 +221,11 @@ static const struct {
     [FATBIN_REASON_IN_STORE] =
         {.info = {"in-store", "in a file that a sidecar store serves only as it is",
                   "Run 'fatpatch restore', then prune, and then add-arch again."}},
+    [FATBIN_REASON_PERHAPS_UNSEEN] =
+        {.info = {"perhaps-unseen",
+                  "in a sidecar store, but the file may hand it to the driver's linker",
+                  "The store serves it only if it goes to a loader. Run the program with "
+                  "FATPATCH_SIDECAR_SUMMARY=1 to see how many modules were served."}},
 };
 
 _Static_assert(COUNT_OF(rows) <= 8 * sizeof(reason_set), "a reason_set has a bit for each reason");

@@ -28,6 +28,10 @@ static bool could_be_embedded(const struct task *task, const struct module *modu
     return false;
 }
 
+static bool is_stored(const struct matches *matches, size_t module) {
+    return matches->sidecar && matches->modules.items[module].cubins.count;
+}
+
 /* The proof of references is slow, so it waits until there is something to compile. */
 static bool find_obstacles(struct task *task, const struct policy *policy, struct error *error) {
     if (!plan_has_job(&task->plan))
@@ -39,7 +43,8 @@ static bool find_obstacles(struct task *task, const struct policy *policy, struc
         if (!could_be_embedded(task, &task->plan.modules.items[i]))
             continue;
         grows = true;
-        task->stays_with_store |= task->matches.sidecar && task->matches.modules[i].file;
+        task->stays_with_store |=
+            is_stored(&task->matches, i) || is_stored(&task->other_matches, i);
     }
     /* A sealed file is patched from its original, which is known to have had room. */
     bool is_sealed = false;
@@ -49,16 +54,17 @@ static bool find_obstacles(struct task *task, const struct policy *policy, struc
            object_plan_growth(&task->binary.object, policy->tree->writes, error);
 }
 
-static bool find_matches(struct task *task, struct sidecar *store, struct error *error) {
-    struct match *room =
-        POOL_NEW(&task->plan.pool, struct match, task->plan.modules.count + 1, error);
-    if (!room)
-        return false;
-    task->matches = (struct matches){store, &task->binary.object, .modules = room};
-    FOR_EACH (module, &task->plan.modules)
-        matches_add(&task->matches, module->fatbin);
-    matches_find(&task->matches);
-    return true;
+static bool find_matches(struct task *task, struct sidecar *store, bool is_public,
+                         struct matches *matches, struct error *error) {
+    if (!store || !task->binary.object.system)
+        return true;
+    *matches =
+        (struct matches){store, &task->plan.pool, &task->binary.object, is_public, .layout = 0};
+    FOR_EACH (module, &task->plan.modules) {
+        if (!matches_add(matches, module->fatbin, error))
+            return false;
+    }
+    return matches_find(matches, error);
 }
 
 static bool read_and_judge(struct task *task, const struct policy *policy, struct task_key key,
@@ -75,7 +81,8 @@ static bool read_and_judge(struct task *task, const struct policy *policy, struc
         return false;
     if (!plan_make(&task->plan, binary, &request, error))
         return false;
-    if (key.store && binary->object.system && !find_matches(task, key.store, error))
+    if (!find_matches(task, key.store, key.is_public, &task->matches, error) ||
+        !find_matches(task, key.other_store, false, &task->other_matches, error))
         return false;
     return !key.may_be_patched || find_obstacles(task, policy, error);
 }

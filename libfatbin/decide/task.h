@@ -10,10 +10,12 @@
  */
 struct task_key {
     uint64_t size;
-    struct sidecar *store; /* NULL unless one may serve it. */
+    struct sidecar *store;       /* NULL unless one may serve it. */
+    struct sidecar *other_store; /* The file's own, beside one that was named. It is only read. */
     uint16_t driver;
     uint16_t patch_driver;
-    uint16_t linkage; /* Of loose PTX or cubins; else 0. */
+    uint8_t linkage; /* Of loose PTX or cubins; else 0. */
+    bool is_public;
     bool is_nvidias;
     bool may_be_patched;
 };
@@ -25,6 +27,7 @@ struct task {
     struct plan plan;
     const struct plan *plan_of_faulty; /* For the GPUs of our faulty cubins, if none was named. */
     struct matches matches;            /* Its `sidecar` is NULL unless a store may serve it. */
+    struct matches other_matches;
     bool stays_with_store; /* A patch would part it from the code that the store has for it. */
     struct obstacle too_large;
 

@@ -40,7 +40,9 @@ static bool claim(struct node *node, const char *path, bool would_write, struct 
                                "its output would replace the original package %s", path)
                    : fail_on_own_output(error);
     bool is_input = existing && is_other_input(session, existing, node->location);
-    bool is_ours = table_get_text(&node->input->layer_files, path);
+    /* A layer cannot keep the records of a file that has since moved out of its environment. */
+    bool is_outside = node->obstacle.present && node->obstacle.reason == FATBIN_REASON_OUTSIDE;
+    bool is_ours = !is_outside && table_get_text(&node->input->layer_files, path);
     if ((would_write || is_ours) && !earlier_take_over(node, path, error) && !is_input &&
         (would_write || error->status != FATBIN_ERROR_USAGE))
         return false;

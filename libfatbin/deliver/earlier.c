@@ -66,14 +66,15 @@ static bool is_asked_for(const struct session *session, unsigned gpu) {
 static bool compare_store(const struct node *node, const struct member *member,
                           struct comparison *comparison) {
     const struct session *session = session_of(node);
-    const struct member *own = archive_find_member(node, member->name);
+    const struct member *own = image_store_member(node, member->name);
     struct bytes content = member->content ? member->content->bytes : bytes_of_text("");
-    const struct sidecar_entry *entry = sidecar_entry_check(content.data, content.size);
+    const struct sidecar_cubin *cubins;
+    size_t count = 0;
     bool fills_store = session->purpose.aim == AIM_ADD && node->image.stores.count;
-    if (own && own->check == member->check)
+    if ((own && own->check == member->check) || !pack_list_cubins(content, &cubins, &count))
         return true;
-    for (uint64_t i = 0; entry && i < entry->cubin_count; i++) {
-        if (!fills_store || !is_asked_for(session, sidecar_cubins(entry)[i].gpu))
+    for (size_t i = 0; i < count; i++) {
+        if (!fills_store || !is_asked_for(session, cubins[i].gpu))
             return conclude(comparison, OUTPUT_IS_AHEAD);
     }
     return conclude(comparison, OUTPUT_IS_BEHIND);
@@ -165,7 +166,7 @@ static bool compare(struct node *node, const struct node *earlier, struct compar
     uint64_t metadata[2] = {0};
     bool has_changes = false;
     FOR_EACH (member, &earlier->members) {
-        if (node->format->is_file_system && text_ends_with(member->name, SIDECAR_ENTRY_ENDING))
+        if (node->format->is_file_system && image_store_length(member->name))
             compare_store(node, member, comparison);
     }
     if (node->format->is_file_system && store_changes_image(node))

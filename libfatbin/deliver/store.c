@@ -1,77 +1,81 @@
 #include "deliver/store.h"
 
 #include "base/path.h"
-#include "base/stream.h"
 #include "base/system.h"
+#include "deliver/garbage.h"
+#include "deliver/migration.h"
+#include "deliver/roots.h"
 #include "formats/image/stores.h"
 #include "formats/records/installation.h"
 #include "rewrite/original.h"
 #include "sidecar/activation.h"
+#include "sidecar/disk.h"
+#include "sidecar/entries.h"
 #include "sidecar/modulefile.h"
 #include "tree/publish.h"
 
-/* Sets NULL where the input can have none. */
-static bool find_path(struct input *input, const char **path, struct error *error) {
-    const char *given = input->tree->options.sidecar_dir;
-    const char *root = NULL;
-    *path = NULL;
-    if (!given && !input_find_store_root(input, &root, error))
-        return false;
-    if (!given && !root)
-        return true;
-    *path = given ? path_absolute(&input->pool, given, error)
-                  : path_join(&input->pool, root, SIDECAR_DIRECTORY, error);
-    return *path != NULL;
-}
-
-static struct sidecar *open_once(const char *path, struct session *session, struct error *error) {
+static struct sidecar *open_once(const char *path, bool is_of_root, struct session *session,
+                                 struct error *error) {
     FOR_EACH (known, &session->sidecars) {
         if (path_equal((*known)->path, path))
             return *known;
     }
-    struct sidecar *sidecar = POOL_NEW(&session->pool, struct sidecar, 1, error);
-    const char *kept = pool_copy(&session->pool, bytes_of_text(path), error);
-    if (!sidecar || !kept || !VECTOR_PUSH(&session->pool, error, &session->sidecars, sidecar))
+    struct sidecar *store = disk_open(&session->pool, path, is_of_root, error);
+    if (!store || !VECTOR_PUSH(&session->pool, error, &session->sidecars, store))
         return NULL;
-    *sidecar = (struct sidecar){kept, .is_of_root = !session->tree.options.sidecar_dir,
-                                .may_be_written = directory_may_be_written(path)};
-    return sidecar_open(&session->pool, sidecar, error) ? sidecar : NULL;
+    return !is_of_root || activation_find_hook(store, error) ? store : NULL;
+}
+
+static bool open_own(struct input *input, bool makes, struct sidecar **store, struct error *error) {
+    const char *root;
+    if (!input_find_store_root(input, &root, error))
+        return false;
+    if (!root)
+        return true;
+    const char *path = path_join(&input->pool, root, SIDECAR_DIRECTORY, error);
+    if (!path)
+        return false;
+    if (!makes && file_info(path).kind != FILE_DIRECTORY)
+        return true;
+    if (input->sidecar && file_is_same(file_info(path), file_info(input->sidecar->path)))
+        return true;
+    *store = open_once(path, true, session_of(&input->root), error);
+    return *store != NULL;
 }
 
 bool store_open(struct input *input, struct session *session, struct error *error) {
     const char *given = session->tree.options.sidecar_dir;
-    const char *path;
+    bool makes = policy_makes_stores(&session->policy);
     if (!policy_reads_stores(&session->policy) || input->source.output_dir)
         return true;
-    if (!find_path(input, &path, error))
-        return false;
-    if (!path)
-        return true;
-    enum file_kind kind = file_info(path).kind;
-    bool makes = policy_makes_stores(&session->policy);
-    if (given && kind != FILE_DIRECTORY && (kind != FILE_MISSING || !makes))
+    if (!given)
+        return open_own(input, makes, &input->sidecar, error);
+    enum file_kind kind = file_info(given).kind;
+    if (kind != FILE_DIRECTORY && (kind != FILE_MISSING || !makes))
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "check --sidecar-dir", "%s is not a directory",
                          given);
-    if (kind != FILE_DIRECTORY && !makes)
-        return true;
-    input->sidecar = open_once(path, session, error);
-    return input->sidecar != NULL;
+    const char *path = path_absolute(&input->pool, given, error);
+    input->sidecar = path ? open_once(path, false, session, error) : NULL;
+    return input->sidecar && open_own(input, false, &input->other_sidecar, error);
 }
 
-/* Whether the file has been patched for a GPU that the entry for its original lacks. */
-static bool lacks_a_gpu(const struct gpu_file *file) {
-    const struct entry_file *entry = gpu_file_entry_of_original(file);
-    FOR_EACH (target, file->plan->targets) {
-        bool is_added = false;
-        bool is_stored = false;
-        FOR_EACH (addition, &file->task->binary.record.additions)
-            is_added |= addition->arch.number == target->number;
-        for (uint64_t i = 0; entry && i < entry->entry->cubin_count; i++)
-            is_stored |= sidecar_cubins(entry->entry)[i].gpu == target->number;
-        if (is_added && !is_stored)
-            return true;
-    }
-    return false;
+/* One that was named has modulefiles. */
+bool store_open_input(struct input *input, struct session *session, struct sidecar **store,
+                      struct error *error) {
+    const char *path = input->root.location;
+    *store = NULL;
+    bool is_store;
+    if (!sidecar_find_at(path, &is_store, error))
+        return false;
+    if (!is_store)
+        return true;
+    const char *modules = path_join(&input->pool, path, MODULEFILE_DIRECTORY, error);
+    if (!modules)
+        return false;
+    bool is_of_root =
+        path_equal(path_name(path), SIDECAR_DIRECTORY) && file_info(modules).kind == FILE_MISSING;
+    *store = open_once(path, is_of_root, session, error);
+    return *store != NULL;
 }
 
 /* Sets NULL where the file has been changed since it was patched. */
@@ -98,7 +102,10 @@ bool store_open_original(struct gpu_file *file, struct session *session, struct 
     if (gpu_file_is_left_out(file) || !file->key.may_be_patched ||
         !installation_is_environment(store->root))
         return true;
-    if (!gpu_file_gains(file, ROUTE_PATCH) && !lacks_a_gpu(file))
+    bool is_needed = gpu_file_gains(file, ROUTE_PATCH);
+    if (!is_needed && !root_lacks_original(file, &is_needed, error))
+        return false;
+    if (!is_needed)
         return true;
     struct blob *original;
     if (!read_original(file, &original, error))
@@ -121,13 +128,35 @@ bool store_gains_from(const struct gpu_file *file) {
            (file->original && gpu_file_gains(file->original, ROUTE_STORE));
 }
 
-static bool image_store_is_due(const struct node *file_system, const struct sidecar *store) {
-    FOR_EACH (entry, &store->files) {
-        if (!entry->users)
+static bool is_due(const struct gpu_file *file) {
+    if (!file->uses_store || gpu_file_is_left_out(file) || file->policy->aim != AIM_ADD)
+        return false;
+    return gpu_file_gains(file, ROUTE_STORE) || matches_are_untidy(&file->task->matches);
+}
+
+bool store_needs_content_of(const struct gpu_file *file) {
+    return is_due(file) || (file->original && is_due(file->original));
+}
+
+static bool has_file_due(const struct input *input, const struct sidecar *store) {
+    FOR_EACH (node, &input->binaries) {
+        if (gpu_file_of(*node)->key.store == store && store_needs_content_of(gpu_file_of(*node)))
             return true;
     }
-    return image_store_needs_renewal(file_system, store) ||
-           (store->files.count && !image_store_is_loaded(file_system, store));
+    return false;
+}
+
+/* A failure here would be met again, and told, when the store is written. */
+static bool image_store_is_due(struct input *input, struct sidecar *store) {
+    if (session_of(&input->root)->policy.aim == AIM_RESTORE)
+        return store->is_used || image_store_has_library(store);
+    if (store->entries.count || has_file_due(input, store) || image_store_needs_renewal(store))
+        return true;
+    struct root root = {input, store, .is_due = false};
+    struct error ignored;
+    bool is = !root_compare(&root, true, &ignored) || root.is_due;
+    pool_free(&root.pool);
+    return is || (store->is_used && !image_store_is_fully_named(store));
 }
 
 bool store_changes_image(const struct node *file_system) {
@@ -135,17 +164,8 @@ bool store_changes_image(const struct node *file_system) {
     if ((aim != AIM_ADD && aim != AIM_RESTORE) || node_obstacle(file_system))
         return false;
     FOR_EACH (store, &file_system->image.stores) {
-        if (image_store_is_due(file_system, *store))
+        if (image_store_is_due(file_system->input, *store))
             return true;
-    }
-    FOR_EACH (child, &file_system->children) {
-        FOR_EACH_NODE (node, *child) {
-            const struct gpu_file *file = gpu_file_of(node);
-            bool is_its_own = file && file->key.store && file->key.store->is_in_image &&
-                              node_file_system(node) == file_system;
-            if (is_its_own && store_gains_from(file))
-                return true;
-        }
     }
     return false;
 }
@@ -163,10 +183,11 @@ static bool check_library(const struct gpu_file *file, struct error *error) {
 }
 
 /* Fails where a file of someone else's is in the way. */
-static bool list_activation(struct input *input, activation_list *files, struct error *error) {
-    if (!activation_list_files(&input->pool, input->sidecar, files, error))
+static bool list_activation(struct pool *pool, const struct sidecar *store, activation_list *files,
+                            struct error *error) {
+    if (!activation_list_files(pool, store, files, error))
         return false;
-    if (!input->sidecar->is_of_root && !modulefile_list(&input->pool, input->sidecar, files, error))
+    if (!store->is_of_root && !modulefile_list(pool, store, files, error))
         return false;
     return activation_check(files, error);
 }
@@ -184,7 +205,19 @@ static uint64_t size_to_store(const struct gpu_file *file) {
     return size;
 }
 
+/* The store itself is made only when there is something to put into it. */
+static bool check_room(struct input *input, uint64_t size, struct error *error) {
+    const char *directory = input->sidecar->path;
+    while (directory && file_info(directory).kind == FILE_MISSING &&
+           strlen(directory) > path_root_length(directory))
+        directory = path_parent(&input->pool, directory, error);
+    const char *place = directory ? path_join(&input->pool, directory, ".pack", error) : NULL;
+    return place && (output_check(place, size, input->tree, error) ||
+                     FAIL_ADVISING(error, "choose another place for the store with --sidecar-dir"));
+}
+
 bool store_check(struct input *input, struct session *session, struct error *error) {
+    (void)session;
     uint64_t size = 0;
     FOR_EACH (node, &input->binaries) {
         const struct gpu_file *file = gpu_file_of(*node);
@@ -196,138 +229,86 @@ bool store_check(struct input *input, struct session *session, struct error *err
     }
     if (!size)
         return true;
-    const char *place = path_join(&input->pool, input->sidecar->path, "entry", error);
-    if (!place || !list_activation(input, &(activation_list){0}, error))
+    if (!list_activation(&input->pool, input->sidecar, &(activation_list){0}, error))
         return false;
     if (input->sidecar->is_of_root && !installation_check_frozen(input, error))
         return false;
-    return output_check(place, size, &session->tree, error) ||
-           FAIL_ADVISING(error, "choose another place for the store with --sidecar-dir");
+    return check_room(input, size, error);
 }
 
-struct filling {
-    const bytes_list *parts;
-    const struct tree *tree;
-};
-
-static bool reads_back(struct bytes written) {
-    const struct sidecar_entry *entry = sidecar_entry_check(written.data, written.size);
-    for (uint64_t i = 0; entry && i < entry->module_count; i++) {
-        if (!sidecar_fatbin_is_whole(entry, &sidecar_modules(entry)[i]))
-            return false;
-    }
-    return entry != NULL;
-}
-
-static bool fill(void *context, struct draft *draft, const char *directory, struct error *error) {
-    (void)directory;
-    const struct filling *filling = context;
-    FOR_EACH (part, filling->parts) {
-        if (!stream_append(draft, *part, filling->tree->monitor, error))
-            return false;
-    }
-    struct blob *written = blob_of_draft(draft, error);
-    if (!written)
-        return false;
-    bool is_sound = reads_back(written->bytes);
-    blob_release(&written);
-    return is_sound || FAIL_DAMAGED(error, "its entry in the store does not read back") ||
-           error_blame_output(error);
-}
-
-static const struct node *node_on_disk(const struct node *node) {
+/* The store holds the file's code, so it must not show that to more users than the file does. */
+static const char *private_model_of(const struct gpu_file *file) {
+    const struct node *node = file->node;
     while (!node->is_on_disk)
         node = node->parent;
-    return node;
+    return node->info.is_public || file->key.store->is_in_image ? NULL : node->location;
 }
 
-/* It gets the file's permissions, since it holds the file's code. */
-static bool publish_entry(const struct gpu_file *file, const char *path, const bytes_list *parts,
-                          struct error *error) {
-    struct filling filling = {parts, file->policy->tree};
-    bool is_there = false;
-    FOR_EACH (entry, &file->key.store->files) {
-        bool is_same = path_equal(entry->path, path);
-        entry->users += is_same;
-        is_there |= is_same && !entry->is_damaged;
-    }
-    if (is_there)
-        return true;
-    if (!file->key.store->is_in_image) {
-        const struct node *source = node_on_disk(file->node);
-        struct output output = {source->location, source->info, path};
-        return output_write(&output, fill, &filling, filling.tree, error);
-    }
-    struct draft *draft = draft_create(system_temporary_directory(), error);
-    bool written =
-        draft && fill(&filling, draft, NULL, error) &&
-        image_store_add(node_file_system(file->node), path, blob_of_draft(draft, error), error);
-    draft_close(draft);
+static bool write_packs(const struct gpu_file *file, struct session *session, struct error *error) {
+    struct pool pool = {0};
+    order_list order;
+    struct delivery delivery = {&order, &session->batch.spool, private_model_of(file),
+                                session->tree.monitor};
+    bool written = gpu_file_order(&pool, file, ROUTE_STORE, &order, error) &&
+                   matches_store(&file->task->matches, &delivery, error);
+    pool_free(&pool);
     return written;
 }
 
-static bool build_and_publish(struct pool *pool, const struct gpu_file *file,
-                              struct session *session, struct error *error) {
-    struct sidecar *sidecar = file->key.store;
-    struct matches *matches = &file->task->matches;
-    const struct node *node = file->node;
-    const char *source = node->is_on_disk || sidecar->is_in_image
-                             ? node->location
-                             : path_join(pool, node_on_disk(node)->location, node->location, error);
-    struct new_entry_file built = {0};
-    order_list order;
-    if (!source || !gpu_file_order(pool, file, ROUTE_STORE, &order, error))
-        return false;
-    if (!matches_build_entry(pool, matches, &order, &session->batch.spool,
-                             sidecar_name_source(sidecar, source), &built, error))
-        return false;
-    const char *path = path_join(&session->pool, sidecar->path, built.name, error);
-    if (!path || !publish_entry(file, path, &built.parts, error))
-        return false;
-    sidecar->has_gained = true;
-    matches->wrappers_entry = built.has_slots || file->is_original ? path : NULL;
-    return true;
-}
-
-static bool write_entry(struct gpu_file *file, struct session *session, struct error *error) {
-    struct pool pool = {0};
+static bool write_file(struct gpu_file *file, struct session *session, struct error *error) {
     bool is_real = session_writes_for_real(session);
-    bool written =
-        !is_real || file->task->is_stored || build_and_publish(&pool, file, session, error);
-    pool_free(&pool);
-    if (!written)
+    if (is_real && !file->task->is_stored && !write_packs(file, session, error))
         return FAIL_IN_NODE(error, file->node);
     file->task->is_stored = true;
-    file->node->input->changes_sidecar |= !file->key.store->is_in_image;
-    if (!file->is_original)
+    if (!file->is_original && gpu_file_gains(file, ROUTE_STORE))
         file->node->action = is_real ? FATBIN_STORED : FATBIN_WOULD_WRITE;
     return true;
 }
 
-/* A file in an image has no inode yet, so the library stamps it as it runs. */
-static bool stamp(const struct gpu_file *file, struct error *error) {
-    const struct node *node = file->node;
-    const char *entry = file->task->matches.wrappers_entry;
-    if (!entry || file->key.store->is_in_image)
-        return true;
-    bool is_file = node->is_on_disk && !file->is_original;
-    const char *path = sidecar_name_stamp(&node->input->pool, entry,
-                                          file->is_original ? file->key.size : node->info.size,
-                                          is_file ? &node->info : NULL, error);
-    if (!path || file_info(path).kind != FILE_MISSING)
-        return path != NULL;
-    return output_write_bytes(&(struct output){.destination = path}, bytes_of_text(""),
-                              file->policy->tree, error);
+static bool write_files(struct input *input, const struct sidecar *store, struct error *error) {
+    FOR_EACH (node, &input->binaries) {
+        for (struct gpu_file *file = gpu_file_of(*node); file; file = file->original) {
+            if (file->key.store == store && is_due(file) &&
+                !write_file(file, session_of(*node), error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool stamp_file(const struct gpu_file *file, struct error *error) {
+    const struct matches *matches = &file->task->matches;
+    FOR_EACH (fit, &matches->fits) {
+        struct sidecar_stamp stamp = {fit->shape, file->node->info, fit->key};
+        bool is_needed =
+            fit->has_pack && fit->size > SIDECAR_ALWAYS_READ_SIZE && file->node->is_on_disk;
+        if (is_needed && !sidecar_stamp(matches->sidecar, stamp, error))
+            return false;
+    }
+    FOR_EACH (stamp, &matches->stamps) {
+        if (!file->task->is_stored && !sidecar_stamp(matches->sidecar, *stamp, error))
+            return false;
+    }
+    return true;
 }
 
 /* Many inputs share one store, and need be told only once. */
-static bool explain_use(struct input *input, bool has_modulefile, struct error *error) {
-    struct sidecar *sidecar = input->sidecar;
-    if (sidecar->is_explained)
+static bool explain_use(struct input *input, struct sidecar *store, const activation_list *files,
+                        struct error *error) {
+    bool has_modulefile = false;
+    FOR_EACH (file, files) {
+        has_modulefile |= strstr(file->path, "/" MODULEFILE_DIRECTORY "/" MODULEFILE_NAME) != NULL;
+        if (file->is_for_python)
+            return node_add_note(
+                &input->root,
+                "its Python now uses the sidecar store; start other programs with 'fatpatch run'",
+                error);
+    }
+    if (store->is_explained)
         return true;
-    sidecar->is_explained = true;
-    const char *modules = path_join(&input->pool, sidecar->path, MODULEFILE_DIRECTORY, error);
-    const char *const command[] = {"fatpatch", "run", "--sidecar-dir", sidecar->path, "--",
+    store->is_explained = true;
+    const char *modules = path_join(&input->pool, store->path, MODULEFILE_DIRECTORY, error);
+    const char *const command[] = {"fatpatch", "run", "--sidecar-dir", store->path, "--",
                                    "COMMAND",  NULL};
     const char *const use[] = {"module", "use", modules, NULL};
     const char *const load[] = {"module", "load", MODULEFILE_NAME, NULL};
@@ -338,146 +319,237 @@ static bool explain_use(struct input *input, bool has_modulefile, struct error *
                                input_add_step(input, "which a user then loads", load, error));
 }
 
-static bool activate(struct input *input, struct error *error) {
-    activation_list files = {0};
-    bool is_loaded = false;
-    bool has_modulefile = false;
-    if (!list_activation(input, &files, error))
+/* It may lie on another file system than the store. All who may use site-packages must read it. */
+static bool write_hook(struct input *input, const struct activation_file *file,
+                       struct error *error) {
+    struct bytes old;
+    struct error ignored;
+    if (file_read(&input->pool, file->path, &old, &ignored) && bytes_equal(old, file->content))
+        return true;
+    const char *site = path_parent(&input->pool, file->path, error);
+    if (!site || !output_sweep(site, input->tree, error))
         return false;
-    FOR_EACH (file, &files) {
-        struct bytes old;
-        struct error ignored;
-        is_loaded |= file->is_for_python;
-        has_modulefile |= strstr(file->path, "/" MODULEFILE_DIRECTORY "/" MODULEFILE_NAME) != NULL;
-        /* A file that is right already may be in use, which Windows minds. */
-        if (file_read(&input->pool, file->path, &old, &ignored) && bytes_equal(old, file->content))
-            continue;
-        if (!output_write_bytes(&(struct output){.destination = file->path}, file->content,
-                                input->tree, error))
+    struct draft *draft = draft_create_for(DRAFT_SHARED, site, error);
+    bool written = draft && draft_append(draft, file->content, error) && draft_sync(draft, error) &&
+                   draft_publish(draft, file->path, error);
+    draft_close(draft);
+    return written;
+}
+
+static bool activate(struct input *input, struct sidecar *store, activation_list *files,
+                     struct error *error) {
+    if (store->is_in_image)
+        return image_store_activate(store, error);
+    if (!list_activation(&input->pool, store, files, error))
+        return false;
+    for (size_t i = 0; !store->is_activated && i < files->count; i++) {
+        const struct activation_file *file = &files->items[i];
+        struct new_file new = {file->path, .must_last = true};
+        if (!(file->is_for_python ? write_hook(input, file, error)
+                                  : sidecar_put(store, new, file->content, error)))
             return false;
     }
-    if (!is_loaded)
-        return explain_use(input, has_modulefile, error);
-    return node_add_note(
-        &input->root,
-        "its Python now uses the sidecar store; start other programs with 'fatpatch run'", error);
+    store->is_activated = true;
+    return true;
 }
 
-bool store_entry_is_of_input(const struct input *input, const struct entry_file *entry) {
-    const char *own = input->root.location;
-    if (!entry->source)
-        return entry->is_damaged;
-    FOR_EACH (environment, &input->environments) {
-        if (path_beneath(*environment, entry->source))
-            return false;
-    }
-    if (tree_excludes(input->tree, entry->source))
+/* At each moment, the library that is there finds the files that it reads. */
+bool store_renew(struct input *input, struct sidecar *store, struct error *error) {
+    bool is_old = store->entries.count > 0;
+    if (is_old && !migration_copy(store, input->tree, error))
         return false;
-    bool is_whole = input->sidecar->is_of_root && path_equal(own, input->sidecar->root);
-    return is_whole || path_equal(own, entry->source) || path_beneath(own, entry->source);
-}
-
-static bool is_unused(const struct input *input, const struct entry_file *entry) {
-    if (entry->users || entry->is_unwanted || !store_entry_is_of_input(input, entry))
+    bool is_outdated =
+        store->is_in_image ? image_store_needs_renewal(store) : activation_needs_renewal(store);
+    if ((is_old || is_outdated) && !activate(input, store, &(activation_list){0}, error))
         return false;
-    /* Whether it serves a file that this user may not read is not known. */
-    return !entry->source || file_info(entry->source).kind != FILE_REGULAR ||
-           file_may_be_read(entry->source);
+    return !is_old || entries_remove(store, error);
 }
 
-static bool drop_unused(struct input *input, struct error *error) {
-    bool is_real = !tree_has_flag(input->tree, FATBIN_DRY_RUN);
-    size_t count = 0;
-    FOR_EACH (entry, &input->sidecar->files) {
-        if (!is_unused(input, entry))
-            continue;
-        count++;
-        entry->is_unwanted = is_real;
-    }
-    input->sidecar->is_tidied = is_real;
+static bool note_dropped(struct input *input, size_t count, struct error *error) {
     if (!count)
         return true;
-    input->changes_sidecar = true;
-    const char *were = count == 1 ? "was" : "were";
-    const char *note =
-        pool_format(&input->pool, error, "%zu %s %s dropped from the sidecar store", count,
-                    count == 1 ? "entry" : "entries", is_real ? were : "would be");
+    const char *note = pool_format(&input->pool, error, "%zu %s %s dropped from the sidecar store",
+                                   count, count == 1 ? "file" : "files",
+                                   tree_has_flag(input->tree, FATBIN_DRY_RUN) ? "would be"
+                                   : count == 1                               ? "was"
+                                                                              : "were");
     return node_add_note(&input->root, note, error);
 }
 
-static bool finish_images(struct input *input, struct error *error) {
+/* The root is compared once more, since another run may have changed it before the lock was had. */
+static bool write_under_lock(struct input *input, struct sidecar *store, struct error *error) {
+    struct root root = {input, store, .is_due = false};
+    if (!disk_lock(store, error))
+        return false;
+    bool written = store_renew(input, store, error) && write_files(input, store, error) &&
+                   root_compare(&root, true, error) && root_write(&root, error);
+    disk_unlock(store);
+    pool_free(&root.pool);
+    return written;
+}
+
+static bool make_ready(struct input *input, bool serves, struct error *error) {
+    struct sidecar *store = input->sidecar;
+    activation_list files = {0};
+    if (!serves && !(store->is_used && !store->is_of_root))
+        return true;
+    if (!activate(input, store, &files, error))
+        return false;
+    FOR_EACH (node, &input->binaries) {
+        const struct gpu_file *file = gpu_file_of(*node);
+        if (file->task->matches.sidecar == store && !stamp_file(file, error))
+            return false;
+    }
+    return !serves || explain_use(input, store, &files, error);
+}
+
+static bool gains_from_any(const struct input *input) {
+    FOR_EACH (node, &input->binaries) {
+        const struct gpu_file *file = gpu_file_of(*node);
+        if (file->key.store == input->sidecar && store_gains_from(file))
+            return true;
+    }
+    return false;
+}
+
+static bool may_write(struct input *input, bool *may, struct error *error) {
+    const struct sidecar *store = input->sidecar;
+    const char *frozen = NULL;
+    if (store->is_of_root && !installation_find_frozen_marker(input, &frozen, error))
+        return false;
+    *may = !frozen && system_may_fill(&input->pool, store->path);
+    return true;
+}
+
+static bool write_on_disk(struct input *input, struct session *session, struct root *root,
+                          struct error *error) {
+    struct sidecar *store = input->sidecar;
+    bool gains = has_file_due(input, store);
+    bool may;
+    if (!may_write(input, &may, error) || !root_compare(root, true, error))
+        return false;
+    bool serves = gains || root->new.files.count;
+    if (!may && !gains_from_any(input))
+        return !root->unlisted.count ||
+               node_add_note(&input->root,
+                             "the store may not be written, so it does not know that this needs it",
+                             error);
+    bool changes = gains || root->is_due || store->entries.count || activation_needs_renewal(store);
+    input->changes_sidecar = changes;
+    if (!session->tree.options.shard_count && !note_dropped(input, root->stale.count, error))
+        return false;
+    if (!session_writes_for_real(session))
+        return write_files(input, store, error);
+    if (changes && !write_under_lock(input, store, error))
+        return false;
+    /* This also frees what a killed run has left. */
+    store->has_garbage |= store->is_of_root && file_info(store->path).kind == FILE_DIRECTORY;
+    return make_ready(input, serves, error);
+}
+
+static bool finish_image_store(struct sidecar *store, struct error *error) {
+    struct freed freed;
+    return garbage_collect(store, &freed, error) &&
+           image_store_finish(store, freed.is_empty, error);
+}
+
+static bool write_in_image(struct input *input, struct sidecar *store, struct error *error) {
+    if (!session_writes_for_real(session_of(&input->root)))
+        return write_files(input, store, error);
+    return write_under_lock(input, store, error) && finish_image_store(store, error);
+}
+
+typedef bool (*store_pass)(struct input *input, struct sidecar *store, struct error *error);
+
+static bool for_image_stores(struct input *input, store_pass pass, struct error *error) {
     FOR_EACH_NODE (node, &input->root) {
         FOR_EACH (store, &node->image.stores) {
-            if (node->image.changes_stores && !image_store_finish(node, *store, error))
+            if (node->image.changes_stores && image_store_is_due(input, *store) &&
+                !pass(input, *store, error))
                 return FAIL_IN_NODE(error, node);
         }
     }
     return true;
 }
 
-static bool is_served_from_disk(const struct gpu_file *file) {
-    const struct matches *matches = &file->task->matches;
-    if (!matches->sidecar || matches->sidecar->is_in_image)
-        return false;
-    return matches_any(matches) || file->task->is_stored;
-}
-
-/* Sets *is_needed if the input's own store serves the file. */
-static bool write_for_file(struct gpu_file *file, bool *is_needed, struct session *session,
-                           struct error *error) {
-    if (!file->uses_store)
-        return true;
-    if (gpu_file_gains(file, ROUTE_STORE) && !write_entry(file, session, error))
-        return false;
-    *is_needed |= is_served_from_disk(file);
-    return !session_writes_for_real(session) || stamp(file, error);
-}
-
 bool store_write(struct input *input, struct session *session, struct error *error) {
-    const struct sidecar *sidecar = input->sidecar;
-    bool is_real = session_writes_for_real(session);
-    /* Any add-arch replaces an outdated library, where it may. */
-    bool is_needed = sidecar && sidecar->may_be_written && activation_needs_renewal(sidecar);
-    input->changes_sidecar |= is_needed;
-    FOR_EACH (node, &input->binaries) {
-        for (struct gpu_file *file = gpu_file_of(*node); file; file = file->original) {
-            if (!write_for_file(file, &is_needed, session, error))
-                return false;
-        }
-    }
-    if (is_real && !finish_images(input, error))
+    struct sidecar *store = input->sidecar;
+    if (!for_image_stores(input, write_in_image, error))
         return false;
-    if (is_real && is_needed && !activate(input, error))
-        return false;
-    if (!sidecar || session->tree.options.shard_count ||
-        !policy_uses_store(&session->policy, sidecar))
+    if (!store || !(policy_uses_store(&session->policy, store) || activation_needs_renewal(store)))
         return true;
-    return drop_unused(input, error);
+    struct root root = {input, store, .is_due = false};
+    bool written = write_on_disk(input, session, &root, error);
+    pool_free(&root.pool);
+    return written;
+}
+
+/* What is about to go whole need not be migrated first. */
+static bool drop_input(struct input *input, struct sidecar *store, size_t *count,
+                       struct error *error) {
+    const char *const *exclude = input->tree->options.excludes;
+    bool goes_whole = store->is_in_image || (store->is_of_root && !(exclude && *exclude) &&
+                                             path_equal(input->root.location, store->root));
+    if (!goes_whole && !store_renew(input, store, error))
+        return false;
+    return roots_drop_input(input, store, count, error) &&
+           (!store->entries.count || entries_remove(store, error));
+}
+
+static bool undo_in_image(struct input *input, struct sidecar *store, struct error *error) {
+    size_t count = 0;
+    return tree_has_flag(input->tree, FATBIN_DRY_RUN) ||
+           (drop_input(input, store, &count, error) && finish_image_store(store, error));
+}
+
+static bool undo_on_disk(struct input *input, struct sidecar *store, struct error *error) {
+    size_t count = 0;
+    if (!store || !(store->is_used || store->is_of_root))
+        return true;
+    if (store->is_of_root && !installation_check_frozen(input, error))
+        return false;
+    if (tree_has_flag(input->tree, FATBIN_DRY_RUN)) {
+        if (!roots_drop_input(input, store, &count, error))
+            return false;
+    } else {
+        if (!disk_lock(store, error))
+            return false;
+        bool dropped = drop_input(input, store, &count, error);
+        disk_unlock(store);
+        store->has_garbage = true;
+        if (!dropped)
+            return false;
+    }
+    input->changes_sidecar |= count > 0;
+    return note_dropped(input, count, error);
 }
 
 bool store_undo(struct input *input, struct session *session, struct error *error) {
     (void)session;
-    if (!finish_images(input, error))
-        return false;
-    if (!input->sidecar)
-        return true;
-    if (input->sidecar->is_of_root && !installation_check_frozen(input, error))
-        return false;
-    return drop_unused(input, error);
+    return for_image_stores(input, undo_in_image, error) &&
+           undo_on_disk(input, input->sidecar, error) &&
+           undo_on_disk(input, input->other_sidecar, error);
 }
 
-static bool close_store(struct sidecar *sidecar, bool is_finished, struct error *error) {
-    bool is_empty;
-    FOR_EACH (entry, &sidecar->files)
-        entry->is_unwanted &= is_finished;
-    if (!sidecar_close(sidecar, &is_empty, error))
+/* A store that was named keeps its library, which modulefiles and images may name. */
+static bool close_store(struct sidecar *store, struct error *error) {
+    struct freed freed;
+    if (!disk_lock(store, error))
         return false;
-    return !is_finished || !is_empty || !sidecar->is_tidied || activation_remove(sidecar, error);
+    bool closed = garbage_collect(store, &freed, error);
+    bool goes = closed && freed.is_empty && store->is_of_root;
+    closed = closed && (!goes || activation_remove(store, error));
+    disk_unlock(store);
+    if (goes && closed)
+        disk_remove(store);
+    return closed;
 }
 
-bool store_close_all(struct session *session, bool is_finished, struct error *error) {
-    struct error later;
-    FOR_EACH (sidecar, &session->sidecars)
-        is_finished &= close_store(*sidecar, is_finished, is_finished ? error : &later);
-    return is_finished;
+bool store_close_all(struct session *session, struct error *error) {
+    FOR_EACH (store, &session->sidecars) {
+        bool waits = session->leaves_garbage && !(*store)->is_of_root;
+        if ((*store)->has_garbage && !waits && !close_store(*store, error))
+            return false;
+    }
+    return true;
 }

@@ -198,6 +198,7 @@ enum fatbin_reason {
     FATBIN_REASON_BUNDLED = 46,
     FATBIN_REASON_NO_SOUND_PTXAS = 47,
     FATBIN_REASON_IN_STORE = 48,
+    FATBIN_REASON_PERHAPS_UNSEEN = 49,
 };
 
 struct fatbin_reason_info {
@@ -387,6 +388,21 @@ struct fatbin_unexamined {
     const char *remedy;
 };
 
+/* An environment or a path that uses a sidecar store. */
+struct fatbin_root {
+    const char *path;     /* NULL if its manifest cannot be read. */
+    const char *state;    /* "present", "gone", "out-of-reach" or "damaged". */
+    const char *manifest; /* The file in the store that describes it. */
+    const char *written;  /* When that last changed, as in "2026-12-31T12:00:00Z"; or NULL. */
+    size_t target_count;
+    const char *const *targets;
+    size_t ptxas_count;
+    const char *const *ptxas_versions;
+    uint32_t oldest_driver; /* That loads all its code; 0 if it has none. */
+    size_t file_count;
+    uint64_t size; /* Of the stored code that it needs, which other roots may share. */
+};
+
 /* A path that the caller gave, or a package, archive or environment found under one. */
 struct fatbin_input {
     const char *path;
@@ -414,6 +430,9 @@ struct fatbin_input {
     const char *sidecar;      /* The directory of its store; NULL if it has none. */
     /* One for each of the report's targets. They leave out the modules that set no status. */
     const struct fatbin_totals *const *totals;
+    size_t root_count; /* These three are of an input whose kind is "store". */
+    const struct fatbin_root *const *roots;
+    uint64_t store_size;
 };
 
 struct fatbin_ptxas {

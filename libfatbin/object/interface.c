@@ -1,5 +1,6 @@
 #include "object/interface.h"
 
+#include "base/text.h"
 #include "object/format.h"
 #include "object/placement.h"
 #include "object/reclaim.h"
@@ -145,4 +146,27 @@ bool object_read_needs(const struct object *object, struct pool *pool, struct ne
     }
     return !needs->search_path ||
            (needs->search_path = pool_copy(pool, bytes_of_text(needs->search_path), error));
+}
+
+static bool note_linker(void *context, const struct function_name *name, struct error *error) {
+    (void)error;
+    *(bool *)context |= name->is_slot && text_starts_with(name->name, "cuLinkAdd");
+    return true;
+}
+
+/* Damage to these tables is told by whatever needs them. */
+bool object_find_ways_to_cuda(const struct object *object, bool with_imports,
+                              struct ways_to_cuda *ways, struct error *error) {
+    struct pool pool = {0};
+    struct needs needs;
+    *ways = (struct ways_to_cuda){0};
+    bool found = object_read_needs(object, &pool, &needs, error);
+    for (size_t i = 0; found && i < needs.libraries.count; i++) {
+        const char *name = needs.libraries.items[i];
+        ways->is_for_musl |= strcmp(name, "libc.so") == 0 || text_starts_with(name, "libc.musl-");
+    }
+    pool_free(&pool);
+    if (found && with_imports && object->image && object->format->visit_names)
+        found = object->format->visit_names(object, note_linker, &ways->feeds_linker, error);
+    return found || error_is_the_inputs(error);
 }

@@ -44,4 +44,13 @@ uint32_t object_checksum(const struct object *object, struct bytes file);
 bool object_read_needs(const struct object *object, struct pool *pool, struct needs *needs,
                        struct error *error);
 
+struct ways_to_cuda {
+    bool is_for_musl;
+    bool feeds_linker; /* It imports cuLinkAddData or cuLinkAddFile. */
+};
+
+/* The second is sought only `with_imports`. A file whose structure is not read has neither. */
+bool object_find_ways_to_cuda(const struct object *object, bool with_imports,
+                              struct ways_to_cuda *ways, struct error *error);
+
 #endif

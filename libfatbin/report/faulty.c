@@ -11,25 +11,26 @@ static bool add_if_faulty(struct pool *pool, arch_list *arches, struct arch arch
     return !ptxas_fault(ptxas, arch) || VECTOR_PUSH(pool, error, arches, arch);
 }
 
+static bool add_stored(struct pool *pool, arch_list *arches, const struct matches *matches,
+                       struct error *error) {
+    FOR_EACH (match, &matches->modules) {
+        FOR_EACH (cubin, &match->cubins) {
+            if (!add_if_faulty(pool, arches, cubin_arch(cubin->note), cubin_ptxas(cubin->note),
+                               error))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool list_faulty_arches(struct task *task, arch_list *arches, struct error *error) {
     struct pool *pool = &task->plan.pool;
     FOR_EACH (addition, &task->binary.record.additions) {
         if (!add_if_faulty(pool, arches, addition->arch, addition->ptxas, error))
             return false;
     }
-    for (size_t i = 0; i < task->matches.count; i++) {
-        const struct match *match = &task->matches.modules[i];
-        for (size_t j = 0; match->file && j < match->found->cubin_count; j++) {
-            const struct sidecar_cubin *cubin =
-                sidecar_cubins(match->file->entry) + match->found->first_cubin + j;
-            struct arch arch = {cubin->gpu, (char)cubin->suffix};
-            struct ptxas_version ptxas = {cubin->ptxas_major, cubin->ptxas_minor,
-                                          cubin->ptxas_patch};
-            if (!add_if_faulty(pool, arches, arch, ptxas, error))
-                return false;
-        }
-    }
-    return true;
+    return add_stored(pool, arches, &task->matches, error) &&
+           add_stored(pool, arches, &task->other_matches, error);
 }
 
 /* The file is judged once more, for the GPUs that those cubins are for. */

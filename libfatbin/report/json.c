@@ -258,6 +258,18 @@ static void describe_unexamined(struct json_writer *out,
     TEXT(unexamined, remedy);
 }
 
+static void describe_root(struct json_writer *out, const struct fatbin_root *root) {
+    TEXT(root, path);
+    TEXT(root, state);
+    TEXT(root, manifest);
+    TEXT(root, written);
+    write_texts(out, "targets", root->targets, root->target_count);
+    write_texts(out, "ptxas", root->ptxas_versions, root->ptxas_count);
+    NUMBER(root, oldest_driver);
+    NUMBER(root, file_count);
+    NUMBER(root, size);
+}
+
 static void describe_input(struct json_writer *out, const struct fatbin_report *report,
                            const struct fatbin_input *input) {
     TEXT(input, path);
@@ -277,6 +289,8 @@ static void describe_input(struct json_writer *out, const struct fatbin_report *
     OBJECTS("totals", report->target_count,
             describe_totals(out, input->totals[i], report->targets[i]));
     OBJECTS("files", input->file_count, describe_file(out, report, input->files[i]));
+    OBJECTS("roots", input->root_count, describe_root(out, input->roots[i]));
+    NUMBER(input, store_size);
 }
 
 static void describe_cell(struct json_writer *out, const struct fatbin_totals *cell) {

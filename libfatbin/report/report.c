@@ -244,9 +244,10 @@ const struct fatbin_input *report_add_input(struct session *session, const struc
                           input->action == FATBIN_DUPLICATE);
     struct fatbin_input kept = {
         .path = keep_text(report, input->source.path),
-        .kind = root->format ? root->format->name
-                : is_binary  ? "file"
-                             : NULL,
+        .kind = is_binary ? "file" : NULL,
+        .root_count = input->roots.count,
+        .roots = input->roots.items,
+        .store_size = input->store_size,
         .output = has_output ? keep_text(report, input->output) : NULL,
         .action = input->action,
         .status = error->status,
@@ -255,12 +256,16 @@ const struct fatbin_input *report_add_input(struct session *session, const struc
                              ? keep_text(report, digest_hex(&root->result_digest).text)
                              : NULL,
         .parent = keep_text(report, input->source.parent),
-        .sidecar = input->sidecar && (input->changes_sidecar || input->sidecar->files.count)
+        .sidecar = input->sidecar && (input->changes_sidecar || input->sidecar->is_used)
                        ? keep_text(report, input->sidecar->path)
                        : NULL,
         .error_cause = error->status ? keep_text(report, error->cause) : NULL,
         .error_remedy = error->status && error->remedy[0] ? keep_text(report, error->remedy) : NULL,
     };
+    if (root->format)
+        kept.kind = root->format->name;
+    if (input->is_store)
+        kept.kind = "store";
     add_files(report, input, session->tree.targets.count, &kept);
     add_lists(report, input, &kept);
     return keep(report, &kept, sizeof kept);

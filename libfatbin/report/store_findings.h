@@ -1,11 +1,11 @@
-/* What is the matter with an input's sidecar stores. */
+/* What is wrong with the sidecar stores of an input, or with the store that it is. */
 #ifndef REPORT_STORE_FINDINGS_H
 #define REPORT_STORE_FINDINGS_H
 
 #include "session/session.h"
 
-/* A pass that adds findings for entries that are stale or damaged, and for a store that is outdated
- * or that nothing loads. */
+/* These are passes. The second also reads all of an input that is a store. */
 bool store_findings_add(struct input *input, struct session *session, struct error *error);
+bool store_findings_verify(struct input *input, struct session *session, struct error *error);
 
 #endif

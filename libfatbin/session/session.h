@@ -80,6 +80,7 @@ struct session {
         struct tasks tasks;
     } window;
 
+    bool leaves_garbage;       /* The sync of a whole store frees it, once all roots are done. */
     bool counts_only_findings; /* A module that is left sets no status. */
     struct report *report;
     struct pool *report_pool; /* For public structs, which the report takes as they are. */

@@ -8,21 +8,26 @@
 
 #define MODULE "_fatpatch_sidecar"
 #define PATH_FILE "fatpatch-sidecar.pth"
-#define PATH_FILE_TEXT "import " MODULE "\n"
+/* From Python 3.15 on, this takes the place of the import in the other (PEP 829). */
+#define START_FILE "fatpatch-sidecar.start"
+#define PATH_FILE_TEXT "import " MODULE "; " MODULE ".start()\n"
+#define OLD_PATH_FILE_TEXT "import " MODULE "\n"
+#define START_FILE_TEXT MODULE ":start\n"
 #define LIBRARY_MARK "fatpatch_sidecar_add_store_"
 
 /* Importing ctypes itself would take several milliseconds of every start. */
 #define MODULE_TEXT                                                                                \
     "\"\"\"Has this process use fatpatch's sidecar store. `fatpatch restore` removes it.\"\"\"\n"  \
-    "try:\n"                                                                                       \
-    "    import _ctypes, os\n"                                                                     \
-    "    _path = os.path.abspath(__file__ + \"%s/" SIDECAR_DIRECTORY "/fatpatch-sidecar\")\n"      \
-    "    if os.name == \"nt\":\n"                                                                  \
-    "        _ctypes.LoadLibrary(_path + \"-windows.dll\")\n"                                      \
-    "    else:\n"                                                                                  \
-    "        _ctypes.dlopen(_path + \"-\" + os.uname()[4] + \".so\", _ctypes.RTLD_GLOBAL)\n"       \
-    "except Exception:\n"                                                                          \
-    "    pass\n"
+    "def start():\n"                                                                               \
+    "    try:\n"                                                                                   \
+    "        import _ctypes, os\n"                                                                 \
+    "        path = os.path.abspath(__file__ + \"%s/" SIDECAR_DIRECTORY "/fatpatch-sidecar\")\n"   \
+    "        if os.name == \"nt\":\n"                                                              \
+    "            _ctypes.LoadLibrary(path + \"-windows.dll\")\n"                                   \
+    "        else:\n"                                                                              \
+    "            _ctypes.dlopen(path + \"-\" + os.uname()[4] + \".so\", _ctypes.RTLD_GLOBAL)\n"    \
+    "    except Exception:\n"                                                                      \
+    "        pass\n"
 
 static bool add_file(struct pool *pool, activation_list *files, const char *directory,
                      const char *name, struct activation_file file, struct error *error) {
@@ -42,11 +47,15 @@ bool activation_list_site(struct pool *pool, const char *site, const char *inner
            add_file(pool, files, site, MODULE ".py",
                     (struct activation_file){NULL, bytes_of_text(text), true}, error) &&
            add_file(pool, files, site, PATH_FILE,
-                    (struct activation_file){NULL, bytes_of_text(PATH_FILE_TEXT), true}, error);
+                    (struct activation_file){NULL, bytes_of_text(PATH_FILE_TEXT), true}, error) &&
+           add_file(pool, files, site, START_FILE,
+                    (struct activation_file){NULL, bytes_of_text(START_FILE_TEXT), true}, error);
 }
 
 bool activation_owns(const char *path) {
-    return text_starts_with(path_name(path), MODULE ".") || strcmp(path_name(path), PATH_FILE) == 0;
+    const char *name = path_name(path);
+    return text_starts_with(name, MODULE ".") || strcmp(name, PATH_FILE) == 0 ||
+           strcmp(name, START_FILE) == 0;
 }
 
 /* Every release has put the mark into the files of that name. */
@@ -69,7 +78,9 @@ bool activation_made(const char *path, struct bytes content) {
         if (name_matches(path_name(path), marks[i].name))
             return text_contains(content, marks[i].mark);
     }
-    return strcmp(path_name(path), PATH_FILE) == 0 && text_is(content, PATH_FILE_TEXT);
+    if (strcmp(path_name(path), PATH_FILE) == 0)
+        return text_is(content, PATH_FILE_TEXT) || text_is(content, OLD_PATH_FILE_TEXT);
+    return strcmp(path_name(path), START_FILE) == 0 && text_is(content, START_FILE_TEXT);
 }
 
 bool activation_is_outdated(const char *path, struct bytes content) {
@@ -154,6 +165,18 @@ bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, act
     return true;
 }
 
+bool activation_find_hook(struct sidecar *sidecar, struct error *error) {
+    struct pool pool = {0};
+    activation_list files = {0};
+    bool listed = !sidecar->is_used || activation_list_files(&pool, sidecar, &files, error);
+    FOR_EACH (file, &files) {
+        bool is_needed = file->is_for_python && !text_ends_with(file->path, START_FILE);
+        sidecar->lacks_hook |= is_needed && file_info(file->path).kind != FILE_REGULAR;
+    }
+    pool_free(&pool);
+    return listed;
+}
+
 /* A later file needs the earlier ones. Another build may have written the libraries of more
  * systems.
  */
@@ -201,7 +224,6 @@ bool activation_remove(const struct sidecar *sidecar, struct error *error) {
         if (removed && file_passes(*path, activation_made))
             removed = remove_file(&pool, sidecar, *path, error);
     }
-    directory_remove_if_empty(sidecar->path);
     pool_free(&pool);
     return removed;
 }

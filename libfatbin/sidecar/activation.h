@@ -17,7 +17,7 @@ bool activation_list_site(struct pool *pool, const char *site, const char *inner
 bool activation_owns(const char *path);
 /* Whether fatpatch made a file of this name and content. No other is replaced or removed. */
 bool activation_made(const char *path, struct bytes content);
-/* Whether it is a library of ours that may take one file for another. */
+/* Whether it is a library of ours for stores of version 1, which may take one file for another. */
 bool activation_is_outdated(const char *path, struct bytes content);
 /* Whether the store has such a library, and this build has one to put in its place. */
 bool activation_needs_renewal(const struct sidecar *sidecar);
@@ -25,7 +25,9 @@ bool activation_needs_renewal(const struct sidecar *sidecar);
 bool activation_refuse(const char *path, struct error *error);
 /* Fails if a file that we did not make has one of the names. */
 bool activation_check(const activation_list *files, struct error *error);
-/* Removes those that we made, and the store's directory if nothing else is in it. */
+/* Sets `lacks_hook`. */
+bool activation_find_hook(struct sidecar *sidecar, struct error *error);
+/* Removes those that we made. */
 bool activation_remove(const struct sidecar *sidecar, struct error *error);
 
 #endif

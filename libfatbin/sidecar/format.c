@@ -1,5 +1,6 @@
 #include "sidecar/format.h"
 
+#include <stdio.h>
 #include <string.h>
 
 __extension__ typedef unsigned __int128 wide;
@@ -29,70 +30,103 @@ struct sidecar_hash sidecar_hash(const void *data, size_t size) {
                                  fold(lanes[0], keys[2]) ^ lanes[1]};
 }
 
-bool sidecar_is_entry_name(const char *name) {
+struct sidecar_key_text sidecar_key_text(struct sidecar_hash key) {
+    struct sidecar_key_text text;
+    snprintf(text.text, sizeof text.text, SIDECAR_NUMBER SIDECAR_NUMBER, key.high, key.low);
+    return text;
+}
+
+bool sidecar_read_number(const char *text, uint64_t *number) {
     static const char digits[] = "0123456789abcdef";
-    return strspn(name, digits) == 16 && name[16] == '-' && strspn(name + 17, digits) == 16 &&
-           strcmp(name + 33, SIDECAR_ENTRY_ENDING) == 0;
+    *number = 0;
+    for (size_t i = 0; i < SIDECAR_NUMBER_DIGITS; i++) {
+        const char *digit = text[i] ? strchr(digits, text[i]) : NULL;
+        if (!digit)
+            return false;
+        *number = *number << 4 | (uint64_t)(digit - digits);
+    }
+    return true;
 }
 
-uint64_t sidecar_index_size(const struct sidecar_entry *entry) {
-    return sizeof *entry + entry->module_count * sizeof(struct sidecar_module) +
-           entry->cubin_count * sizeof(struct sidecar_cubin) + entry->path_size;
+bool sidecar_read_key(const char *text, struct sidecar_hash *key) {
+    return sidecar_read_number(text, &key->high) &&
+           sidecar_read_number(text + SIDECAR_NUMBER_DIGITS, &key->low);
 }
 
-uint64_t sidecar_index_checksum(const struct sidecar_entry *entry) {
-    size_t start = offsetof(struct sidecar_entry, size);
-    return sidecar_hash((const char *)entry + start, sidecar_index_size(entry) - start).low;
+size_t sidecar_shape_check(const void *data, size_t size, const char *name) {
+    uint64_t hash;
+    if (!sidecar_read_number(name, &hash) || size % sizeof(struct sidecar_wrapper))
+        return 0;
+    return sidecar_hash(data, size).low == hash ? size / sizeof(struct sidecar_wrapper) : 0;
 }
 
-static bool module_fits(const struct sidecar_entry *entry, const struct sidecar_module *module) {
-    return module->offset % SIDECAR_ALIGNMENT == 0 && module->offset <= entry->size &&
-           module->size <= entry->size - module->offset &&
-           (uint64_t)module->first_cubin + module->cubin_count <= entry->cubin_count;
+/* Tildes tell it from an equal pack that is private to another user. */
+bool sidecar_read_pack_name(const char *name, unsigned *driver, uint64_t *hash) {
+    size_t length = strspn(name, "0123456789");
+    if (!length || length > 4 || name[length] != '-' ||
+        !sidecar_read_number(name + length + 1, hash))
+        return false;
+    *driver = 0;
+    for (size_t i = 0; i < length; i++)
+        *driver = *driver * 10 + (unsigned)(name[i] - '0');
+    const char *rest = name + length + 1 + SIDECAR_NUMBER_DIGITS;
+    return strcmp(rest + strspn(rest, "~"), SIDECAR_PACK_ENDING) == 0;
 }
 
-const struct sidecar_entry *sidecar_entry_check(const void *data, size_t size) {
-    const struct sidecar_entry *entry = data;
-    if (size < sizeof *entry || memcmp(entry->magic, SIDECAR_MAGIC, sizeof entry->magic) != 0 ||
-        entry->size != size || entry->module_count > size || entry->cubin_count > size ||
-        entry->path_size > size || !entry->path_size || sidecar_index_size(entry) > size ||
-        entry->checksum != sidecar_index_checksum(entry) ||
-        sidecar_path(entry)[entry->path_size - 1])
+static bool module_fits(const struct sidecar_pack *pack, uint64_t size,
+                        const struct sidecar_module *module) {
+    if (module->offset % SIDECAR_ALIGNMENT || module->offset > size ||
+        module->size > size - module->offset)
+        return false;
+    return (uint64_t)module->first_cubin + module->cubin_count <= pack->cubin_count &&
+           (!module->cubin_count || module->size >= SIDECAR_FATBIN_HEADER_SIZE);
+}
+
+const struct sidecar_pack *sidecar_pack_check(const void *data, size_t size,
+                                              struct sidecar_hash key) {
+    const struct sidecar_pack *pack = data;
+    if (size < sizeof *pack || memcmp(pack->magic, SIDECAR_PACK_MAGIC, sizeof pack->magic) != 0)
         return NULL;
-    for (uint64_t i = 0; i < entry->module_count; i++) {
-        if (!module_fits(entry, &sidecar_modules(entry)[i]))
+    if (!sidecar_hash_equal(pack->key, key) || pack->module_count > size ||
+        pack->cubin_count > size)
+        return NULL;
+    uint64_t index_size = sizeof *pack + pack->module_count * sizeof(struct sidecar_module) +
+                          pack->cubin_count * sizeof(struct sidecar_cubin);
+    if (index_size > size)
+        return NULL;
+    for (uint64_t i = 0; i < pack->module_count; i++) {
+        if (!module_fits(pack, size, &sidecar_modules(pack)[i]))
             return NULL;
     }
-    return entry;
+    return pack;
 }
 
-bool sidecar_fatbin_is_whole(const struct sidecar_entry *entry,
-                             const struct sidecar_module *module) {
-    return sidecar_hash(sidecar_fatbin(entry, module), module->size).low == module->checksum;
+uint64_t sidecar_entry_size(const void *entry, uint64_t room) {
+    struct {
+        uint32_t kind;
+        uint32_t header_size;
+        uint64_t payload_size;
+    } start;
+    if (room < sizeof start)
+        return 0;
+    memcpy(&start, entry, sizeof start);
+    if (start.header_size > room || start.payload_size > room - start.header_size)
+        return 0;
+    return start.header_size + start.payload_size;
 }
 
-static bool comes_before(const struct sidecar_module *module, struct sidecar_query *query) {
-    if (module->original_size != query->size)
-        return module->original_size < query->size;
-    if (!query->is_hashed)
-        query->hash = sidecar_hash(query->original, query->size);
-    query->is_hashed = true;
-    return module->original.low < query->hash.low;
-}
-
-const struct sidecar_module *sidecar_find(const struct sidecar_entry *entry,
-                                          struct sidecar_query *query) {
-    const struct sidecar_module *modules = sidecar_modules(entry);
-    uint64_t low = 0;
-    for (uint64_t high = entry->module_count; low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        if (comes_before(&modules[middle], query))
-            low = middle + 1;
-        else
-            high = middle;
+uint64_t sidecar_cubins_offset(const void *fatbin, uint64_t size, uint32_t count) {
+    uint64_t total = 0;
+    for (uint64_t at = SIDECAR_FATBIN_HEADER_SIZE; at < size; total++) {
+        uint64_t entry_size = sidecar_entry_size((const char *)fatbin + at, size - at);
+        if (!entry_size)
+            return 0;
+        at += entry_size;
     }
-    return low < entry->module_count && modules[low].original_size == query->size &&
-                   sidecar_hash_equal(modules[low].original, query->hash)
-               ? &modules[low]
-               : NULL;
+    if (total < count)
+        return 0;
+    uint64_t offset = SIDECAR_FATBIN_HEADER_SIZE;
+    for (; total > count; total--)
+        offset += sidecar_entry_size((const char *)fatbin + offset, size - offset);
+    return offset;
 }

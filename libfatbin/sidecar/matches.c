@@ -1,11 +1,13 @@
 #include "sidecar/matches.h"
 
-#include "fatbin/selection.h"
-#include "rewrite/apply.h"
+#include "base/path.h"
+#include "sidecar/entries.h"
+#include "sidecar/packing.h"
 
-static bool has_wrappers(const struct fatbin *fatbin) {
-    return (fatbin->linkage == FATBIN_WRAPPED || fatbin->linkage == FATBIN_DEVICE_LINK) &&
-           fatbin->references.count;
+bool matches_add(struct matches *matches, const struct fatbin *fatbin, struct error *error) {
+    bool is_registered = fatbin->linkage == FATBIN_WRAPPED || fatbin->linkage == FATBIN_DEVICE_LINK;
+    struct match match = {fatbin, .has_wrappers = is_registered && fatbin->references.count};
+    return VECTOR_PUSH(matches->pool, error, &matches->modules, match);
 }
 
 /* Of PTX text, the fatbin is only ours. */
@@ -17,319 +19,353 @@ static struct bytes original_of(const struct fatbin *fatbin) {
     return bytes_of(text.payload.data, bytes_find(text.payload, 0, bytes_of("", 1)));
 }
 
-struct bytes match_fatbin(const struct match *match) {
-    return bytes_of(sidecar_fatbin(match->file->entry, match->found), match->found->size);
+static struct sidecar_hash hash_of(struct match *match) {
+    struct bytes original = original_of(match->fatbin);
+    if (!match->is_hashed)
+        match->hash = sidecar_hash(original.data, original.size);
+    match->is_hashed = true;
+    return match->hash;
 }
 
-static size_t count_entries(struct bytes fatbin) {
-    struct entry_cursor entries = entries_of(fatbin);
-    size_t count = 0;
-    for (struct entry entry; entry_take_stored(&entries, &entry);)
-        count++;
-    return count;
-}
-
-static bool is_sound(struct entry_file *file, const struct sidecar_module *module) {
-    struct bytes bytes = bytes_of(sidecar_fatbin(file->entry, module), module->size);
-    struct bytes fatbin;
-    struct error ignored;
-    bool sound = sidecar_fatbin_is_whole(file->entry, module) &&
-                 fatbin_parse(bytes, &fatbin, &ignored) &&
-                 count_entries(fatbin) >= module->cubin_count;
-    file->is_damaged |= !sound;
-    return sound;
-}
-
-/* Wrappers are served all or none, as the library does it. */
-static bool serves_wrappers(struct matches *matches, struct entry_file *file) {
-    if (!file->entry || file->entry->layout != matches->layout)
-        return false;
-    const struct sidecar_module *modules = sidecar_modules(file->entry);
-    bool serves = true;
-    for (const struct sidecar_module *each = modules;
-         serves && each < modules + file->entry->module_count; each++) {
-        if (!each->slot)
+static bool add_cubin(struct matches *matches, struct match *match, struct stored_cubin cubin,
+                      struct error *error) {
+    FOR_EACH (known, &match->cubins) {
+        if (!cubins_are_equal(known->note, cubin.note))
             continue;
-        size_t count = count_up_to(matches->modules, matches->count, sizeof(struct match),
-                                   offsetof(struct match, address), each->address);
-        struct match *match = &matches->modules[count ? count - 1 : 0];
-        serves = count && match->address == each->address &&
-                 sidecar_find(file->entry, &match->original) &&
-                 sidecar_hash_equal(match->original.hash, each->original) && is_sound(file, each);
-        if (!serves)
-            break;
-        match->file = file;
-        match->found = each;
+        known->driver = MIN(known->driver, cubin.driver);
+        return true;
     }
-    for (size_t i = 0; !serves && i < matches->count; i++)
-        matches->modules[i].file = NULL;
-    return serves;
+    return VECTOR_PUSH(matches->pool, error, &match->cubins, cubin);
 }
 
-static void count_users(struct matches *matches, int change) {
-    for (size_t i = 0; i < matches->count; i++) {
-        if (matches->modules[i].file)
-            matches->modules[i].file->users += (size_t)change;
-    }
-}
-
-void matches_add(struct matches *matches, const struct fatbin *fatbin) {
-    struct bytes original = original_of(fatbin);
-    matches->modules[matches->count++] =
-        (struct match){has_wrappers(fatbin), fatbin->address - matches->object->image_base,
-                       .original = {original.data, original.size, .is_hashed = false}};
-}
-
-static void find_by_content(const struct sidecar *sidecar, struct match *match) {
-    FOR_EACH (file, &sidecar->files) {
-        match->found = file->entry ? sidecar_find(file->entry, &match->original) : NULL;
-        if (match->found && is_sound(file, match->found)) {
-            match->file = file;
-            return;
+static bool take_pack(struct matches *matches, const struct pack *pack, struct sidecar_hash key,
+                      struct match *const *modules, struct error *error) {
+    for (size_t place = 0; place < pack->module_count; place++) {
+        const struct sidecar_module *row = &pack->modules[place];
+        for (size_t i = 0; i < row->cubin_count; i++) {
+            struct sidecar_cubin note = pack->cubins[row->first_cubin + i];
+            unsigned driver = MAX(pack->driver, driver_for_cuda(note.ptxas_major));
+            if (!add_cubin(matches, modules[place], (struct stored_cubin){note, driver, key, place},
+                           error))
+                return false;
         }
     }
+    struct sidecar_stamp stamp = {pack->hash, pack->content->mapping.info, key};
+    return !pack->driver || pack->content->bytes.size <= SIDECAR_ALWAYS_READ_SIZE ||
+           VECTOR_PUSH(matches->pool, error, &matches->stamps, stamp);
 }
 
-void matches_find(struct matches *matches) {
+/* A killed run leaves two packs for one driver, and so may two runs that no lock has parted. */
+static bool are_untidy(const struct matches *matches, const struct packs *packs) {
+    bool are = packs->damaged.count > 0;
+    FOR_EACH (pack, &packs->sound) {
+        are |= pack->driver && pack > packs->sound.items && pack[-1].driver == pack->driver;
+        are |= matches->is_public && matches->sidecar->is_public &&
+               !pack->content->mapping.info.is_public;
+    }
+    return are;
+}
+
+static bool note_damage(struct matches *matches, const char *path, struct error *error) {
+    const char *kept = pool_copy(matches->pool, bytes_of_text(path), error);
+    return kept && VECTOR_PUSH(matches->pool, error, &matches->damaged, kept);
+}
+
+static bool look_up(struct matches *matches, struct sidecar_hash key, struct match *const *modules,
+                    size_t count, bool *has_pack, bool *is_untidy, struct error *error) {
+    struct packs packs;
+    bool found = packs_open(matches->sidecar, key, count, &packs, error);
+    FOR_EACH (pack, &packs.sound)
+        found = found && take_pack(matches, pack, key, modules, error);
+    FOR_EACH (path, &packs.damaged)
+        found = found && note_damage(matches, *path, error);
+    *has_pack = packs.sound.count > 0;
+    *is_untidy |= are_untidy(matches, &packs);
+    packs_close(&packs);
+    return found;
+}
+
+struct own_wrapper {
+    struct sidecar_wrapper wrapper;
+    uint64_t slot; /* To search by. */
+    struct match *match;
+};
+
+typedef VECTOR(struct own_wrapper) wrapper_list;
+
+static int compare_slots(const void *a, const void *b) {
+    return COMPARE(((const struct own_wrapper *)a)->slot, ((const struct own_wrapper *)b)->slot);
+}
+
+static bool list_wrappers(struct pool *pool, struct matches *matches, wrapper_list *wrappers,
+                          struct error *error) {
+    uint64_t base = matches->object->image_base;
+    FOR_EACH (match, &matches->modules) {
+        const struct fatbin *fatbin = match->fatbin;
+        for (size_t i = 0; match->has_wrappers && i < fatbin->references.count; i++) {
+            uint64_t slot = fatbin->references.items[i].site - base;
+            struct own_wrapper own = {
+                {slot, fatbin->address - base, fatbin->bytes.size}, slot, match};
+            if (!VECTOR_PUSH(pool, error, wrappers, own))
+                return false;
+        }
+    }
+    VECTOR_SORT(wrappers, compare_slots);
+    return true;
+}
+
+/* Leaves the fit without modules unless the binary has every wrapper of the shape. */
+static bool try_shape(struct matches *matches, const wrapper_list *own, struct bytes shape,
+                      struct fit *fit, struct error *error) {
+    *fit = (struct fit){.shape = sidecar_hash(shape.data, shape.size).low};
+    const size_t size = sizeof(struct sidecar_wrapper);
+    for (size_t at = 0; at < shape.size; at += size) {
+        size_t count = VECTOR_COUNT_UP_TO(own, slot, load64(shape.data + at));
+        if (!count || memcmp(&own->items[count - 1].wrapper, shape.data + at, size) != 0) {
+            fit->modules.count = 0;
+            return true;
+        }
+        if (!VECTOR_PUSH(matches->pool, error, &fit->modules, own->items[count - 1].match))
+            return false;
+    }
+    FOR_EACH (match, &fit->modules) {
+        fit->key = sidecar_key_add(fit->key, hash_of(*match));
+        fit->size += (*match)->fatbin->bytes.size;
+    }
+    return true;
+}
+
+static bool take_shape(struct matches *matches, const wrapper_list *own, struct bytes shape,
+                       struct error *error) {
+    struct fit fit;
+    if (!try_shape(matches, own, shape, &fit, error))
+        return false;
+    FOR_EACH (known, &matches->fits) {
+        if (known->shape == fit.shape)
+            return true;
+    }
+    if (!fit.modules.count)
+        return true;
+    return look_up(matches, fit.key, fit.modules.items, fit.modules.count, &fit.has_pack,
+                   &matches->wrappers_are_untidy, error) &&
+           VECTOR_PUSH(matches->pool, error, &matches->fits, fit);
+}
+
+static bool take_shape_file(struct matches *matches, const wrapper_list *own, const char *path,
+                            struct error *error) {
+    const char *name = path_name(path);
+    struct blob *content;
+    uint64_t hash;
+    if (!sidecar_read_number(name, &hash) || name[SIDECAR_NUMBER_DIGITS])
+        return true;
+    if (!matches->sidecar->files->read(matches->sidecar, path, &content, error))
+        return false;
+    if (!content)
+        return true;
+    bool taken = sidecar_shape_check(content->bytes.data, content->bytes.size, name)
+                     ? take_shape(matches, own, content->bytes, error)
+                     : note_damage(matches, path, error);
+    blob_release(&content);
+    return taken;
+}
+
+static bool find_wrapped(struct pool *pool, struct matches *matches, struct error *error) {
+    const struct sidecar *sidecar = matches->sidecar;
+    wrapper_list own = {0};
+    string_list paths = {0};
+    if (!list_wrappers(pool, matches, &own, error))
+        return false;
+    if (!own.count)
+        return true;
+    const char *inner =
+        pool_format(pool, error, SIDECAR_LAYOUTS "/" SIDECAR_NUMBER, matches->layout);
+    if (!inner || !sidecar_list(sidecar, pool, inner, &paths, error))
+        return false;
+    FOR_EACH (path, &paths) {
+        if (!take_shape_file(matches, &own, *path, error))
+            return false;
+    }
+    struct bytes layout = bytes_of(&matches->layout, sizeof matches->layout);
+    for (const struct old_shape *old = table_get(&sidecar->old_shapes, layout); old;
+         old = old->next) {
+        if (!take_shape(matches, &own, old->wrappers, error))
+            return false;
+    }
+    return true;
+}
+
+bool matches_find(struct matches *matches, struct error *error) {
     struct bytes table = matches->object->load_table;
+    struct pool pool = {0};
     matches->layout = sidecar_layout(table.data, table.size);
-    FOR_EACH (file, &matches->sidecar->files) {
-        if (!matches->wrappers_entry && serves_wrappers(matches, file))
-            matches->wrappers_entry = file->path;
+    bool found = find_wrapped(&pool, matches, error);
+    pool_free(&pool);
+    FOR_EACH (match, &matches->modules) {
+        bool has_pack;
+        if (!found || match->has_wrappers)
+            continue;
+        hash_of(match);
+        found = look_up(matches, match_key(match), &match, 1, &has_pack, &match->is_untidy, error);
     }
-    for (size_t i = 0; i < matches->count; i++) {
-        if (!matches->modules[i].file && !matches->modules[i].has_wrappers)
-            find_by_content(matches->sidecar, &matches->modules[i]);
-    }
-    count_users(matches, 1);
+    return found;
 }
 
-static const struct sidecar_cubin *cubins_of(const struct match *match) {
-    return sidecar_cubins(match->file->entry) + match->found->first_cubin;
-}
-
-bool match_ptxas(const struct match *match, struct arch arch, struct ptxas_version *version) {
-    for (const struct sidecar_cubin *each = cubins_of(match);
-         each < cubins_of(match) + match->found->cubin_count; each++) {
-        *version = (struct ptxas_version){each->ptxas_major, each->ptxas_minor, each->ptxas_patch};
-        if (each->gpu == arch.number && each->suffix == (uint8_t)arch.suffix)
+bool matches_any(const struct matches *matches) {
+    FOR_EACH (match, &matches->modules) {
+        if (match->cubins.count)
             return true;
     }
     return false;
 }
 
-struct stored_cubin {
-    struct sidecar_cubin note;
-    struct added_entry entry;
-};
-
-/* A module's fatbin for the store, in parts. */
-struct stored_module {
-    struct sidecar_module row;
-    const struct fatbin *fatbin;
-    bytes_list parts;
-    VECTOR(struct stored_cubin) cubins;
-};
-
-static int compare_cubins(const void *a, const void *b) {
-    return arch_compare(((const struct stored_cubin *)a)->entry.arch,
-                        ((const struct stored_cubin *)b)->entry.arch);
-}
-
-static bool is_replaced(const struct module_order *module, const struct entry *entry) {
-    FOR_EACH (cubin, &module->cubins) {
-        if (entry->kind == ENTRY_CUBIN && arch_compare(cubin->job->target, entry->arch) == 0)
+bool matches_are_untidy(const struct matches *matches) {
+    FOR_EACH (match, &matches->modules) {
+        if (match->is_untidy)
             return true;
     }
-    return order_replaces(module, entry);
+    return matches->wrappers_are_untidy;
 }
 
-/* The original's entries stay in their order, and our cubins are sorted behind them. */
-static bool keep_entries(struct pool *pool, const struct match *match,
-                         const struct module_order *module, struct stored_module *stored,
+bool stored_cubin_beats(const struct stored_cubin *a, const struct stored_cubin *b) {
+    if (a->note.gpu != b->note.gpu)
+        return a->note.gpu > b->note.gpu;
+    if (a->note.suffix != b->note.suffix)
+        return a->note.suffix < b->note.suffix;
+    return sidecar_cubin_release(a->note) > sidecar_cubin_release(b->note);
+}
+
+const struct stored_cubin *match_pick(const struct match *match, unsigned gpu, unsigned driver) {
+    const struct stored_cubin *best = NULL;
+    FOR_EACH (cubin, &match->cubins) {
+        if (!arch_sass_runs_on(cubin_arch(cubin->note), gpu) || (driver && cubin->driver > driver))
+            continue;
+        if (!best || stored_cubin_beats(cubin, best))
+            best = cubin;
+    }
+    return best;
+}
+
+static bool holds(const struct pack *pack, const struct stored_cubin *cubin) {
+    if (cubin->place >= pack->module_count)
+        return false;
+    const struct sidecar_module *row = &pack->modules[cubin->place];
+    for (size_t i = 0; i < row->cubin_count; i++) {
+        if (cubins_are_equal(pack->cubins[row->first_cubin + i], cubin->note))
+            return true;
+    }
+    return false;
+}
+
+bool matches_read(const struct matches *matches, const struct stored_cubin *cubin,
+                  struct packs *open, struct bytes *fatbin, struct error *error) {
+    if (!open->sound.count && !packs_open(matches->sidecar, cubin->key, 0, open, error))
+        return false;
+    FOR_EACH (pack, &open->sound) {
+        if (holds(pack, cubin)) {
+            *fatbin = pack_fatbin(pack, cubin->place);
+            return true;
+        }
+    }
+    return FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again",
+                     "another run has changed the store meanwhile");
+}
+
+static struct packing packing_for(const struct matches *matches, const struct delivery *delivery,
+                                  struct sidecar_hash key, size_t module_count) {
+    return (struct packing){matches->sidecar,  key,
+                            module_count,      delivery->private_model,
+                            delivery->monitor, .modules = NULL};
+}
+
+static const struct module_order *order_for(const struct matches *matches,
+                                            const struct delivery *delivery,
+                                            const struct match *match) {
+    return &delivery->order->items[match - matches->modules.items];
+}
+
+static bool store_one(struct matches *matches, const struct delivery *delivery,
+                      const struct match *match, struct error *error) {
+    struct packing packing = packing_for(matches, delivery, match_key(match), 1);
+    bool stored =
+        packing_open(&packing, error) &&
+        packing_add(&packing, 0, order_for(matches, delivery, match), delivery->spool, error) &&
+        packing_write(&packing, error);
+    packing_close(&packing);
+    return stored;
+}
+
+/* A migrated store has shapes with only some of a file's wrappers. */
+static bool take_narrower(struct packing *packing, const struct fit *whole, const struct fit *part,
+                          struct packs *packs, struct error *error) {
+    if (!packs_open(packing->sidecar, part->key, part->modules.count, packs, error))
+        return false;
+    size_t place = 0;
+    for (size_t i = 0; i < part->modules.count; i++) {
+        while (place < whole->modules.count &&
+               whole->modules.items[place] != part->modules.items[i])
+            place++;
+        FOR_EACH (pack, &packs->sound) {
+            if (place < whole->modules.count && !packing_take(packing, place, pack, i, error))
+                return false;
+        }
+        place++;
+    }
+    return true;
+}
+
+static bool pack_wrapped(struct pool *pool, struct matches *matches,
+                         const struct delivery *delivery, const struct fit *whole,
                          struct error *error) {
-    struct bytes base = match->file ? match_fatbin(match) : module->fatbin->bytes;
-    size_t originals = count_entries(base) - (match->file ? match->found->cubin_count : 0);
-    struct entry_cursor entries = entries_of(base);
-    struct entry entry;
-    for (size_t i = 0; entry_take_stored(&entries, &entry); i++) {
-        if (is_replaced(module, &entry))
-            continue;
-        if (i < originals || !match->file) {
-            if (!VECTOR_PUSH(pool, error, &stored->parts, entry.whole))
-                return false;
-            continue;
-        }
-        struct stored_cubin cubin = {cubins_of(match)[i - originals], {entry.arch, {entry.whole}}};
-        if (!VECTOR_PUSH(pool, error, &stored->cubins, cubin))
+    struct packs *others = POOL_NEW(pool, struct packs, matches->fits.count + 1, error);
+    if (!others)
+        return false;
+    struct packing packing = packing_for(matches, delivery, whole->key, whole->modules.count);
+    bool packed = packing_open(&packing, error);
+    for (size_t i = 0; packed && i < matches->fits.count; i++) {
+        if (matches->fits.items[i].shape != whole->shape)
+            packed = take_narrower(&packing, whole, &matches->fits.items[i], &others[i], error);
+    }
+    for (size_t i = 0; packed && i < whole->modules.count; i++)
+        packed = packing_add(&packing, i, order_for(matches, delivery, whole->modules.items[i]),
+                             delivery->spool, error);
+    packed = packed && packing_write(&packing, error);
+    packing_close(&packing);
+    for (size_t i = 0; i < matches->fits.count; i++)
+        packs_close(&others[i]);
+    return packed;
+}
+
+/* The shape comes last, since it leads a process to the packs. */
+static bool store_wrapped(struct pool *pool, struct matches *matches,
+                          const struct delivery *delivery, struct error *error) {
+    wrapper_list own = {0};
+    struct buffer shape = {.pool = pool, .error = error};
+    struct fit whole;
+    if (!list_wrappers(pool, matches, &own, error))
+        return false;
+    FOR_EACH (each, &own)
+        buffer_append(&shape, bytes_of(&each->wrapper, sizeof each->wrapper));
+    if (shape.failed || !try_shape(matches, &own, buffer_bytes(&shape), &whole, error))
+        return false;
+    if (!pack_wrapped(pool, matches, delivery, &whole, error) ||
+        !packing_put_shape(matches->sidecar, matches->layout, buffer_bytes(&shape), error))
+        return false;
+    whole.has_pack = true;
+    matches->fits.count = 0;
+    return VECTOR_PUSH(matches->pool, error, &matches->fits, whole);
+}
+
+bool matches_store(struct matches *matches, const struct delivery *delivery, struct error *error) {
+    bool stores_wrapped = matches->wrappers_are_untidy;
+    FOR_EACH (match, &matches->modules) {
+        bool gains = order_for(matches, delivery, match)->cubins.count > 0;
+        if (match->has_wrappers)
+            stores_wrapped |= gains;
+        else if ((gains || match->is_untidy) && !store_one(matches, delivery, match, error))
             return false;
     }
-    return true;
-}
-
-static bool add_new_cubins(struct pool *pool, const struct module_order *module,
-                           const struct spool *spool, struct stored_module *stored,
-                           struct error *error) {
-    FOR_EACH (each, &module->cubins) {
-        const struct job *job = each->job;
-        if (!order_is_first(module, each))
-            continue;
-        struct ptxas_version version = job->ptxas->version;
-        struct stored_cubin cubin = {.note = {(uint16_t)job->target.number,
-                                              (uint8_t)job->target.suffix, (uint8_t)version.major,
-                                              (uint16_t)version.minor, (uint16_t)version.patch}};
-        if (!patch_make_entry(pool, spool, job, &cubin.entry, error) ||
-            !VECTOR_PUSH(pool, error, &stored->cubins, cubin))
-            return false;
-    }
-    return true;
-}
-
-static bool gather(struct pool *pool, const struct match *match, const struct module_order *module,
-                   const struct spool *spool, struct stored_module *stored, struct error *error) {
-    /* The header's place. */
-    if (!VECTOR_PUSH(pool, error, &stored->parts, (struct bytes){0}))
-        return false;
-    if (!keep_entries(pool, match, module, stored, error) ||
-        !add_new_cubins(pool, module, spool, stored, error))
-        return false;
-    VECTOR_SORT(&stored->cubins, compare_cubins);
-    FOR_EACH (cubin, &stored->cubins) {
-        for (size_t i = 0; i < COUNT_OF(cubin->entry.parts); i++) {
-            struct bytes part = cubin->entry.parts[i];
-            if (part.size && !VECTOR_PUSH(pool, error, &stored->parts, part))
-                return false;
-        }
-    }
-    return true;
-}
-
-/* Gives it its header, and its row all but its place. The fatbin is put together once, to be
- * checked and hashed. */
-static bool finish(struct pool *pool, struct match *match, struct stored_module *stored,
-                   struct error *error) {
-    uint64_t size = 0;
-    uint8_t *header = POOL_NEW(pool, uint8_t, FATBIN_HEADER_SIZE, error);
-    FOR_EACH (part, &stored->parts)
-        size += part->size;
-    if (!header || (FATBIN_HEADER_SIZE + size > FATBIN_SIZE_LIMIT &&
-                    !FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "add fewer architectures",
-                               "a module would pass 2 GiB")))
-        return false;
-    fatbin_build_header(header, size);
-    stored->parts.items[0] = bytes_of(header, FATBIN_HEADER_SIZE);
-    struct pool scratch = {0};
-    struct buffer whole = {.pool = &scratch, .error = error};
-    struct bytes fatbin = {0};
-    FOR_EACH (part, &stored->parts)
-        buffer_append(&whole, *part);
-    bool sound = !whole.failed &&
-                 (fatbin_parse(buffer_bytes(&whole), &fatbin, error) || error_blame_output(error));
-    const struct sidecar_query *original = &match->original;
-    stored->row = (struct sidecar_module){
-        .original_size = original->size,
-        .original =
-            original->is_hashed ? original->hash : sidecar_hash(original->original, original->size),
-        .head = sidecar_head(original->original, original->size),
-        .size = fatbin.size,
-        .checksum = sidecar_hash(fatbin.data, fatbin.size).low,
-        .cubin_count = (uint32_t)stored->cubins.count,
-    };
-    pool_free(&scratch);
-    return sound;
-}
-
-static int compare_modules(const void *a, const void *b) {
-    const struct stored_module *first = a;
-    const struct stored_module *second = b;
-    return first->row.original_size != second->row.original_size
-               ? COMPARE(first->row.original_size, second->row.original_size)
-           : first->row.original.low != second->row.original.low
-               ? COMPARE(first->row.original.low, second->row.original.low)
-               : COMPARE(first->fatbin->address, second->fatbin->address);
-}
-
-typedef VECTOR(struct stored_module) stored_list;
-
-/* Offsets count from the end of the index at first. Equal modules share one fatbin. */
-static bool lay_out(struct pool *pool, const struct object *object, stored_list *modules,
-                    struct buffer *rows, struct buffer *cubins, struct new_entry_file *built,
-                    struct error *error) {
-    uint64_t size = 0;
-    bool laid_out = true;
-    FOR_EACH (module, modules) {
-        struct sidecar_module *row = &module->row;
-        bool is_repeat = module > modules->items && module[-1].row.checksum == row->checksum &&
-                         sidecar_hash_equal(module[-1].row.original, row->original);
-        row->offset = is_repeat ? module[-1].row.offset : size;
-        row->first_cubin = (uint32_t)(cubins->content.count / sizeof(struct sidecar_cubin));
-        FOR_EACH (cubin, &module->cubins)
-            buffer_append(cubins, bytes_of(&cubin->note, sizeof cubin->note));
-        if (!has_wrappers(module->fatbin))
-            buffer_append(rows, bytes_of(row, sizeof *row));
-        for (size_t i = 0; has_wrappers(module->fatbin) && i < module->fatbin->references.count;
-             i++) {
-            row->slot = module->fatbin->references.items[i].site - object->image_base;
-            row->address = module->fatbin->address - object->image_base;
-            buffer_append(rows, bytes_of(row, sizeof *row));
-            built->has_slots = true;
-        }
-        for (size_t i = 0; !is_repeat && i <= module->parts.count; i++)
-            laid_out =
-                laid_out && VECTOR_PUSH(pool, error, &built->parts,
-                                        i < module->parts.count
-                                            ? module->parts.items[i]
-                                            : bytes_of(NULL, -row->size % SIDECAR_ALIGNMENT));
-        size += is_repeat ? 0 : align_up(row->size, SIDECAR_ALIGNMENT);
-    }
-    return laid_out && !rows->failed && !cubins->failed;
-}
-
-bool matches_build_entry(struct pool *pool, struct matches *matches, const order_list *order,
-                         const struct spool *spool, const char *source,
-                         struct new_entry_file *built, struct error *error) {
-    stored_list modules = {0};
-    for (size_t i = 0; i < matches->count; i++) {
-        struct stored_module stored = {.fatbin = order->items[i].fatbin};
-        if (!gather(pool, &matches->modules[i], &order->items[i], spool, &stored, error))
-            return false;
-        if (!stored.cubins.count)
-            continue;
-        if (!finish(pool, &matches->modules[i], &stored, error) ||
-            !VECTOR_PUSH(pool, error, &modules, stored))
-            return false;
-    }
-    VECTOR_SORT(&modules, compare_modules);
-    struct buffer index = {.pool = pool, .error = error};
-    struct buffer cubins = index;
-    buffer_append(&index,
-                  bytes_of(&(struct sidecar_entry){.magic = {0}}, sizeof(struct sidecar_entry)));
-    if (!VECTOR_PUSH(pool, error, &built->parts, (struct bytes){0}) ||
-        !lay_out(pool, matches->object, &modules, &index, &cubins, built, error))
-        return false;
-    struct sidecar_entry entry = {
-        .layout = built->has_slots ? matches->layout : 0,
-        .module_count = (index.content.count - sizeof entry) / sizeof(struct sidecar_module),
-        .cubin_count = cubins.content.count / sizeof(struct sidecar_cubin),
-        .path_size = strlen(source) + 1,
-    };
-    buffer_append(&index, buffer_bytes(&cubins));
-    /* The path is left out, so that copies of a file share one entry. */
-    uint64_t content = sidecar_hash(index.content.items, index.content.count).low;
-    buffer_append(&index, bytes_of(source, entry.path_size));
-    buffer_pad(&index, SIDECAR_ALIGNMENT);
-    if (index.failed)
-        return false;
-    built->parts.items[0] = buffer_bytes(&index);
-    FOR_EACH (part, &built->parts)
-        entry.size += part->size;
-    struct sidecar_entry *header = (struct sidecar_entry *)index.content.items;
-    for (uint64_t i = 0; i < entry.module_count; i++)
-        ((struct sidecar_module *)(header + 1))[i].offset += index.content.count;
-    memcpy(entry.magic, SIDECAR_MAGIC, sizeof entry.magic);
-    *header = entry;
-    header->checksum = sidecar_index_checksum(header);
-    count_users(matches, -1);
-    return (built->name = pool_format(pool, error, SIDECAR_ENTRY_NAME, entry.layout, content)) !=
-           NULL;
+    struct pool pool = {0};
+    bool stored = !stores_wrapped || store_wrapped(&pool, matches, delivery, error);
+    pool_free(&pool);
+    return stored;
 }

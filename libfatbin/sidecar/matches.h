@@ -1,58 +1,81 @@
-/* What a store holds for one binary, and the entry that adds the binary's new cubins to that. */
+/* What a store holds for one binary, found as the sidecar library finds it; and adding to that. */
 #ifndef SIDECAR_MATCHES_H
 #define SIDECAR_MATCHES_H
 
 #include "compile/spool.h"
 #include "rewrite/order.h"
-#include "sidecar/sidecar.h"
+#include "sidecar/packs.h"
 
-/* One module of the binary, and what the store has for it. */
+struct stored_cubin {
+    struct sidecar_cubin note;
+    unsigned driver; /* The oldest that is given it. */
+    struct sidecar_hash key;
+    size_t place; /* Among that key's modules. */
+};
+
+/* One module of the binary. */
 struct match {
+    const struct fatbin *fatbin;
     bool has_wrappers;
-    uint64_t address; /* From the file's base. */
-    struct sidecar_query original;
-    struct entry_file *file; /* NULL if the store has nothing for the module. */
-    const struct sidecar_module *found;
+    bool is_hashed;
+    struct sidecar_hash hash;
+    VECTOR(struct stored_cubin) cubins;
+    bool is_untidy; /* Its packs are to be written again, though they may lack nothing. */
+};
+
+/* A shape that the binary has, and the key of those modules. */
+struct fit {
+    uint64_t shape;
+    struct sidecar_hash key;
+    uint64_t size; /* Of those modules. */
+    VECTOR(struct match *) modules;
+    bool has_pack;
 };
 
 struct matches {
-    struct sidecar *sidecar;
+    struct sidecar *sidecar; /* NULL unless a store may serve the binary. */
+    struct pool *pool;
     const struct object *object;
-    struct match *modules;
-    size_t count;
+    bool is_public; /* All may read the file. */
+
+    VECTOR(struct match) modules;
     uint64_t layout;
-    const char *wrappers_entry; /* The path of the entry that serves its wrappers; may be NULL. */
+    VECTOR(struct fit) fits;
+    bool wrappers_are_untidy;
+    string_list damaged;
+    VECTOR(struct sidecar_stamp) stamps; /* Of the large packs. */
 };
 
-/* The caller sets the first two fields, and room for the modules. It adds them in the file's order.
- */
-void matches_add(struct matches *matches, const struct fatbin *fatbin);
-/* Finds what the sidecar library would, and counts the binary among the users of those entries. */
-void matches_find(struct matches *matches);
-/* These two are for a match with a `file`. The second is false unless the store added a cubin for
- * that architecture. */
-struct bytes match_fatbin(const struct match *match);
-bool match_ptxas(const struct match *match, struct arch arch, struct ptxas_version *version);
+/* The caller sets the fields before `modules`, and adds the modules in the file's order. */
+bool matches_add(struct matches *matches, const struct fatbin *fatbin, struct error *error);
+bool matches_find(struct matches *matches, struct error *error);
 
-struct new_entry_file {
-    const char *name;
-    bytes_list parts;
-    bool has_slots;
-};
-
-/* From what the store has, and the results of the order's jobs. The binary stops using the old
- * entries. */
-bool matches_build_entry(struct pool *pool, struct matches *matches, const order_list *order,
-                         const struct spool *spool, const char *source,
-                         struct new_entry_file *built, struct error *error);
-
-/* Whether the store has code for any of the modules. */
-static inline bool matches_any(const struct matches *matches) {
-    for (size_t i = 0; i < matches->count; i++) {
-        if (matches->modules[i].file)
-            return true;
-    }
-    return false;
+bool matches_any(const struct matches *matches);
+bool matches_are_untidy(const struct matches *matches);
+/* For a module without wrappers. */
+static inline struct sidecar_hash match_key(const struct match *match) {
+    return sidecar_key_add((struct sidecar_hash){0}, match->hash);
 }
+
+/* Of two that run on a GPU, whether the first is the one that it gets. */
+bool stored_cubin_beats(const struct stored_cubin *a, const struct stored_cubin *b);
+/* The stored cubin that the GPU would pick; NULL if there is none. The driver may be 0 for any. */
+const struct stored_cubin *match_pick(const struct match *match, unsigned gpu, unsigned driver);
+/* Gives the fatbin that holds it. `open` is zeroed, or has the packs of its key from an earlier
+ * call.
+ */
+bool matches_read(const struct matches *matches, const struct stored_cubin *cubin,
+                  struct packs *open, struct bytes *fatbin, struct error *error);
+
+struct delivery {
+    const order_list *order;
+    const struct spool *spool;
+    const char *private_model; /* As in a packing. */
+    const struct fatbin_callbacks *monitor;
+};
+
+/* Adds the results of the order's jobs to the store, under its lock. The cubins of the matches stay
+ * as they were found. */
+bool matches_store(struct matches *matches, const struct delivery *delivery, struct error *error);
 
 #endif

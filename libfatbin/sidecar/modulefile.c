@@ -4,15 +4,30 @@
 #include "base/text.h"
 #include "sidecar/preload.h"
 
+/* No line has a character that Tcl or Lua would act on. */
+#define HELP(start, end)                                                                           \
+    start "CUDA programs start without compiling their GPU code, which this site has" end start    \
+          "compiled ahead with fatpatch. The module preloads a small library that hands" end start \
+          "that code to the driver. Other programs run as before." end start                       \
+          "FATPATCH_SIDECAR_SUMMARY=1 has each process say at its end what was served." end start  \
+          "FATPATCH_SIDECAR_OFF=1 turns it off for one command." end
+
 static const struct {
     const char *ending;
     const char *start; /* The store's path lies between these two, in double quotes. */
     const char *end;
     bool is_lua;
 } kinds[] = {
-    {"", "#%Module1.0\nmodule-whatis \"" MODULEFILE_PURPOSE "\"\nprepend-path LD_PRELOAD \"",
+    {"",
+     "#%Module1.0\nproc ModulesHelp {} {\n" HELP("    puts stderr \"",
+                                                 "\"\n") "}\n"
+                                                         "module-whatis \"" MODULEFILE_PURPOSE
+                                                         "\"\nprepend-path LD_PRELOAD \"",
      PRELOAD_PATH("\\$PLATFORM") "\"\n", false},
-    {".lua", "whatis(\"" MODULEFILE_PURPOSE "\")\nprepend_path(\"LD_PRELOAD\", \"",
+    {".lua",
+     "help([[\n" HELP("", "\n") "]])\n"
+                                "whatis(\"" MODULEFILE_PURPOSE
+                                "\")\nprepend_path(\"LD_PRELOAD\", \"",
      PRELOAD_PATH("$PLATFORM") "\")\n", true},
 };
 

@@ -1,52 +1,83 @@
-/* A sidecar store on disk: a directory of entries. */
+/* A sidecar store, on disk or in an image. */
 #ifndef SIDECAR_SIDECAR_H
 #define SIDECAR_SIDECAR_H
 
-#include "base/file.h"
+#include "base/blob.h"
+#include "base/table.h"
 #include "sidecar/format.h"
 
 /* Of the one that lies in the root of an environment or directory. */
 #define SIDECAR_DIRECTORY "fatpatch-sidecar"
+#define SIDECAR_LOCK SIDECAR_DATA "/lock"
+#define SIDECAR_ROOTS SIDECAR_DATA "/roots"
+#define SIDECAR_MANIFEST_ENDING ".toml"
 
-struct entry_file {
+struct sidecar;
+
+struct new_file {
     const char *path;
-    const char *source; /* The file that it was made from, as an absolute path; NULL if it cannot be
-                           read. */
-    struct mapping content;
-    const struct sidecar_entry *entry; /* NULL if it cannot be read. */
-    bool is_damaged;
-    size_t users;     /* The binaries that it serves. */
-    bool is_unwanted; /* It goes at the end of the run, unless it has a user by then. */
+    const char *private_model; /* A file whose permissions it takes; NULL for the store's. */
+    bool must_last; /* Its loss in a power cut would not be noticed, or would cost more. */
+};
+
+/* How a store's files are reached. */
+struct sidecar_files {
+    /* Adds the paths in a directory, sorted. One that is missing has none. */
+    bool (*list)(const struct sidecar *sidecar, struct pool *pool, const char *directory,
+                 string_list *paths, struct error *error);
+    /* Sets NULL for what is missing, is no regular file, or may not be read. */
+    bool (*read)(const struct sidecar *sidecar, const char *path, struct blob **content,
+                 struct error *error);
+    struct draft *(*begin)(struct sidecar *sidecar, struct error *error);
+    bool (*publish)(struct sidecar *sidecar, struct draft *draft, struct new_file file,
+                    struct error *error);
+    bool (*remove)(struct sidecar *sidecar, const char *path, struct error *error);
 };
 
 struct sidecar {
     const char *path;
     const char *root; /* Its parent. In an image that is empty, or ends in a slash. */
-    bool is_in_image; /* Its entries are then members, and not mapped. */
-    bool is_of_root;  /* So that the root's Python is to load it. */
-    VECTOR(struct entry_file) files;
-    string_list stamps;
+    struct pool *pool;
+    const struct sidecar_files *files;
+    void *state; /* Of `files`. */
+    bool is_in_image;
+    bool is_of_root; /* It is its parent's own, and was not named. */
     bool may_be_written;
-    bool has_gained;
+    bool is_public; /* It is on disk, and all may read it. */
+
+    bool is_used; /* It has a root. */
+    /* Of version 1, until they are migrated. */
+    VECTOR(struct old_entry *) entries;
+    struct table old_packs;  /* From a key to a `struct old_pack`. */
+    struct table old_shapes; /* From a layout to a `struct old_shape`. */
+
+    bool lacks_hook;   /* Its root's Python will not load it. */
+    bool has_garbage;  /* It may hold what no root reaches. */
+    bool is_activated; /* In this run. */
     bool is_explained; /* The user has been told how to use it. */
-    bool is_tidied;    /* It goes itself if no entry stays. */
 };
 
-/* Sets `root`, and maps the entries. It need not exist. */
-bool sidecar_open(struct pool *pool, struct sidecar *sidecar, struct error *error);
-bool sidecar_add_entry(struct pool *pool, struct sidecar *sidecar, const char *path,
-                       struct mapping content, struct error *error);
-/* Deletes the unwanted entries. Sets *is_empty if none stays. */
-bool sidecar_close(struct sidecar *sidecar, bool *is_empty, struct error *error);
+/* The caller has set all before `is_used`. It need not exist. entries_read comes next. */
+bool sidecar_open(struct sidecar *sidecar, struct error *error);
+/* Whether the directory is a store of any version. */
+bool sidecar_find_at(const char *directory, bool *is_there, struct error *error);
 
-/* Names the stamp for a binary of this size. `file` is NULL unless the binary is a file on disk. */
-const char *sidecar_name_stamp(struct pool *pool, const char *entry, uint64_t size,
-                               const struct file_info *file, struct error *error);
-/* It goes by the name alone. A stamp is also empty. */
-bool sidecar_is_stamp_of(const char *path, const char *entry);
-/* Whether the entry was ever stamped for a file of this size. */
-bool sidecar_has_stamp(const struct sidecar *sidecar, const struct entry_file *file, uint64_t size);
-/* What an entry records of the file at this real path. */
-const char *sidecar_name_source(const struct sidecar *sidecar, const char *path);
+/* Lists a directory by its path from the store. */
+bool sidecar_list(const struct sidecar *sidecar, struct pool *pool, const char *inner,
+                  string_list *paths, struct error *error);
+bool sidecar_list_manifests(const struct sidecar *sidecar, struct pool *pool, string_list *paths,
+                            struct error *error);
+/* A file that has this content already is left, since it may be in use. */
+bool sidecar_put(struct sidecar *sidecar, struct new_file file, struct bytes content,
+                 struct error *error);
+
+/* What was read in full need not be read again while this holds. */
+struct sidecar_stamp {
+    uint64_t hash; /* Of a shape or a pack. */
+    struct file_info file;
+    struct sidecar_hash key;
+};
+
+bool sidecar_stamp(struct sidecar *sidecar, struct sidecar_stamp stamp, struct error *error);
 
 #endif

@@ -133,6 +133,7 @@ static bool add_group(struct gathering *gathering, enum loose_kind kind, struct 
                          .content = content,
                          .obstacle = {kind == LOOSE_PTX, FATBIN_REASON_PTX_TEXT, NULL},
                          .loose_kind = kind,
+                         .host = gathering->content->bytes,
                          .loose_places = group->places,
                      },
                      error);

@@ -102,6 +102,8 @@ struct node {
         const char *system;    /* As an object's; NULL until that is known. */
         string_list variables; /* "NAME=VALUE" */
         VECTOR(struct sidecar *) stores;
+        bool has_config; /* Its variables lie there, and can be changed. */
+        bool changes_variables;
         bool has_opened_stores;
         bool changes_stores;
     } image; /* Of a file system. */
@@ -111,6 +113,7 @@ struct node {
     bool is_loose;         /* It stands for loose code in its parent. */
     enum loose_kind loose_kind;
     uint64_t loose_size; /* Of a file: how much loose code has been decompressed, at any depth. */
+    struct bytes host;   /* Of PTX or cubins, while they are taken: the parent's content. */
     loose_place_list loose_places; /* Of PTX or cubins: where each module lies in the parent. */
 
     void *binary; /* The handler's; NULL unless it is one. */
@@ -157,8 +160,12 @@ struct input {
     uint64_t scratch_size;
     uint64_t member_count;
 
-    struct sidecar *sidecar; /* NULL if it has no store. */
+    struct sidecar *sidecar;       /* NULL if it has no store. */
+    struct sidecar *other_sidecar; /* Its own, beside one that was named. */
     bool changes_sidecar;
+    bool is_store; /* It is one itself. Its roots lie in the report's pool. */
+    VECTOR(const struct fatbin_root *) roots;
+    uint64_t store_size;
     bool is_earlier_output; /* It is read only to be compared with an input. */
     bool passed_over;       /* It is left out of the report. */
     const char *output;

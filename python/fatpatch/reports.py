@@ -178,6 +178,21 @@ class File:
 
 
 @dataclass(frozen=True)
+class Root:
+    """An environment or a path that uses a sidecar store."""
+
+    path: Optional[str]
+    state: str
+    manifest: str
+    written: Optional[str]
+    targets: Tuple[str, ...]
+    ptxas: Tuple[str, ...]
+    oldest_driver: int
+    file_count: int
+    size: int
+
+
+@dataclass(frozen=True)
 class Input:
     """A path that was given, or a package, archive or environment found under one."""
 
@@ -197,6 +212,8 @@ class Input:
     findings: Tuple[Finding, ...]
     totals: Tuple[Totals, ...]
     files: Tuple[File, ...]
+    roots: Tuple[Root, ...]
+    store_size: int
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@
 #include "fuzz.h"
 #include "object/embedded.h"
 #include "rewrite/original.h"
-#include "sidecar/format.h"
 #include "sidecar/ptx_text.h"
 #include "tree/loose.h"
 
@@ -186,32 +185,6 @@ void fuzz_ptx_text(struct pool *pool, struct bytes data, struct error *error) {
     size_t length = ptx_text_measure((const char *)text.data, text.size, &reach);
     REQUIRE(length <= reach && reach <= text.size && !memchr(text.data, 0, reach), error);
     REQUIRE(!length || ptx_text_length((const char *)text.data, length) == length, error);
-}
-
-/* Past the checksum too, which anyone who can write to a store can make true. */
-void fuzz_sidecar_entry(struct pool *pool, struct bytes data, struct error *error) {
-    struct sidecar_entry *copy = pool_alloc(pool, data.size, 1, error);
-    REQUIRE(copy, error);
-    if (data.size)
-        memcpy(copy, data.data, data.size);
-    sidecar_entry_check(copy, data.size);
-    if (data.size < sizeof *copy || sidecar_index_size(copy) < sizeof *copy ||
-        sidecar_index_size(copy) > data.size)
-        return;
-    copy->checksum = sidecar_index_checksum(copy);
-    const struct sidecar_entry *entry = sidecar_entry_check(copy, data.size);
-    if (!entry)
-        return;
-    REQUIRE(strlen(sidecar_path(entry)) < entry->path_size, error);
-    for (uint64_t i = 0; i < entry->module_count; i++) {
-        const struct sidecar_module *module = &sidecar_modules(entry)[i];
-        REQUIRE(range_fits(data.size, module->offset, module->size) &&
-                    range_fits(entry->cubin_count, module->first_cubin, module->cubin_count),
-                error);
-        sidecar_fatbin_is_whole(entry, module);
-        sidecar_find(entry,
-                     &(struct sidecar_query){NULL, module->original_size, true, module->original});
-    }
 }
 
 void fuzz_python_record(struct pool *pool, struct bytes data, struct error *error) {

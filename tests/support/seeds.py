@@ -8,9 +8,10 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from pathlib import Path
 
 from devkit import corpus
-from support import aarch64, links, oci, squash, wheels, windows
+from support import aarch64, links, oci, old_stores, sidecars, squash, wheels, windows
 from support.tools import ROOT, TESTDATA, run
 
 TARGETS = [
@@ -33,6 +34,11 @@ TARGETS = [
     "loose-code",
     "ptx-text",
     "sidecar-entry",
+    "sidecar-pack",
+    "sidecar-shape",
+    "manifest",
+    "preloads",
+    "loader-cache",
     "layers",
     "image",
     "squashfs",
@@ -188,5 +194,14 @@ def make(build, build_windows):
         "ar": [static_library(*command) for command in archivers],
         "loose-code": [loose, gzip.compress(loose), elf[1] + loose, pe[0] + loose],
         "ptx-text": [text, b'.version 7.0\n.file 1 "a.cu", 1, 2\n/* c */ .entry k() {}'],
-        "sidecar-entry": [path.read_bytes() for path in store.glob("*.entry")],
+        "sidecar-entry": [old_stores.entry_for(store, build.library(), "/lib.so")[1]],
+        "sidecar-pack": [path.read_bytes() for path in sidecars.packs(store)],
+        "sidecar-shape": [
+            *(path.read_bytes() for path in store.glob("v2/layouts/*/*")),
+            *(path.name.encode() for path in sidecars.packs(store)),
+            *(path.parent.name.encode() for path in sidecars.packs(store)),
+        ],
+        "manifest": [path.read_bytes() for path in store.glob("v2/roots/*")],
+        "preloads": [b"# a\n/lib/a.so:/fatpatch-sidecar/fatpatch-sidecar-x86_64.so b.so\n"],
+        "loader-cache": [Path("/etc/ld.so.cache").read_bytes()],
     }

@@ -1,14 +1,20 @@
 """Filling sidecar stores, and running programs with them."""
 
 import os
+import re
+import shutil
 import subprocess
 from functools import cache
+
+import pytest
 
 from devkit import fatbins
 from support import squash
 from support.builds import parse_observation
-from support.tools import TESTDATA
+from support.tools import TESTDATA, run
 from support.windows import MINGW
+
+tomllib = pytest.importorskip("tomllib")
 
 STORE = "fatpatch-sidecar"
 LIBRARY = "fatpatch-sidecar-x86_64.so"
@@ -19,6 +25,7 @@ LOADERS = [
     "cuModuleLoadDataEx",
     "cuModuleLoadFatBinary",
     "cuLibraryLoadData",
+    "cuLibraryLoadFromFile",
 ]
 # The spy's own loader for TensorFlow's kernels does not go on to the driver's.
 DIRECT = "-DONLY_THE_DRIVER"
@@ -35,8 +42,28 @@ def fill(fatpatch, *paths, arch="sm_120", status=0):
     return store
 
 
-def entries(store):
-    return sorted(store.glob("*.entry"))
+def packs(store):
+    return sorted(store.glob("v2/packs/*/*/*.pack"))
+
+
+def manifests(store):
+    """By their roots."""
+    documents = [tomllib.loads(path.read_text()) for path in store.glob("v2/roots/*.toml")]
+    return {each["root"]: each for each in documents}
+
+
+def packs_of(store, name):
+    """Those that some root needs for a file of this name."""
+    files = [file for each in manifests(store).values() for file in each.get("file", [])]
+    keys = {key for file in files if file["path"].endswith(name) for key in file["keys"]}
+    return [path for path in packs(store) if path.parent.name in keys]
+
+
+def add_with_libraries(root, *programs):
+    for program in programs:
+        for path in [program, *re.findall(r"(/\S+) \(0x", run("ldd", program))]:
+            (root / str(path)[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, root / str(path)[1:])
 
 
 def pack(root):

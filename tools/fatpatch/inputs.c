@@ -31,6 +31,10 @@ bool input_is_package(const struct fatbin_input *input) {
     return has_kind(input, "wheel") || has_kind(input, "conda");
 }
 
+bool input_is_store(const struct fatbin_input *input) {
+    return has_kind(input, "store");
+}
+
 static bool holds_inputs(const struct fatbin_report *report, const struct fatbin_input *input) {
     for (size_t i = 0; i < report->input_count; i++) {
         if (report->inputs[i]->parent && strcmp(report->inputs[i]->parent, input->path) == 0)

@@ -27,6 +27,7 @@ bool file_has_empty_kernels(const struct fatbin_report *report, const struct fat
 
 /* Whether it is an archive or a directory, whose files have names of their own. */
 bool input_is_collection(const struct fatbin_input *input);
+bool input_is_store(const struct fatbin_input *input);
 bool input_is_package(const struct fatbin_input *input);
 /* Not so one that failed, or a directory whose packages are listed below it. */
 bool input_is_shown(const struct fatbin_report *report, const struct fatbin_input *input);

@@ -2,6 +2,7 @@
 #include "console.h"
 #include "contents.h"
 #include "inputs.h"
+#include "store.h"
 
 static struct fatbin_report *call(struct arguments *arguments) {
     if (arguments->verbosity > 0)
@@ -41,7 +42,11 @@ static void print_input(const struct fatbin_input *input, int verbosity) {
 static void print(const struct fatbin_report *report, const struct arguments *arguments) {
     for (size_t i = 0; arguments->verbosity >= 0 && i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        if (input_is_shown(report, input) && input->action != FATBIN_DUPLICATE)
+        if (!input_is_shown(report, input) || input->action == FATBIN_DUPLICATE)
+            continue;
+        if (input_is_store(input))
+            store_print_roots(input, arguments->verbosity);
+        if (!input_is_store(input) || input->file_count || input->note_count)
             print_input(input, arguments->verbosity);
     }
 }
@@ -53,7 +58,8 @@ const struct command list_command = {
     .usage = "PATH...",
     .description =
         "Shows the GPU code in each file by architecture. With -v it goes down to each module's\n"
-        "entries, with their versions, options and kernels.",
+        "entries, with their versions, options and kernels. Of a sidecar store, it shows the "
+        "roots.",
     .epilogue = "Example:\n  fatpatch list libtensorflow_cc.so.2\n\nExit status: 0 done; 1 "
                 "something was not examined; 2 an error.",
     .least_operands = 1,

@@ -20,6 +20,8 @@ static const char *state_of(enum fatbin_reason reason, size_t count, size_t cann
         return "left (not needed)";
     case FATBIN_REASON_PERHAPS_VARIANT:
         return "left (perhaps not needed)";
+    case FATBIN_REASON_PERHAPS_UNSEEN:
+        return "perhaps served";
     case FATBIN_REASON_UNKNOWN_ENTRY:
     case FATBIN_REASON_PTX_MISSING:
         return "left";

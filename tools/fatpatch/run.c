@@ -1,8 +1,13 @@
 #include "cli.h"
 #include "platform.h"
 
+#include <stdlib.h>
+
 static struct fatbin_report *call(struct arguments *arguments) {
+    static char summary[] = "FATPATCH_SIDECAR_SUMMARY=1";
     const char *store = arguments->options.sidecar_dir;
+    if (arguments->verbosity > 0)
+        putenv(summary);
     if (store)
         platform_run(store, arguments->operands.items, arguments->mistake,
                      sizeof arguments->mistake);
@@ -21,9 +26,10 @@ const struct command run_command = {
     .bit = FOR_RUN,
     .purpose = "run a program with a sidecar store",
     .usage = "--sidecar-dir DIR -- COMMAND...",
-    .description = "Runs COMMAND so that it gives the driver the machine code in a store, which\n"
-                   "'add-arch --sidecar' has filled. The Python of that store's environment needs "
-                   "no such help.",
+    .description =
+        "Runs COMMAND so that it gives the driver the machine code in a store, which\n"
+        "'add-arch --sidecar' has filled. The Python of that store's environment needs "
+        "no such help.\nWith -v, each process says at its end how many modules were served.",
     .epilogue = "Example:\n  fatpatch run --sidecar-dir store -- ./render scene.blend\n\n"
                 "Exit status: that of COMMAND; 2 if it could not be started.",
     .least_operands = 1,

@@ -147,7 +147,8 @@ void summary_print(const struct fatbin_report *report, bool in_place, int verbos
     size_t count = report->part_count ? report->part_count : 1;
     for (size_t run = 0; run < count; run++) {
         for (size_t i = 0; i < runs[run]->input_count; i++) {
-            if (input_is_shown(runs[run], runs[run]->inputs[i]))
+            if (input_is_shown(runs[run], runs[run]->inputs[i]) &&
+                !input_is_store(runs[run]->inputs[i]))
                 print_input(runs[run], runs[run]->inputs[i], in_place, verbosity);
         }
     }

@@ -1,18 +1,20 @@
 /* The sidecar library on Linux: the system's calls, and the moment to look at each object. */
 #include "loaders.h"
-#include "sidecar/format.h"
 #include "stores.h"
+#include "wrappers.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -21,6 +23,7 @@
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
+#define LOOK_UNDER_LOCK "fatpatch_sidecar_look_2"
 
 #ifdef __aarch64__
 #define IS_IMPORT(type)                                                                            \
@@ -58,6 +61,18 @@ bool loaded_holds(const struct loaded *loaded, uint64_t address, uint64_t size) 
     return segment && segment->p_flags & PF_R;
 }
 
+bool loaded_data(const struct loaded *loaded, size_t index, uint64_t *address, uint64_t *size) {
+    if (index >= loaded->table_size / sizeof(Elf64_Phdr))
+        return false;
+    const Elf64_Phdr *segment = (const Elf64_Phdr *)loaded->table + index;
+    /* At a fixed address a wrapper needs no relocation, and may lie among the constants. */
+    uint32_t wanted = loaded->base ? PF_R | PF_W : PF_R;
+    *address = segment->p_vaddr;
+    *size =
+        segment->p_type == PT_LOAD && (segment->p_flags & wanted) == wanted ? segment->p_filesz : 0;
+    return true;
+}
+
 bool loaded_write(const struct loaded *loaded, uint64_t address, uintptr_t value) {
     const Elf64_Phdr *segment = find_segment(loaded, PT_LOAD, address, sizeof value);
     const Elf64_Phdr *relro = find_segment(loaded, PT_GNU_RELRO, 0, 0);
@@ -79,10 +94,10 @@ bool loaded_write(const struct loaded *loaded, uint64_t address, uintptr_t value
     return true;
 }
 
-void platform_list(const char *directory, void (*take)(const char *directory, const char *name)) {
+void platform_list(const char *directory, name_taker take, void *context) {
     DIR *listing = opendir(directory);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        take(directory, entry->d_name);
+        take(context, directory, entry->d_name);
     if (listing)
         closedir(listing);
 }
@@ -106,11 +121,6 @@ const void *platform_map(const char *path, size_t *size) {
 
 void platform_unmap(const void *data, size_t size) {
     munmap((void *)data, size);
-}
-
-bool platform_exists(const char *path) {
-    struct stat info;
-    return describe(AT_FDCWD, path, &info);
 }
 
 static bool read_number(const char **text, unsigned base, uint64_t *number) {
@@ -184,10 +194,17 @@ bool platform_identify(const void *address, struct identity *identity) {
            identity->changed_ns < nanoseconds(now) - tick;
 }
 
-void platform_create(const char *path) {
+void platform_create(const char *path, const char *text) {
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (file >= 0)
-        close(file);
+    if (file < 0)
+        return;
+    fchmod(file, 0644);
+    /* Past its limit of file size, a process would get a signal. */
+    struct rlimit limit;
+    bool may_write = getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= strlen(text);
+    if (!may_write || write(file, text, strlen(text)) < 0)
+        unlink(path);
+    close(file);
 }
 
 /* As the library at this path, or the program, would find it. A miss leaves no error behind. */
@@ -210,9 +227,16 @@ function platform_sibling(function known, const char *name) {
     return look_up(path_at((uintptr_t)known), name);
 }
 
-bool platform_has_variable(const char *name) {
-    const char *value = getenv(name);
-    return value && value[0] && strcmp(value, "0") != 0;
+bool platform_variable(const char *name, char *value) {
+    const char *text = getenv(name);
+    if (text && value)
+        snprintf(value, PATH_SIZE, "%s", text);
+    return text && text[0] && strcmp(text, "0") != 0;
+}
+
+unsigned long platform_process(char path[PATH_SIZE]) {
+    snprintf(path, PATH_SIZE, "%s", program_invocation_name);
+    return (unsigned long)getpid();
 }
 
 struct last_error platform_save_error(void) {
@@ -223,8 +247,11 @@ void platform_restore_error(struct last_error saved) {
     errno = saved.number;
 }
 
-void platform_print(const char *line, size_t size) {
-    (void)!write(STDERR_FILENO, line, size);
+void platform_print(const char *path, const char *line, size_t size) {
+    int file = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : STDERR_FILENO;
+    (void)!write(file, line, size);
+    if (path && file >= 0)
+        close(file);
 }
 
 static function look_up_for(const char *path, const char *name) {
@@ -232,10 +259,47 @@ static function look_up_for(const char *path, const char *name) {
     return global ? global : look_up(path, name);
 }
 
+/* The loader's lock guards these, but for a glance at the first. */
+static _Atomic(unsigned long long) additions_seen;
+static bool has_started;
+static bool is_on;
+
+static int read_additions(struct dl_phdr_info *info, size_t size, void *additions) {
+    (void)size;
+    *(unsigned long long *)additions = info->dlpi_adds;
+    return 1;
+}
+
+/* For objects that were loaded without a call of __gmon_start__. They have registered their
+ * wrappers by now, but the runtime reads a wrapper only when it loads the module. */
+__attribute__((noinline)) static void catch_up(void) {
+    unsigned long long additions = 0;
+    dl_iterate_phdr(read_additions, &additions);
+    if (additions == additions_seen)
+        return;
+    int saved = errno;
+    look_up(NULL, LOOK_UNDER_LOCK);
+    errno = saved;
+}
+
+/* Only the search for a bare name, and $ORIGIN, depend on who called. */
+static void *dlopen_instead(const char *name, int flags) {
+    if (!name || !strchr(name, '/') || strchr(name, '$'))
+        return dlopen(name, flags);
+    void *library = dlopen(name, flags);
+    if (library)
+        catch_up();
+    return library;
+}
+
 /* dlsym acts on who called it, so for other names this must jump there and not call it. The build's
  * -O2 sees to that, and a test checks it. */
 static void *dlsym_instead(void *library, const char *name) {
-    if (library == RTLD_NEXT || !loaders_have(name))
+    if (library == RTLD_NEXT)
+        return dlsym(library, name);
+    if (library)
+        catch_up();
+    if (!loaders_have(name))
         return dlsym(library, name);
     int saved = errno;
     function real = library ? (function)(uintptr_t)dlsym(library, name)
@@ -247,6 +311,8 @@ static void *dlsym_instead(void *library, const char *name) {
 static void redirect(const struct loaded *loaded, const Elf64_Rela *import, const char *name) {
     if (name[0] == 'd' && strcmp(name, "dlsym") == 0)
         loaded_write(loaded, import->r_offset, (uintptr_t)dlsym_instead);
+    if (name[0] == 'd' && strcmp(name, "dlopen") == 0)
+        loaded_write(loaded, import->r_offset, (uintptr_t)dlopen_instead);
     if (!loaders_have(name))
         return;
     uintptr_t bound = *(const uintptr_t *)((uintptr_t)loaded->base + import->r_offset);
@@ -319,11 +385,6 @@ static bool is_left_alone(const struct loaded *loaded) {
 
 /* NOLINTEND(performance-no-int-to-ptr) */
 
-/* The loader runs one initialiser at a time, so these need no lock. */
-static unsigned long long additions_seen;
-static bool has_started;
-static bool is_on;
-
 /* New objects are the last of the list. They are looked at outside dl_iterate_phdr, whose lock
  * dlopen must not wait under. Looking at one twice does no harm. */
 static void look_at_new_objects(void) {
@@ -340,11 +401,21 @@ static void look_at_new_objects(void) {
     for (size_t i = new_count < list.room ? list.room - new_count : 0; i < list.room; i++) {
         if (!list.objects[i].path || is_left_alone(&list.objects[i]))
             continue;
-        stores_serve(&list.objects[i]);
+        wrappers_serve(&list.objects[i]);
         redirect_imports(&list.objects[i]);
     }
     free(list.objects);
 }
+
+/* dlsym runs the resolver of an indirect function under the loader's lock. So no other thread is
+ * halfway through loading an object, or is looking at one. */
+__attribute__((used)) static function look_under_lock(void) {
+    if (is_on)
+        look_at_new_objects();
+    return catch_up;
+}
+
+EXPORTED void fatpatch_sidecar_look_2(void) __attribute__((ifunc("look_under_lock")));
 
 /* Each store has a copy of this library. All of them call the first one's, which serves for all. */
 EXPORTED void fatpatch_sidecar_add_store_2(const char *directory);
@@ -373,15 +444,20 @@ __attribute__((constructor)) static void start(void) {
     has_started = true;
     int saved = errno;
     char directory[PATH_SIZE];
-    bool is_off = getauxval(AT_SECURE) || platform_has_variable("FATPATCH_SIDECAR_OFF");
+    bool is_off = getauxval(AT_SECURE) || platform_variable("FATPATCH_SIDECAR_OFF", NULL);
     function add_store = !is_off && find_store(directory) ? look_up(NULL, SIDECAR_INTERFACE) : NULL;
     if (add_store)
         ((void (*)(const char *))add_store)(directory);
     errno = saved;
 }
 
-/* Every object's _init calls this for the profiler's sake: after it has been relocated, and before
- * its constructors register its fatbins. With LD_PRELOAD that may be before our own. */
+__attribute__((destructor)) static void finish(void) {
+    if (is_on)
+        log_summary();
+}
+
+/* Nearly every object's _init calls this for the profiler's sake: after it has been relocated, and
+ * before its constructors register its fatbins. With LD_PRELOAD that may be before our own. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 EXPORTED void __gmon_start__(void);
 EXPORTED void __gmon_start__(void) {

@@ -1,16 +1,17 @@
 #include "loaders.h"
 
-#include "log.h"
+#include "memo.h"
+#include "offers.h"
 #include "sidecar/ptx_text.h"
-#include "stores.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define FATBIN_MAGIC "\x50\xED\x55\xBA"
+#define WRAPPER_MAGIC "\xB1\x43\x62\x46"
 
 enum {
-    FATBIN_HEADER_SIZE = 16,
     /* A profiler or a scheduler may stand between the program and the driver, with functions of the
      * same names. Each needs a stand-in of its own, or they would call each other for ever. */
     STAND_INS = 4,
@@ -19,45 +20,108 @@ enum {
     HARMLESS_OPTIONS = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 8 | 1 << 12,
 };
 
+struct wrapper {
+    uint32_t magic;
+    uint32_t version;
+    const void *fatbin;
+    const void *members;
+};
+
+static const void *find_original(const void *original, size_t size, enum fate *fate) {
+    struct sidecar_hash key =
+        sidecar_key_add((struct sidecar_hash){0}, sidecar_hash(original, size));
+    struct offers offers;
+    offers.count = 0;
+    for (const struct store *store = stores_newest(); store; store = store->earlier)
+        offers_add(&offers, store_packs(store, key, 1, fate), 0);
+    return offers_choose(&offers);
+}
+
 /* `limit` is SIZE_MAX for an image that has only its own form to end it. */
-static const void *find(const char *image, size_t limit) {
-    if (limit >= FATBIN_HEADER_SIZE && strncmp(image, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0) {
+static const void *find(const char *image, size_t limit, enum fate *fate) {
+    const size_t header_size = SIDECAR_FATBIN_HEADER_SIZE;
+    if (limit >= header_size && strncmp(image, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0) {
         uint64_t size;
         memcpy(&size, image + 8, sizeof size);
-        return size <= limit - FATBIN_HEADER_SIZE ? stores_find(image, FATBIN_HEADER_SIZE + size)
-                                                  : NULL;
+        return size <= limit - header_size ? find_original(image, header_size + size, fate) : NULL;
     }
     size_t size = limit == SIZE_MAX ? strlen(image) : strnlen(image, limit);
     size_t start = ptx_text_skip_blanks(image, size);
-    size_t end = start < size && image[start] == '.'
-                     ? start + ptx_text_length(image + start, size - start)
-                     : start;
-    return end > start && end + ptx_text_skip_blanks(image + end, size - end) == size
-               ? stores_find(image + start, end - start)
-               : NULL;
+    if (start == size || image[start] != '.')
+        return NULL;
+    size_t end = start + ptx_text_length(image + start, size - start);
+    if (end == start || end + ptx_text_skip_blanks(image + end, size - end) != size)
+        return NULL;
+    return find_original(image + start, end - start, fate);
+}
+
+static bool may_change_code(const int *options, unsigned count) {
+    for (unsigned i = 0; i < count; i++) {
+        if (!options || (unsigned)options[i] >= 32 || !(HARMLESS_OPTIONS >> options[i] & 1))
+            return true;
+    }
+    return false;
 }
 
 static const void *choose(const char *loader, const void *image, size_t limit, const int *options,
                           unsigned count) {
-    if (!image || stores_hold(image))
+    if (!image || offers_gave(image))
         return image;
-    for (unsigned i = 0; i < count; i++) {
-        if (!options || (unsigned)options[i] >= 32 || !(HARMLESS_OPTIONS >> options[i] & 1)) {
-            log_line("passed on an image for %s: a JIT option may change its code", loader);
-            return image;
-        }
-    }
-    const void *stored = find(image, limit);
-    log_line(stored ? "swapped an image for %s" : "passed on an image for %s: no store has it",
-             loader);
+    enum fate fate = may_change_code(options, count) ? FATE_JIT_OPTION : FATE_NOT_STORED;
+    const void *stored = fate == FATE_JIT_OPTION ? NULL : find(image, limit, &fate);
+    log_count(stored ? FATE_SERVED : fate, 1);
+    if (stored)
+        log_line("swapped an image for %s", loader);
+    else
+        log_line("passed on an image for %s: it is %s", loader, fate_words[fate]);
     return stored ? stored : image;
+}
+
+/* The driver may keep a wrapper for as long as the module, and the caller's must not change. */
+static const void *choose_wrapper(const char *loader, const void *original, const int *options,
+                                  unsigned count) {
+    struct wrapper wrapper;
+    memcpy(&wrapper, original, sizeof wrapper);
+    const void *fatbin = choose(loader, wrapper.fatbin, SIZE_MAX, options, count);
+    if (fatbin == wrapper.fatbin)
+        return original;
+    wrapper.fatbin = fatbin;
+    struct memo_key memo = {MEMO_WRAPPER, .hash = sidecar_hash(&wrapper, sizeof wrapper)};
+    struct wrapper *copy = memo_get(memo);
+    if (copy)
+        return copy;
+    copy = malloc(sizeof *copy);
+    if (!copy)
+        return original;
+    *copy = wrapper;
+    memo_put(memo, copy);
+    return copy;
 }
 
 static const void *swap(const char *loader, const void *image, const int *options, unsigned count) {
     struct last_error saved = platform_save_error();
-    const void *chosen = choose(loader, image, SIZE_MAX, options, count);
+    bool is_wrapper = image && strncmp(image, WRAPPER_MAGIC, strlen(WRAPPER_MAGIC)) == 0;
+    const void *chosen = is_wrapper ? choose_wrapper(loader, image, options, count)
+                                    : choose(loader, image, SIZE_MAX, options, count);
     platform_restore_error(saved);
     return chosen;
+}
+
+/* NULL unless a store has the file's content, and the driver has the loader for memory. */
+static const void *swap_file(const char *loader, const char *path, const int *options,
+                             unsigned count, const char *sibling, function *real) {
+    struct last_error saved = platform_save_error();
+    size_t size;
+    const void *image = path ? platform_map(path, &size) : NULL;
+    const void *stored = choose(loader, image, image ? size : 0, options, count);
+    function from_memory = stored == image ? NULL : platform_sibling(*real, sibling);
+    if (image)
+        platform_unmap(image, size);
+    platform_restore_error(saved);
+    if (!from_memory)
+        return NULL;
+    *real = from_memory;
+    return stored;
 }
 
 typedef int load_data_type(void *module, const void *image);
@@ -92,16 +156,17 @@ static int load_library(function real, void *library, const void *image, int *op
 }
 
 static int load_file(function real, void *module, const void *path) {
-    struct last_error saved = platform_save_error();
-    size_t size;
-    const void *image = path ? platform_map(path, &size) : NULL;
-    const void *stored = choose("cuModuleLoad", image, image ? size : 0, NULL, 0);
-    function from_memory = stored == image ? NULL : platform_sibling(real, "cuModuleLoadData");
-    if (image)
-        platform_unmap(image, size);
-    platform_restore_error(saved);
-    return from_memory ? ((load_data_type *)from_memory)(module, stored)
-                       : ((load_data_type *)real)(module, path);
+    const void *stored = swap_file("cuModuleLoad", path, NULL, 0, "cuModuleLoadData", &real);
+    return ((load_data_type *)real)(module, stored ? stored : path);
+}
+
+static int load_library_file(function real, void *library, const void *path, int *options,
+                             void **values, unsigned count, void *own_options, void **own_values,
+                             unsigned own_count) {
+    const void *stored =
+        swap_file("cuLibraryLoadFromFile", path, options, count, "cuLibraryLoadData", &real);
+    return ((load_library_type *)real)(library, stored ? stored : path, options, values, count,
+                                       own_options, own_values, own_count);
 }
 
 /* Asked for itself, it gives the form that goes with the caller's CUDA. */
@@ -152,6 +217,9 @@ DEFINE(load_data_ex, (void *a, const void *b, unsigned c, int *d, void **e), a, 
 DEFINE(load_library,
        (void *a, const void *b, int *c, void **d, unsigned e, void *f, void **g, unsigned h), a, b,
        c, d, e, f, g, h)
+DEFINE(load_library_file,
+       (void *a, const void *b, int *c, void **d, unsigned e, void *f, void **g, unsigned h), a, b,
+       c, d, e, f, g, h)
 DEFINE(get_address, (const char *a, function *b, int c, uint64_t d), a, b, c, d)
 DEFINE(get_address_v2, (const char *a, function *b, int c, uint64_t d, void *e), a, b, c, d, e)
 
@@ -160,13 +228,10 @@ static const struct loader {
     _Atomic(function) *reals;
     function stand_ins[STAND_INS];
 } loaders[] = {
-    ROW("cuModuleLoadData", load_data),
-    ROW("cuModuleLoadFatBinary", load_fatbin),
-    ROW("cuModuleLoad", load_file),
-    ROW("cuModuleLoadDataEx", load_data_ex),
-    ROW("cuLibraryLoadData", load_library),
-    ROW("cuGetProcAddress", get_address),
-    ROW("cuGetProcAddress_v2", get_address_v2),
+    ROW("cuModuleLoadData", load_data),     ROW("cuModuleLoadFatBinary", load_fatbin),
+    ROW("cuModuleLoad", load_file),         ROW("cuModuleLoadDataEx", load_data_ex),
+    ROW("cuLibraryLoadData", load_library), ROW("cuLibraryLoadFromFile", load_library_file),
+    ROW("cuGetProcAddress", get_address),   ROW("cuGetProcAddress_v2", get_address_v2),
 };
 
 static const struct loader *loader_named(const char *name) {

@@ -21,14 +21,17 @@ struct loaded {
 };
 
 bool loaded_holds(const struct loaded *loaded, uint64_t address, uint64_t size);
+/* Gives its segments or sections in turn; the size is 0 for one that cannot hold a wrapper. */
+bool loaded_data(const struct loaded *loaded, size_t index, uint64_t *address, uint64_t *size);
 /* Even where the memory is read-only. */
 bool loaded_write(const struct loaded *loaded, uint64_t address, uintptr_t value);
 
-void platform_list(const char *directory, void (*take)(const char *directory, const char *name));
+typedef void (*name_taker)(void *context, const char *directory, const char *name);
+
+void platform_list(const char *directory, name_taker take, void *context);
 /* NULL if it cannot be had, or is empty. */
 const void *platform_map(const char *path, size_t *size);
 void platform_unmap(const void *data, size_t size);
-bool platform_exists(const char *path);
 
 /* No other content can have all of these. */
 struct identity {
@@ -39,12 +42,17 @@ struct identity {
 
 /* Describes the file that is mapped at this address. False where a copy could look the same. */
 bool platform_identify(const void *address, struct identity *identity);
-/* An empty file, if that is permitted. */
-void platform_create(const char *path);
+/* A new file that all may read, if that is permitted. */
+void platform_create(const char *path, const char *text);
 /* Another function of the library that has this one; NULL if there is none. */
 function platform_sibling(function known, const char *name);
-/* Whether it is set, to other than nothing or 0. */
-bool platform_has_variable(const char *name);
+/* False if it is not set, is empty or is 0. `value` has PATH_SIZE bytes, or is NULL. */
+bool platform_variable(const char *name, char *value);
+/* The version of the driver that this process would load, such as 570; 0 if that is not known. The
+ * driver is not loaded for it. */
+unsigned platform_driver(void);
+/* Its number, and its program's path. */
+unsigned long platform_process(char path[PATH_SIZE]);
 
 /* The program must find errno, and the last error of Windows, as it left them. */
 struct last_error {
@@ -54,6 +62,7 @@ struct last_error {
 
 struct last_error platform_save_error(void);
 void platform_restore_error(struct last_error saved);
-void platform_print(const char *line, size_t size);
+/* Appends it to the file, or with no path writes it to stderr. */
+void platform_print(const char *path, const char *line, size_t size);
 
 #endif

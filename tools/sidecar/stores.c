@@ -1,182 +1,152 @@
 #include "stores.h"
 
-#include "log.h"
-#include "sidecar/format.h"
+#include "memo.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* A process may have only so many mappings, so a pack up to this size is copied. */
 enum {
-    SAMPLED_MODULES = 64,
-    LAYOUT_DIGITS = 16,
+    COPIED_SIZE = 256 << 10
 };
 
-struct listed {
-    struct listed *next;
-    char layout[LAYOUT_DIGITS];
-    _Atomic(const struct sidecar_entry *) entry; /* NULL until it is needed. */
-    char path[];
-};
-
-static _Atomic(struct listed *) newest;
-static const struct sidecar_entry unusable;
-
-static void take_name(const char *directory, const char *name) {
-    size_t size = strlen(directory) + strlen(name) + 2;
-    struct listed *listed = sidecar_is_entry_name(name) ? calloc(1, sizeof *listed + size) : NULL;
-    if (!listed)
-        return;
-    memcpy(listed->layout, name, LAYOUT_DIGITS);
-    snprintf(listed->path, size, "%s/%s", directory, name);
-    listed->next = newest;
-    while (!atomic_compare_exchange_weak(&newest, &listed->next, listed))
-        continue;
-}
+static _Atomic(const struct store *) newest;
 
 /* Python and the loader may each bring a copy of one store's library. */
 void stores_add(const char *directory) {
-    size_t length = strlen(directory);
-    for (const struct listed *listed = newest; listed; listed = listed->next) {
-        if (strncmp(listed->path, directory, length) == 0 &&
-            strrchr(listed->path, '/') == listed->path + length)
+    for (const struct store *store = newest; store; store = store->earlier) {
+        if (strcmp(store->path, directory) == 0)
             return;
     }
+    size_t size = strlen(directory) + 1;
+    struct store *store = malloc(sizeof *store + size);
+    if (!store)
+        return;
+    memcpy(store->path, directory, size);
+    store->earlier = newest;
+    while (!atomic_compare_exchange_weak(&newest, &store->earlier, store))
+        continue;
     log_line("using the store %s", directory);
-    platform_list(directory, take_name);
 }
 
-/* One that is unusable has no modules. */
-static const struct sidecar_entry *entry_of(struct listed *listed) {
-    const struct sidecar_entry *earlier = listed->entry;
-    if (earlier)
-        return earlier;
-    size_t size = 0;
-    const void *data = platform_map(listed->path, &size);
-    const struct sidecar_entry *entry = data ? sidecar_entry_check(data, size) : NULL;
-    bool is_first =
-        atomic_compare_exchange_strong(&listed->entry, &earlier, entry ? entry : &unusable);
-    if (data && !(entry && is_first))
-        platform_unmap(data, size);
-    if (!entry)
-        log_line("%s is missing, damaged or of another version, and is not used", listed->path);
-    return listed->entry;
+const struct store *stores_newest(void) {
+    return newest;
 }
 
-static bool is_in_place(const struct loaded *loaded, const struct sidecar_module *module) {
-    uint32_t magic;
-    const char *target;
-    if (module->slot < sizeof target ||
-        !loaded_holds(loaded, module->slot - sizeof target, 2 * sizeof target) ||
-        !loaded_holds(loaded, module->address, module->original_size))
-        return false;
-    memcpy(&magic, loaded->base + module->slot - sizeof target, sizeof magic);
-    memcpy((void *)&target, loaded->base + module->slot, sizeof target);
-    return magic == SIDECAR_WRAPPER_MAGIC &&
-           (target == loaded->base + module->address || stores_hold(target));
-}
-
-/* Touches few of the file's pages. Gives the size of the modules that have wrappers. */
-static bool looks_alike(const struct loaded *loaded, const struct sidecar_entry *entry,
-                        uint64_t *size) {
-    const struct sidecar_module *modules = sidecar_modules(entry);
-    for (uint64_t i = 0; i < entry->module_count; i++) {
-        const struct sidecar_module *module = &modules[i];
-        bool is_sampled = i % (entry->module_count / SAMPLED_MODULES + 1) == 0;
-        if (module->slot && (!is_in_place(loaded, module) ||
-                             (is_sampled && sidecar_head(loaded->base + module->address,
-                                                         module->original_size) != module->head)))
-            return false;
-        *size += module->slot ? module->original_size : 0;
-    }
-    return true;
-}
-
-static bool is_alike(const struct loaded *loaded, const struct sidecar_entry *entry) {
-    for (uint64_t i = 0; i < entry->module_count; i++) {
-        const struct sidecar_module *module = &sidecar_modules(entry)[i];
-        if (module->slot && !(sidecar_hash_equal(sidecar_hash(loaded->base + module->address,
-                                                              module->original_size),
-                                                 module->original) &&
-                              sidecar_fatbin_is_whole(entry, module)))
-            return false;
-    }
-    return true;
-}
-
-/* False if no stamp can speak for the file. */
-static bool name_stamp(const struct loaded *loaded, const struct listed *listed,
-                       char stamp[PATH_SIZE]) {
-    const struct sidecar_module *wrapped = sidecar_modules(listed->entry);
-    while (!wrapped->slot)
-        wrapped++;
+bool store_name_stamp(const struct store *store, uint64_t hash, const void *address,
+                      char stamp[PATH_SIZE]) {
     struct identity file;
-    return platform_identify(loaded->base + wrapped->address, &file) &&
-           snprintf(stamp, PATH_SIZE, SIDECAR_STAMP_NAME, listed->path, file.size, file.inode,
+    return platform_identify(address, &file) &&
+           snprintf(stamp, PATH_SIZE, SIDECAR_STAMP, store->path, hash, file.size, file.inode,
                     file.changed_ns) < PATH_SIZE;
 }
 
-/* docs/internals/sidecar.md says why this is enough. */
-static bool was_made_from(const struct loaded *loaded, const struct listed *listed) {
-    uint64_t size = 0;
+bool store_read_stamp(const char *stamp, struct sidecar_hash *key) {
+    size_t size;
+    const char *text = platform_map(stamp, &size);
+    if (!text)
+        return false;
+    bool is_read = size == SIDECAR_KEY_DIGITS && sidecar_read_key(text, key);
+    platform_unmap(text, size);
+    return is_read;
+}
+
+static bool driver_is_older_than(unsigned needed) {
+    static atomic_uint known; /* One more than the version, once that has been sought. */
+    if (!known)
+        known = platform_driver() + 1;
+    unsigned version = known - 1;
+    return version && version < needed;
+}
+
+static bool is_whole(const struct store *store, const struct sidecar_pack *pack, size_t size,
+                     uint64_t hash) {
     char stamp[PATH_SIZE];
-    if (!looks_alike(loaded, listed->entry, &size))
-        return false;
-    if (size <= SIDECAR_ALWAYS_COMPARED_SIZE)
-        return is_alike(loaded, listed->entry);
-    bool has_identity = name_stamp(loaded, listed, stamp);
-    if (has_identity && platform_exists(stamp))
+    struct sidecar_hash key;
+    bool has_identity =
+        size > SIDECAR_ALWAYS_READ_SIZE && store_name_stamp(store, hash, pack, stamp);
+    if (has_identity && store_read_stamp(stamp, &key))
         return true;
-    log_line("%s has no stamp, so its modules are compared in full", loaded->path);
-    if (!is_alike(loaded, listed->entry))
+    if (sidecar_hash(pack, size).low != hash)
         return false;
-    /* If the file has changed meanwhile, no file will ever fit this stamp. */
     if (has_identity)
-        platform_create(stamp);
+        platform_create(stamp, sidecar_key_text(pack->key).text);
     return true;
 }
 
-void stores_serve(const struct loaded *loaded) {
-    uint64_t layout = sidecar_layout(loaded->table, loaded->table_size);
-    char digits[LAYOUT_DIGITS + 1];
-    snprintf(digits, sizeof digits, "%016" PRIx64, layout);
-    for (struct listed *listed = newest; listed; listed = listed->next) {
-        if (memcmp(listed->layout, digits, LAYOUT_DIGITS) != 0 ||
-            entry_of(listed)->layout != layout)
-            continue;
-        if (!was_made_from(loaded, listed)) {
-            log_line("passed on %s: it differs from what %s was made from", loaded->path,
-                     listed->path);
-            continue;
-        }
-        const struct sidecar_entry *entry = listed->entry;
-        uint64_t count = 0;
-        for (const struct sidecar_module *module = sidecar_modules(entry);
-             module < sidecar_modules(entry) + entry->module_count; module++)
-            count += module->slot &&
-                     loaded_write(loaded, module->slot, (uintptr_t)sidecar_fatbin(entry, module));
-        log_line("swapped %" PRIu64 " wrapped modules of %s", count, loaded->path);
+struct search {
+    const struct store *store;
+    struct sidecar_hash key;
+    uint64_t module_count;
+    struct pack *packs;
+    enum fate fate;
+};
+
+/* NULL if it is damaged, or has just been replaced. */
+static const struct sidecar_pack *read_pack(const struct search *search, const char *path,
+                                            uint64_t hash) {
+    size_t size;
+    const void *data = platform_map(path, &size);
+    if (!data)
+        return NULL;
+    const struct sidecar_pack *pack = sidecar_pack_check(data, size, search->key);
+    if (pack &&
+        (pack->module_count != search->module_count || !is_whole(search->store, pack, size, hash)))
+        pack = NULL;
+    if (pack && size > COPIED_SIZE)
+        return pack;
+    void *copy = pack ? malloc(size) : NULL;
+    if (copy)
+        memcpy(copy, data, size);
+    platform_unmap(data, size);
+    return copy;
+}
+
+static void take_pack(void *context, const char *directory, const char *name) {
+    struct search *search = context;
+    char path[PATH_SIZE];
+    unsigned driver;
+    uint64_t hash;
+    if (!sidecar_read_pack_name(name, &driver, &hash) ||
+        snprintf(path, sizeof path, "%s/%s", directory, name) >= PATH_SIZE)
+        return;
+    if (driver_is_older_than(driver)) {
+        search->fate = FATE_OLD_DRIVER;
         return;
     }
+    struct pack *pack = malloc(sizeof *pack);
+    if (!pack)
+        return;
+    *pack = (struct pack){search->packs, read_pack(search, path, hash)};
+    if (pack->content) {
+        search->packs = pack;
+        return;
+    }
+    free(pack);
+    log_line("%s is damaged or cannot be read, and is not used", path);
+    search->fate = search->fate == FATE_OLD_DRIVER ? FATE_OLD_DRIVER : FATE_DAMAGED;
 }
 
-const void *stores_find(const void *original, size_t size) {
-    struct sidecar_query query = {original, size, .is_hashed = false};
-    for (struct listed *listed = newest; listed; listed = listed->next) {
-        const struct sidecar_entry *entry = entry_of(listed);
-        const struct sidecar_module *module = sidecar_find(entry, &query);
-        if (module && sidecar_fatbin_is_whole(entry, module))
-            return sidecar_fatbin(entry, module);
-    }
-    return NULL;
-}
-
-bool stores_hold(const void *address) {
-    for (const struct listed *listed = newest; listed; listed = listed->next) {
-        const struct sidecar_entry *entry = listed->entry;
-        if (entry && (uintptr_t)address - (uintptr_t)entry < entry->size)
-            return true;
-    }
-    return false;
+const struct pack *store_packs(const struct store *store, struct sidecar_hash key,
+                               uint64_t module_count, enum fate *fate) {
+    struct memo_key memo = {MEMO_PACKS, key, (uintptr_t)store, module_count};
+    const struct pack *known = memo_get(memo);
+    if (known)
+        return known;
+    struct search search = {store, key, module_count, .packs = NULL};
+    struct sidecar_key_text text = sidecar_key_text(key);
+    char directory[PATH_SIZE];
+    if (snprintf(directory, sizeof directory, SIDECAR_PACKS_OF_KEY, store->path, text.text,
+                 text.text) >= PATH_SIZE)
+        return NULL;
+    platform_list(directory, take_pack, &search);
+    /* A writer removes a pack only once its successor is there, which a second look finds. */
+    if (search.fate == FATE_DAMAGED)
+        platform_list(directory, take_pack, &search);
+    if (search.packs)
+        memo_put(memo, search.packs);
+    *fate = search.fate > *fate ? search.fate : *fate;
+    return search.packs;
 }

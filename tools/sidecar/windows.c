@@ -1,7 +1,7 @@
 /* The sidecar library on Windows: the system's calls, and the moment to look at each module. */
 #include "loaders.h"
-#include "sidecar/format.h"
 #include "stores.h"
+#include "wrappers.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -41,6 +41,17 @@ bool loaded_holds(const struct loaded *loaded, uint64_t address, uint64_t size) 
     return false;
 }
 
+bool loaded_data(const struct loaded *loaded, size_t index, uint64_t *address, uint64_t *size) {
+    if (index >= loaded->table_size / sizeof(IMAGE_SECTION_HEADER))
+        return false;
+    const IMAGE_SECTION_HEADER *section = (const IMAGE_SECTION_HEADER *)loaded->table + index;
+    *address = section->VirtualAddress;
+    bool may_hold = section->Characteristics & IMAGE_SCN_MEM_WRITE ||
+                    memcmp(section->Name, ".nvFatBi", sizeof section->Name) == 0;
+    *size = may_hold ? section->Misc.VirtualSize : 0;
+    return true;
+}
+
 bool loaded_write(const struct loaded *loaded, uint64_t address, uintptr_t value) {
     uintptr_t *slot = (uintptr_t *)(loaded->base + address);
     MEMORY_BASIC_INFORMATION page;
@@ -57,7 +68,7 @@ bool loaded_write(const struct loaded *loaded, uint64_t address, uintptr_t value
     return true;
 }
 
-void platform_list(const char *directory, void (*take)(const char *directory, const char *name)) {
+void platform_list(const char *directory, name_taker take, void *context) {
     char text[PATH_SIZE];
     struct wide wide;
     WIN32_FIND_DATAW found;
@@ -67,15 +78,16 @@ void platform_list(const char *directory, void (*take)(const char *directory, co
         return;
     do {
         if (narrow(text, found.cFileName))
-            take(directory, text);
+            take(context, directory, text);
     } while (FindNextFileW(search, &found));
     FindClose(search);
 }
 
 static HANDLE open_file(const char *path, DWORD access, DWORD disposition) {
     struct wide wide;
-    return CreateFileW(widen(&wide, path), access, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
-                       disposition, FILE_ATTRIBUTE_NORMAL, NULL);
+    return CreateFileW(widen(&wide, path), access,
+                       FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, disposition,
+                       FILE_ATTRIBUTE_NORMAL, NULL);
 }
 
 const void *platform_map(const char *path, size_t *size) {
@@ -100,21 +112,15 @@ void platform_unmap(const void *data, size_t size) {
     UnmapViewOfFile(data);
 }
 
-bool platform_exists(const char *path) {
-    struct wide wide;
-    return GetFileAttributesW(widen(&wide, path)) != INVALID_FILE_ATTRIBUTES;
-}
-
 /* A program may set every time of a file here, and a copy over a file keeps that file's number. */
 bool platform_identify(const void *address, struct identity *identity) {
     (void)address, (void)identity;
     return false;
 }
 
-void platform_create(const char *path) {
-    HANDLE file = open_file(path, GENERIC_WRITE, CREATE_NEW);
-    if (file != INVALID_HANDLE_VALUE)
-        CloseHandle(file);
+/* No file has an identity here, so there is nothing to stamp. */
+void platform_create(const char *path, const char *text) {
+    (void)path, (void)text;
 }
 
 static HMODULE module_at(function address, DWORD flag) {
@@ -130,10 +136,46 @@ function platform_sibling(function known, const char *name) {
     return module ? (function)GetProcAddress(module, name) : NULL;
 }
 
-bool platform_has_variable(const char *name) {
-    char value[2] = "";
-    DWORD length = GetEnvironmentVariableA(name, value, sizeof value);
-    return length > 1 || (length && value[0] != '0');
+bool platform_variable(const char *name, char *value) {
+    struct wide wide_name;
+    struct wide wide;
+    DWORD length = GetEnvironmentVariableW(widen(&wide_name, name), wide.text, PATH_SIZE);
+    if (!length || length >= PATH_SIZE || wcscmp(wide.text, L"0") == 0)
+        return false;
+    return !value || narrow(value, wide.text);
+}
+
+/* Its version lies among its resources, near its end. The calls that read that would load another
+ * library, which must not be done under the loader's lock. */
+unsigned platform_driver(void) {
+    char directory[MAX_PATH];
+    char path[PATH_SIZE];
+    char root[PATH_SIZE];
+    size_t size;
+    if (platform_variable("FATPATCH_SYSTEM_ROOT", root))
+        snprintf(path, sizeof path, "%s/Windows/System32/nvcuda.dll", root);
+    else if (GetSystemDirectoryA(directory, sizeof directory) - 1 < sizeof directory - 1)
+        snprintf(path, sizeof path, "%s/nvcuda.dll", directory);
+    else
+        return 0;
+    const DWORD *words = platform_map(path, &size);
+    if (!words)
+        return 0;
+    DWORD low = 0;
+    for (size_t end = size / sizeof *words; !low && end >= 4; end--) {
+        if (words[end - 4] == (DWORD)VS_FFI_SIGNATURE && words[end - 3] == VS_FFI_STRUCVERSION)
+            low = words[end - 1];
+    }
+    platform_unmap(words, size);
+    /* The last five digits: the files of driver 576.80 have version 32.0.15.7680. */
+    return HIWORD(low) % 10U * 100 + LOWORD(low) / 100U;
+}
+
+unsigned long platform_process(char path[PATH_SIZE]) {
+    struct wide wide;
+    if (GetModuleFileNameW(NULL, wide.text, PATH_SIZE))
+        narrow(path, wide.text);
+    return GetCurrentProcessId();
 }
 
 struct last_error platform_save_error(void) {
@@ -146,9 +188,13 @@ void platform_restore_error(struct last_error saved) {
     SetLastError(saved.of_system);
 }
 
-void platform_print(const char *line, size_t size) {
+void platform_print(const char *path, const char *line, size_t size) {
     DWORD written;
-    WriteFile(GetStdHandle(STD_ERROR_HANDLE), line, (DWORD)size, &written, NULL);
+    HANDLE file =
+        path ? open_file(path, FILE_APPEND_DATA, OPEN_ALWAYS) : GetStdHandle(STD_ERROR_HANDLE);
+    WriteFile(file, line, (DWORD)size, &written, NULL);
+    if (path && file != INVALID_HANDLE_VALUE)
+        CloseHandle(file);
 }
 
 static function WINAPI get_address_instead(HMODULE module, const char *name) {
@@ -191,7 +237,7 @@ static void look_at(HMODULE module) {
         return;
     struct loaded loaded = {(char *)module, path, IMAGE_FIRST_SECTION(headers),
                             headers->FileHeader.NumberOfSections * sizeof(IMAGE_SECTION_HEADER)};
-    stores_serve(&loaded);
+    wrappers_serve(&loaded);
     if (system_length >= MAX_PATH || _wcsnicmp(wide.text, system, system_length) != 0)
         redirect_imports(&loaded, headers);
 }
@@ -239,7 +285,7 @@ __declspec(dllexport) void fatpatch_sidecar_add_store_2(const char *directory) {
 static void start(HINSTANCE module) {
     struct wide wide;
     char directory[PATH_SIZE];
-    if (platform_has_variable("FATPATCH_SIDECAR_OFF") ||
+    if (platform_variable("FATPATCH_SIDECAR_OFF", NULL) ||
         !GetModuleFileNameW(module, wide.text, PATH_SIZE) || !narrow(directory, wide.text))
         return;
     /* Imports will lead here, so it must never be unloaded. */
@@ -261,5 +307,7 @@ BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved) {
         start(module);
         platform_restore_error(saved);
     }
+    if (reason == DLL_PROCESS_DETACH && stores_newest())
+        log_summary();
     return TRUE;
 }

@@ -44,7 +44,8 @@ static int open_unnamed(const char *directory, mode_t mode) {
 static void share(const struct draft *draft) {
     struct stat directory;
     if (stat(draft->directory, &directory) == 0)
-        fchmod(draft->descriptor, directory.st_mode & (directory.st_mode & S_ISVTX ? 0644 : 0666));
+        fchmod(draft->descriptor, posix_take_group(draft->descriptor, &directory) &
+                                      (directory.st_mode & S_ISVTX ? 0644 : 0666));
 }
 
 struct draft *draft_create_for(enum draft_use use, const char *directory, struct error *error) {

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -47,6 +48,7 @@ static struct file_info describe(const struct stat *status) {
                 : S_ISLNK(status->st_mode) ? FILE_LINK
                                            : FILE_OTHER,
         .executable = (status->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
+        .is_public = (status->st_mode & S_IROTH) != 0,
         .size = (uint64_t)status->st_size,
         .device = status->st_dev,
         .inode = status->st_ino,
@@ -238,17 +240,39 @@ bool directory_create_one(const char *path, struct error *error) {
     return mkdir(path, 0777) == 0 || FAIL_ERRNO(error, "create the directory", path);
 }
 
+mode_t posix_take_group(int descriptor, const struct stat *directory) {
+    mode_t mode = directory->st_mode & 07777;
+    /* A group's rights must not pass to another. */
+    if (fchown(descriptor, (uid_t)-1, directory->st_gid) != 0)
+        mode &= ~(mode_t)(S_ISGID | S_IRWXG) | (mode & S_IRWXO) << 3;
+    return mode;
+}
+
+/* By descriptor, since another user may put a link in its place. */
+static void take_permissions_of_parent(const char *path, bool is_guarded) {
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    struct stat parent;
+    if (fstatat(descriptor, "..", &parent, 0) == 0) {
+        mode_t mode = posix_take_group(descriptor, &parent);
+        fchmod(descriptor, is_guarded && mode & S_ISVTX ? mode & 02755 : mode);
+    }
+    close(descriptor);
+}
+
 bool directory_create_shared(const char *path, struct error *error) {
     if (!directory_create_one(path, error) && file_info(path).kind != FILE_DIRECTORY)
         return false;
-    /* Also one that exists, since whoever has just made it may not have come this far. By
-     * descriptor, since another user may put a link in its place. */
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat parent;
-    if (descriptor >= 0 && fstatat(descriptor, "..", &parent, 0) == 0)
-        fchmod(descriptor, parent.st_mode & 07777);
-    if (descriptor >= 0)
-        close(descriptor);
+    /* Also one that exists, since whoever has just made it may not have come this far. */
+    take_permissions_of_parent(path, false);
+    return true;
+}
+
+bool directory_create_guarded(const char *path, struct error *error) {
+    if (!directory_create_one(path, error))
+        return file_info(path).kind == FILE_DIRECTORY;
+    take_permissions_of_parent(path, true);
     return true;
 }
 
@@ -270,6 +294,27 @@ intptr_t directory_lock(const char *path) {
 void directory_unlock(intptr_t lock) {
     if (lock >= 0)
         close((int)lock);
+}
+
+/* NFS locks only a file that is open for writing. A file system without locks, such as Lustre
+ * without its option, refuses at once. */
+bool file_lock(const char *path, intptr_t *lock, struct error *error) {
+    char parent[PATH_MAX];
+    struct stat directory;
+    int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "lock", path);
+    snprintf(parent, sizeof parent, "%.*s", (int)(path_name(path) - path), path);
+    if (stat(parent, &directory) == 0)
+        fchmod(descriptor, posix_take_group(descriptor, &directory) & 0666);
+    while (flock(descriptor, LOCK_EX) != 0 && errno == EINTR)
+        continue;
+    *lock = descriptor;
+    return true;
+}
+
+void file_unlock(intptr_t lock) {
+    close((int)lock);
 }
 
 bool directory_may_be_written(const char *path) {

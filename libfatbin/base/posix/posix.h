@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 
+#include <sys/stat.h>
+
 /* Reports errno as "cannot ACTION PATH: cause", with a remedy where there is one. */
 void posix_error(struct error *error, const char *action, const char *path);
 #define FAIL_ERRNO(error, action, path) (posix_error(error, action, path), false)
@@ -16,5 +18,8 @@ bool posix_write_at(int descriptor, uint64_t offset, struct bytes bytes);
 void posix_temporary_name(const char *directory, char *name, size_t capacity);
 /* Marks a new temporary file as in use. False if another run took it for a leftover first. */
 bool posix_hold(int descriptor, const char *name);
+
+/* Gives a new file its directory's group if it may, and the mode that then goes with that. */
+mode_t posix_take_group(int descriptor, const struct stat *directory);
 
 #endif

@@ -66,6 +66,10 @@ bool directory_create_shared(const char *path, struct error *error) {
     return directory_create_one(path, error) || file_info(path).kind == FILE_DIRECTORY;
 }
 
+bool directory_create_guarded(const char *path, struct error *error) {
+    return directory_create_shared(path, error);
+}
+
 bool directory_free_space(const char *path, uint64_t *size) {
     struct pool pool = {0};
     struct error ignored;
@@ -98,6 +102,20 @@ void directory_unlock(intptr_t lock) {
         ReleaseMutex(mutex);
         CloseHandle(mutex);
     }
+}
+
+bool file_lock(const char *path, intptr_t *lock, struct error *error) {
+    HANDLE file = win32_open(path, GENERIC_READ | GENERIC_WRITE, SHARE_ALL, OPEN_ALWAYS, 0);
+    if (!file)
+        return FAIL_WIN32(error, "lock", path);
+    LockFileEx(file, LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &(OVERLAPPED){0});
+    *lock = (intptr_t)file;
+    return true;
+}
+
+void file_unlock(intptr_t lock) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    CloseHandle((HANDLE)lock);
 }
 
 bool directory_may_be_written(const char *path) {

@@ -57,6 +57,7 @@ static bool describe(HANDLE file, const char *path, struct file_info *info) {
                 : GetFileType(file) == FILE_TYPE_DISK              ? FILE_REGULAR
                                                                    : FILE_OTHER,
         .executable = extension && path_equal(extension, ".exe"),
+        .is_public = true,
         .size = join_halves(status.nFileSizeHigh, status.nFileSizeLow),
         .device = status.dwVolumeSerialNumber,
         .inode = identity_of(file, &status),

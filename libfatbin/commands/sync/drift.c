@@ -3,6 +3,7 @@
 #include "commands/add_arch.h"
 #include "commands/loop.h"
 #include "commands/sync/remember.h"
+#include "deliver/roots.h"
 #include "report/finding.h"
 #include "report/store_findings.h"
 
@@ -42,6 +43,16 @@ static void add_evidence(const struct gpu_file *file, struct finding *drifted,
                              file->node->name, failing, plan->modules.count, gpus);
 }
 
+/* Another root's code serves them, and would go with that root. */
+static bool add_unlisted(struct input *input, struct finding *drifted, struct error *error) {
+    struct root root = {input, input->sidecar, .is_due = false};
+    bool compared = !root.store || root_compare(&root, true, error);
+    FOR_EACH (path, &root.unlisted)
+        finding_add_evidence(drifted, "%s: the store does not know that it needs its code", *path);
+    pool_free(&root.pool);
+    return compared;
+}
+
 static bool find_drift(struct input *input, struct session *session, struct error *error) {
     struct finding drifted = finding_start(session, DRIFTED, true, error);
     struct finding cannot_run = finding_start(session, CANNOT_RUN, true, error);
@@ -58,7 +69,7 @@ static bool find_drift(struct input *input, struct session *session, struct erro
         return false;
     FOR_EACH (path, &stale)
         finding_add_evidence(&drifted, "%s is from a file that has changed or gone", *path);
-    return finding_finish_if_evident(&cannot_run, input) &&
+    return add_unlisted(input, &drifted, error) && finding_finish_if_evident(&cannot_run, input) &&
            finding_finish_if_evident(&drifted, input);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "commands/sync/requests.h"
 #include "compile/cache.h"
+#include "decide/requests.h"
 #include "formats/records/base_environment.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/editable.h"
@@ -22,7 +22,13 @@ uint64_t fingerprint_of_file(const char *path, struct file_info info) {
 
 /* Sources hold no GPU code, and running a program writes the others. */
 static bool is_passed_over(const char *path) {
-    static const char *const endings[] = {".py", ".pyc", ".pyi", ".h", ".hpp", "/__pycache__"};
+    static const char *const endings[] = {".py",
+                                          ".pyc",
+                                          ".pyi",
+                                          ".h",
+                                          ".hpp",
+                                          "/__pycache__",
+                                          "/" SIDECAR_DIRECTORY "/" SIDECAR_STAMPS};
     bool is = python_record_has_name(path) || conda_record_has_name(path);
     for (size_t i = 0; !is && i < COUNT_OF(endings); i++)
         is = text_ends_with(path, endings[i]);
@@ -65,7 +71,7 @@ static bool take_entry(struct pool *pool, const char *root, const char *path,
                    strstr(path + strlen(root), "/" SIDECAR_DIRECTORY "/") ||
                    strcmp(path_name(path), REQUESTS_NAME) == 0;
     uint64_t *sum = is_ours ? &fingerprint->of_ours : &fingerprint->of_packages;
-    /* The sidecar library makes stamps, which are empty. A link's target inside counts there. */
+    /* A link's target inside counts there. */
     if (info.size && (own.kind != FILE_LINK || !stays_inside(pool, root, path))) {
         *sum += fingerprint_of_file(path, info);
         /* Few links lead outside, such as one to the system's Python, so those can be read. */

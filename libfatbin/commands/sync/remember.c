@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "commands/sync/fingerprint.h"
-#include "commands/sync/requests.h"
+#include "decide/requests.h"
 #include "formats/formats.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/installation.h"
@@ -246,7 +246,7 @@ bool remember_request(struct input *input, struct session *session, struct error
     if (!is_writable)
         return true;
     if ((requests->source && !list_layer(input, error)) ||
-        !requests_add(&input->pool, requests, &session->tree,
+        !requests_add(&input->pool, requests, &session->tree.targets, &session->tree.options,
                       policy_driver(&session->policy, input_is_in_place(input)), error) ||
         !requests_write(&input->pool, requests, &session->tree, error))
         return false;
@@ -256,7 +256,7 @@ bool remember_request(struct input *input, struct session *session, struct error
 
 bool remember_nothing(struct input *input, struct session *session, struct error *error) {
     if (input->root.format != &environment_format || input->source.output_dir ||
-        !session_writes_for_real(session) || session->tree.options.sidecar_dir)
+        !session_writes_for_real(session))
         return true;
     bool is_writable;
     const char *path = path_join(&input->pool, input->root.location, REQUESTS_NAME, error);

@@ -1,11 +1,11 @@
-/* sync: each request in an environment's fatpatch.toml is one more add-arch. status asks of each
- * what that would do. */
+/* sync: each request in an environment's fatpatch.toml, or of a store's root, is one more add-arch.
+ * status asks of each what that would do. */
 #include "base/path.h"
 #include "commands/add_arch.h"
 #include "commands/loop.h"
 #include "commands/sync/drift.h"
 #include "commands/sync/fingerprint.h"
-#include "commands/sync/requests.h"
+#include "commands/sync/store.h"
 
 typedef struct fatbin_report *command_for_request(const char *const *paths,
                                                   const struct fatbin_options *options);
@@ -18,13 +18,26 @@ static bool add_inputs(struct session *session, struct error *error) {
     return session->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no environment was given");
 }
 
+/* Leaves them empty for a store, whose roots become inputs of their own. */
 static bool read_requests(struct input *input, struct requests *requests, struct error *error) {
+    const struct store_root *root = input->state;
+    if (root && root->requests.list.count) {
+        *requests = root->requests;
+        return true;
+    }
     input->root.location = path_resolve(&input->pool, input->source.path, error);
     if (!input->root.location ||
         !requests_read(&input->pool, input->root.location, requests, error))
         return false;
-    return requests->list.count ||
-           FAIL_WITH(error, FATBIN_ERROR_USAGE, "name an environment, and run add-arch on it once",
+    if (requests->list.count)
+        return true;
+    if (root)
+        return node_add_note(&input->root, "it has no request, so its code stays as it is", error);
+    if (!sync_open_store(input, error))
+        return false;
+    return input->is_store ||
+           FAIL_WITH(error, FATBIN_ERROR_USAGE,
+                     "name a store or an environment, and run add-arch on it once",
                      "it has no " REQUESTS_NAME " that says what was asked for");
 }
 
@@ -37,6 +50,8 @@ static const struct fatbin_report *run_request(struct input *input, const struct
     const char *const paths[] = {requests->source ? requests->source : input->source.path, NULL};
     if (!request_apply(&input->pool, request, &options, error))
         return NULL;
+    const struct store_root *root = input->state;
+    options.sidecar_dir = root ? root->named_store : NULL;
     options.output = requests->source ? input->source.path : NULL;
     /* A layer has no store. Its request may be from when NVIDIA's libraries were patched. */
     if (requests->source)
@@ -51,11 +66,12 @@ static bool sync_input(struct input *input, struct session *session, struct erro
     if (!read_requests(input, &requests, error))
         return false;
     FOR_EACH (request, &requests.list) {
-        if (!run_request(input, &requests, request, add_arch_for_request, error))
+        if (!run_request(input, &requests, request,
+                         input->state ? add_arch_for_root : add_arch_for_request, error))
             return false;
     }
     /* The parts speak for it. */
-    input->passed_over = true;
+    input->passed_over = requests.list.count > 0;
     return true;
 }
 
@@ -93,10 +109,7 @@ static bool advise_sync(struct input *input, struct error *error) {
         helps |= drift_is_cured_by_sync(*finding);
     if (!helps)
         return true;
-    const char *path = pool_format(&input->pool, error, "%s%s",
-                                   input->source.path[0] == '-' ? "./" : "", input->source.path);
-    return path && input_add_step(input, "to make it true again",
-                                  (const char *const[]){"fatpatch", "sync", path, NULL}, error);
+    return sync_add_step(input, "to make it true again", error);
 }
 
 static bool find_status(struct input *input, struct session *session, struct error *error) {
@@ -105,7 +118,9 @@ static bool find_status(struct input *input, struct session *session, struct err
     bool is_clear = true;
     if (!read_requests(input, &requests, error))
         return false;
-    if (!requests.source)
+    if (!requests.list.count)
+        return true;
+    if (!requests.source && !input->state)
         fingerprint = fingerprint_take(input->root.location);
     if (fingerprint_is_remembered(session, input->root.location, fingerprint))
         return true;
@@ -135,6 +150,7 @@ static struct fatbin_report *for_each_environment(const struct purpose *purpose,
         return NULL;
     loop_step(&session, add_inputs);
     loop_for_each(&session, pass);
+    loop_for_each(&session, sync_close_store);
     return loop_close(&session);
 }
 

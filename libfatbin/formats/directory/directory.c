@@ -9,6 +9,7 @@
 #include "formats/records/editable.h"
 #include "formats/records/installation.h"
 #include "formats/records/python_record.h"
+#include "sidecar/sidecar.h"
 #include "tree/ownership.h"
 
 /* Many directories are listed at once, so that other threads have files to glance at while one
@@ -325,6 +326,13 @@ static bool judge_directory(struct walk *walk, struct pool *pool, struct place p
         *enters = false;
         return pass_over(walk, place,
                          "a version control system's own directory, which was left alone", error);
+    }
+    /* A store's packs are no files of the input's, and may be many. */
+    if (!is_root && path_equal(path_name(place.path), SIDECAR_DATA) &&
+        has_entry(entries, path_name(SIDECAR_LOCK)) &&
+        has_entry(entries, path_name(SIDECAR_STAMPS))) {
+        *enters = false;
+        return true;
     }
     bool is_cache;
     if (!find_if_package_cache(walk, pool, place.path, entries, &is_cache, error))

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/image/layers.h"
+#include "formats/image/preloads.h"
 #include "formats/records/json.h"
 
 /* Of all indexes together, since one manifest may be listed many times. */
@@ -116,6 +117,7 @@ static bool describe(const struct pass *pass, const json_t *config, struct node 
     const char *processor = json_text_of(config, "architecture");
     const json_t *variables = json_object_get(json_object_get(config, "config"), "Env");
     node->image.is_container = true;
+    node->image.has_config = true;
     node->image.system = !processor                        ? NULL
                          : strcmp(processor, "amd64") == 0 ? "x86_64"
                          : strcmp(processor, "arm64") == 0 ? "aarch64"
@@ -146,6 +148,32 @@ static bool open_layers(const struct pass *pass, struct platform *platform, cons
     return true;
 }
 
+/* A hash of how it is started, apart from our own word in LD_PRELOAD. */
+static bool describe_start(const struct pass *pass, const json_t *config, uint32_t *hash) {
+    const json_t *start = json_object_get(config, "config");
+    const json_t *variables = json_object_get(start, "Env");
+    json_t *rest = json_is_object(start) ? json_deep_copy(start) : json_object();
+    struct bytes settings;
+    if (!rest)
+        return FAIL_NO_MEMORY(pass->error);
+    json_object_del(rest, "Env");
+    bool is_read = json_to_bytes(pass->pool, rest, &settings, pass->error);
+    json_decref(rest);
+    if (!is_read)
+        return false;
+    struct hasher hasher = hasher_start();
+    hasher_add_field(&hasher, settings);
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        const char *text = json_string_value(json_array_get(variables, i));
+        if (text && !preloads_strip_variable(pass->pool, &text, pass->error))
+            return false;
+        if (text)
+            hasher_add_field(&hasher, bytes_of_text(text));
+    }
+    *hash = load32(hasher_finish(&hasher).bytes);
+    return true;
+}
+
 /* Its member tells it from an earlier output's: by how it is started, and then by its config. */
 static bool visit_platform(const struct pass *pass, struct platform *platform, const json_t *config,
                            const char *digest, const json_t *layers) {
@@ -154,12 +182,8 @@ static bool visit_platform(const struct pass *pass, struct platform *platform, c
     struct error *error = pass->error;
     struct member member = {name_platform(pass, config),
                             .check = load64(digest_of(bytes_of_text(digest)).bytes)};
-    struct bytes settings = bytes_of_text("");
-    const json_t *start = json_object_get(config, "config");
-    if (!member.name ||
-        (json_is_object(start) && !json_to_bytes(pass->pool, start, &settings, error)))
+    if (!member.name || !describe_start(pass, config, &member.attributes))
         return false;
-    member.attributes = load32(digest_of(settings).bytes);
     bool is_nested = image->parent && !pass->image->parts.directory;
     *node = (struct node){
         image->input,
@@ -189,6 +213,22 @@ static bool visit_platform(const struct pass *pass, struct platform *platform, c
     return visited || FAIL_IN(error, "%s", member.name + 1);
 }
 
+static bool update_variables(const struct pass *pass, const struct node *node, json_t *config) {
+    if (!json_is_object(json_object_get(config, "config")) &&
+        !json_put(config, "config", json_object(), pass->error))
+        return false;
+    json_t *start = json_object_get(config, "config");
+    if (!json_put(start, "Env", json_array(), pass->error))
+        return false;
+    FOR_EACH (variable, &node->image.variables) {
+        if (!append(json_object_get(start, "Env"), json_string(*variable), pass->error))
+            return false;
+    }
+    if (!node->image.variables.count)
+        json_object_del(start, "Env");
+    return true;
+}
+
 /* The history gets no time of its own, so that the output is reproducible. */
 static bool update_platform(const struct pass *pass, struct platform *platform, json_t *config) {
     const struct member *member = &pass->node->members.items[platform->node.member];
@@ -198,6 +238,8 @@ static bool update_platform(const struct pass *pass, struct platform *platform, 
         return true;
     const char *diff_id = digest_text(pass, platform->layers.diff_id);
     if (!diff_id || !append(diff_ids_of(config), json_string(diff_id), pass->error))
+        return false;
+    if (platform->node.image.changes_variables && !update_variables(pass, &platform->node, config))
         return false;
     if (json_array_size(history)) {
         json_t *step = json_pack("{sO* ss ss}", "created", json_object_get(config, "created"),

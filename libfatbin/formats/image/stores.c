@@ -1,15 +1,36 @@
 #include "formats/image/stores.h"
 
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "formats/image/preloads.h"
 #include "formats/records/archive_records.h"
 #include "formats/records/installation.h"
 #include "sidecar/activation.h"
+#include "sidecar/entries.h"
 #include "sidecar/preload.h"
 
 #define PRELOAD_DIRECTORY "etc"
 #define PRELOAD PRELOAD_DIRECTORY "/ld.so.preload"
-#define PRELOAD_SEPARATORS ": \t\n"
+/* The glibc of Nix reads this in its place. */
+#define NIX_PRELOAD PRELOAD_DIRECTORY "/ld-nix.so.preload"
+
+/* An image may hold more packs than a process may map. */
+#define COPIED_SIZE (256 * KIB)
+
+/* A path in a store. Layers need not list their directories, so it may have no member. */
+struct place {
+    size_t member; /* One more than its index, or 0. */
+    string_list children;
+    size_t staying; /* Of those. */
+    bool is_gone;
+    struct place *parent;
+};
+
+struct image_store {
+    struct node *file_system;
+    struct table places;
+};
 
 size_t image_store_length(const char *name) {
     for (const char *at = name; (at = strstr(at, SIDECAR_DIRECTORY)); at++) {
@@ -21,55 +42,248 @@ size_t image_store_length(const char *name) {
 }
 
 bool image_store_owns(const char *name) {
-    return image_store_length(name) || strcmp(name, PRELOAD) == 0 || activation_owns(name);
+    return image_store_length(name) || strcmp(name, PRELOAD) == 0 ||
+           strcmp(name, NIX_PRELOAD) == 0 || activation_owns(name);
+}
+
+static struct node *file_system_of(const struct sidecar *store) {
+    return ((const struct image_store *)store->state)->file_system;
+}
+
+static struct place *find_place(const struct sidecar *store, const char *name) {
+    return table_get_text(&((const struct image_store *)store->state)->places, name);
+}
+
+static struct member *find_member(const struct sidecar *store, const char *name) {
+    if (image_store_length(name) != strlen(store->path) || !text_starts_with(name, store->path))
+        return archive_find_member(file_system_of(store), name);
+    const struct place *place = find_place(store, name);
+    return place && place->member ? &file_system_of(store)->members.items[place->member - 1] : NULL;
+}
+
+const struct member *image_store_member(const struct node *file_system, const char *name) {
+    FOR_EACH (store, &file_system->image.stores) {
+        if (find_place(*store, name))
+            return find_member(*store, name);
+    }
+    return NULL;
+}
+
+static void set_fate(const struct sidecar *store, const struct place *place,
+                     enum member_fate fate) {
+    if (place->member)
+        file_system_of(store)->members.items[place->member - 1].fate = fate;
+}
+
+/* Makes the places from the store down to this one, or brings them back. */
+static struct place *make_place(struct sidecar *store, const char *name, struct error *error) {
+    struct image_store *state = store->state;
+    struct place *place = NULL;
+    for (size_t end = strlen(store->path);; end += 1 + strcspn(name + end + 1, "/")) {
+        struct place *parent = place;
+        place = table_get(&state->places, bytes_of(name, end));
+        if (!place) {
+            const char *kept = pool_copy(store->pool, bytes_of(name, end), error);
+            place = POOL_NEW(store->pool, struct place, 1, error);
+            if (!place || !table_put_text(store->pool, &state->places, kept, place, error) ||
+                (parent && !VECTOR_PUSH(store->pool, error, &parent->children, kept)))
+                return NULL;
+            *place = (struct place){.is_gone = true, .parent = parent};
+        }
+        if (place->is_gone && parent)
+            parent->staying++;
+        if (place->is_gone && place->member)
+            set_fate(store, place,
+                     state->file_system->members.items[place->member - 1].is_added ? MEMBER_CHANGES
+                                                                                   : MEMBER_STAYS);
+        place->is_gone = false;
+        if (!name[end])
+            return place;
+    }
+}
+
+static struct member *add_member(struct sidecar *store, struct member member, struct error *error) {
+    member_list *members = &file_system_of(store)->members;
+    member.name = member.stated_name = pool_copy(store->pool, bytes_of_text(member.name), error);
+    member.is_added = true;
+    member.fate = MEMBER_CHANGES;
+    if (!member.name || !VECTOR_PUSH(store->pool, error, members, member))
+        return NULL;
+    struct place *place = find_place(store, member.name);
+    if (place)
+        place->member = members->count;
+    return &members->items[members->count - 1];
+}
+
+static bool make_parents(struct sidecar *store, const char *name, struct error *error) {
+    size_t length = image_store_length(name);
+    if (length && !make_place(store, name, error))
+        return false;
+    for (const char *slash = length ? name + length : strrchr(name, '/'); slash;
+         slash = strchr(slash + 1, '/')) {
+        char *directory = pool_copy(store->pool, bytes_of(name, (size_t)(slash - name)), error);
+        const struct member *old = directory ? find_member(store, directory) : NULL;
+        if (old && !old->is_directory)
+            return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "name a store with --sidecar-dir",
+                             "its /%s is not a directory", directory);
+        if (!directory ||
+            (!old && !add_member(store, (struct member){directory, .is_directory = true}, error)))
+            return false;
+        pool_release(store->pool, directory);
+    }
+    return true;
+}
+
+static struct bytes content_of(const struct member *member) {
+    bool is_there = member && member->content && member->fate != MEMBER_GOES;
+    return is_there ? member->content->bytes : bytes_of_text("");
+}
+
+/* It takes the content over, which may be the NULL of a failure. */
+static bool put(struct sidecar *store, const char *name, struct blob *content,
+                struct error *error) {
+    struct member *member = NULL;
+    if (content && make_parents(store, name, error)) {
+        member = find_member(store, name);
+        member = member ? member : add_member(store, (struct member){name, .is_file = true}, error);
+    }
+    if (!member || (!member->is_added && !member->content)) {
+        blob_release(&content);
+        return member &&
+               FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "name a store with --sidecar-dir",
+                         "its /%s is not a plain file", name);
+    }
+    if (member->content && member->fate != MEMBER_GOES &&
+        bytes_equal(member->content->bytes, content->bytes)) {
+        blob_release(&content);
+        return true;
+    }
+    blob_release(&member->content);
+    member->content = content;
+    member_change(member, content->bytes, digest_of(content->bytes));
+    return true;
+}
+
+static bool list(const struct sidecar *store, struct pool *pool, const char *directory,
+                 string_list *paths, struct error *error) {
+    const struct place *place = find_place(store, directory);
+    for (size_t i = 0; place && i < place->children.count; i++) {
+        const char *child = place->children.items[i];
+        if (!find_place(store, child)->is_gone && !VECTOR_PUSH(pool, error, paths, child))
+            return false;
+    }
+    VECTOR_SORT(paths, compare_strings);
+    return true;
+}
+
+static bool read(const struct sidecar *store, const char *path, struct blob **content,
+                 struct error *error) {
+    (void)error;
+    const struct member *member = find_member(store, path);
+    bool is_there = member && member->content && member->fate != MEMBER_GOES;
+    *content = is_there ? blob_hold(member->content) : NULL;
+    return true;
+}
+
+static struct draft *begin(struct sidecar *store, struct error *error) {
+    (void)store;
+    return draft_create(system_temporary_directory(), error);
+}
+
+static bool publish(struct sidecar *store, struct draft *draft, struct new_file file,
+                    struct error *error) {
+    struct blob *content = blob_of_draft(draft, error);
+    if (content && content->bytes.size <= COPIED_SIZE) {
+        struct blob *mapped = content;
+        content = blob_copy(mapped->bytes, error);
+        blob_release(&mapped);
+    }
+    return put(store, file.path, content, error);
+}
+
+/* A directory that was empty before is someone else's, and keeps those around it. */
+static bool remove_file(struct sidecar *store, const char *path, struct error *error) {
+    (void)error;
+    struct place *place = find_place(store, path);
+    while (place && !place->is_gone && !place->staying) {
+        place->is_gone = true;
+        set_fate(store, place, MEMBER_GOES);
+        place = place->parent;
+        if (place)
+            place->staying--;
+    }
+    return true;
 }
 
 static struct sidecar *add_store(struct node *file_system, struct bytes path, struct error *error) {
+    static const struct sidecar_files files = {list, read, begin, publish, remove_file};
     struct pool *pool = &file_system->input->pool;
     struct sidecar *store = POOL_NEW(pool, struct sidecar, 1, error);
-    if (store)
-        *store = (struct sidecar){
-            pool_copy(pool, path, error),
-            pool_copy(pool, bytes_of(path.data, path.size - strlen(SIDECAR_DIRECTORY)), error),
-            .is_in_image = true, .may_be_written = true};
-    return store && store->path && store->root &&
-                   VECTOR_PUSH(pool, error, &file_system->image.stores, store)
-               ? store
-               : NULL;
+    struct image_store *state = POOL_NEW(pool, struct image_store, 1, error);
+    if (!store || !state)
+        return NULL;
+    state->file_system = file_system;
+    *store = (struct sidecar){
+        pool_copy(pool, path, error),
+        pool_copy(pool, bytes_of(path.data, path.size - strlen(SIDECAR_DIRECTORY)), error),
+        pool,
+        &files,
+        state,
+        .is_in_image = true,
+        .is_of_root = true,
+        .may_be_written = true};
+    if (!store->path || !store->root)
+        return NULL;
+    return VECTOR_PUSH(pool, error, &file_system->image.stores, store) ? store : NULL;
 }
 
-/* Their members come first, and together. */
+static struct sidecar *store_around(struct node *file_system, struct bytes path,
+                                    struct error *error) {
+    FOR_EACH (store, &file_system->image.stores) {
+        if (text_is(path, (*store)->path))
+            return *store;
+    }
+    return add_store(file_system, path, error);
+}
+
+/* Their members come first. */
 static bool open_stores(struct node *file_system, struct error *error) {
-    struct sidecar *store = NULL;
-    FOR_EACH (member, &file_system->members) {
-        struct bytes path = bytes_of(member->name, image_store_length(member->name));
+    for (size_t i = 0; i < file_system->members.count; i++) {
+        const char *name = file_system->members.items[i].name;
+        struct bytes path = bytes_of(name, image_store_length(name));
         if (!path.size)
             break;
-        if (!member->content)
-            continue;
-        if ((!store || !text_is(path, store->path)) &&
-            !(store = add_store(file_system, path, error)))
+        struct sidecar *store = store_around(file_system, path, error);
+        struct place *place = store ? make_place(store, name, error) : NULL;
+        if (!place)
             return false;
-        if (member->name[path.size] && sidecar_is_entry_name(member->name + path.size + 1) &&
-            !sidecar_add_entry(&file_system->input->pool, store, member->name,
-                               (struct mapping){.bytes = member->content->bytes}, error))
+        place->member = i + 1;
+    }
+    FOR_EACH (store, &file_system->image.stores) {
+        if (!sidecar_open(*store, error) || !entries_read(*store, error))
             return false;
     }
-    return file_system->image.has_opened_stores = true;
+    file_system->image.has_opened_stores = true;
+    return true;
 }
 
 bool image_store_find(struct node *file_system, const char *name, bool makes,
                       struct sidecar **store, struct error *error) {
     *store = NULL;
+    /* The rest of that store is still to come. */
+    if (image_store_length(name))
+        return true;
     if (!file_system->image.has_opened_stores && !open_stores(file_system, error))
         return false;
     FOR_EACH (each, &file_system->image.stores) {
-        if (text_starts_with(name, (*each)->root) &&
-            (!*store || strlen((*each)->root) > strlen((*store)->root)))
+        bool is_around = text_starts_with(name, (*each)->root) &&
+                         ((*each)->is_used || image_store_has_library(*each));
+        if (is_around && (!*store || strlen((*each)->root) > strlen((*store)->root)))
             *store = *each;
     }
-    return *store || !makes ||
-           (*store = add_store(file_system, bytes_of_text(SIDECAR_DIRECTORY), error));
+    if (!*store && makes)
+        *store = store_around(file_system, bytes_of_text(SIDECAR_DIRECTORY), error);
+    return *store || !makes;
 }
 
 enum way {
@@ -78,7 +292,8 @@ enum way {
     WAY_PRELOAD,
 };
 
-static enum way way_of(const struct node *file_system, const struct sidecar *store) {
+static enum way way_of(const struct sidecar *store) {
+    const struct node *file_system = file_system_of(store);
     const struct member *etc = archive_find_member(file_system, PRELOAD_DIRECTORY);
     if (store->root[0])
         return WAY_NONE;
@@ -89,115 +304,67 @@ static enum way way_of(const struct node *file_system, const struct sidecar *sto
     return file_system->image.is_container || etc ? WAY_PRELOAD : WAY_NONE;
 }
 
-static struct bytes content_of(const struct member *member) {
-    return member && member->content ? member->content->bytes : bytes_of_text("");
-}
-
-/* Finds the word of /etc/ld.so.preload that names our library, also as earlier releases wrote it.
- */
-static bool find_own_word(struct bytes text, struct bytes *word) {
-    static const char *const names[] = {
-        PRELOAD_PATH("$PLATFORM"),     PRELOAD_PATH("x86_64"),         PRELOAD_PATH("aarch64"),
-        "/fatpatch-sidecar-x86_64.so", "/fatpatch-sidecar-aarch64.so",
-    };
-    for (struct bytes line; text_take_word(&text, "\n", &line);) {
-        line.size = bytes_find(line, 0, bytes_of_text("#"));
-        while (text_take_word(&line, PRELOAD_SEPARATORS, word)) {
-            struct bytes rest = *word;
-            if (!text_take(&rest, "/" SIDECAR_DIRECTORY))
-                continue;
-            for (size_t i = 0; i < COUNT_OF(names); i++) {
-                if (text_is(rest, names[i]))
-                    return true;
-            }
-        }
-    }
-    return false;
-}
-
-static bool lies_in(const struct member *member, const struct sidecar *store) {
-    return text_is(bytes_of(member->name, image_store_length(member->name)), store->path);
-}
-
-bool image_store_needs_renewal(const struct node *file_system, const struct sidecar *store) {
-    const char *system = file_system->image.system;
-    FOR_EACH (member, &file_system->members) {
-        if (system && lies_in(member, store) && strstr(path_name(member->name), system) &&
-            activation_is_outdated(member->name, content_of(member)))
+static bool has_library_that(const struct sidecar *store, const char *system,
+                             bool (*passes)(const char *path, struct bytes content)) {
+    const struct place *place = find_place(store, store->path);
+    for (size_t i = 0; place && i < place->children.count; i++) {
+        const char *name = place->children.items[i];
+        if (strstr(path_name(name), system) && passes(name, content_of(find_member(store, name))))
             return true;
     }
     return false;
 }
 
-bool image_store_is_loaded(const struct node *file_system, const struct sidecar *store) {
-    enum way way = way_of(file_system, store);
-    bool has_library = false;
-    struct bytes word;
-    bool is_named = way == WAY_NONE ||
-                    find_own_word(content_of(archive_find_member(file_system, PRELOAD)), &word);
+bool image_store_has_library(const struct sidecar *store) {
+    return has_library_that(store, ".so", activation_made);
+}
+
+bool image_store_needs_renewal(const struct sidecar *store) {
+    const char *system = file_system_of(store)->image.system;
+    return system && has_library_that(store, system, activation_is_outdated);
+}
+
+/* Of several, the last counts. */
+static const char **find_variable(const struct node *file_system) {
+    const char **found = NULL;
+    FOR_EACH (variable, &file_system->image.variables)
+        found = text_starts_with(*variable, PRELOAD_VARIABLE) ? variable : found;
+    return found;
+}
+
+static bool list_names(const struct sidecar *store, const char *list) {
+    return preloads_name(content_of(find_member(store, list)), store->path);
+}
+
+static bool variable_names(const struct sidecar *store) {
+    const char **variable = find_variable(file_system_of(store));
+    return variable &&
+           preloads_name(bytes_of_text(*variable + strlen(PRELOAD_VARIABLE)), store->path);
+}
+
+static bool has_nix(const struct node *file_system) {
     FOR_EACH (member, &file_system->members) {
-        has_library |=
-            text_starts_with(member->name, store->path) && text_ends_with(member->name, ".so");
+        if (text_starts_with(member->name, "nix/store/"))
+            return true;
+    }
+    return false;
+}
+
+bool image_store_is_loaded(const struct sidecar *store) {
+    enum way way = way_of(store);
+    bool is_named = way == WAY_NONE || list_names(store, PRELOAD) || variable_names(store);
+    FOR_EACH (member, &file_system_of(store)->members)
         is_named |= way == WAY_PYTHON && activation_owns(member->name);
-    }
-    return has_library && is_named;
+    return is_named && image_store_has_library(store);
 }
 
-/* A layer need not list its directories. */
-static bool make_directory(struct node *file_system, const char *name, struct error *error) {
-    struct member *old = archive_find_member(file_system, name);
-    if (old && !old->is_directory)
-        return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "name a store with --sidecar-dir",
-                         "its /%s is not a directory", name);
-    return old || VECTOR_PUSH(&file_system->input->pool, error, &file_system->members,
-                              (struct member){name, name, .is_directory = true, .is_added = true,
-                                              .fate = MEMBER_CHANGES});
-}
-
-static bool make_parents(struct node *file_system, const char *name, struct error *error) {
-    size_t length = image_store_length(name);
-    const char *slash = length ? name + length : strrchr(name, '/');
-    for (; slash; slash = strchr(slash + 1, '/')) {
-        const char *directory =
-            pool_copy(&file_system->input->pool, bytes_of(name, (size_t)(slash - name)), error);
-        if (!directory || !make_directory(file_system, directory, error))
-            return false;
-    }
-    return true;
-}
-
-/* The content must last as long as the input. */
-static struct member *put(struct node *file_system, const char *name, struct bytes content,
-                          struct error *error) {
-    struct pool *pool = &file_system->input->pool;
-    if (!make_parents(file_system, name, error))
-        return NULL;
-    struct member *member = archive_find_member(file_system, name);
-    if (member && !member->is_added && !member->content) {
-        (void)FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "name a store with --sidecar-dir",
-                        "its /%s is not a plain file", name);
-        return NULL;
-    }
-    if (member && bytes_equal(content_of(member), content))
-        return member;
-    if (!member && !VECTOR_PUSH(pool, error, &file_system->members,
-                                (struct member){name, name, .is_file = true, .is_added = true}))
-        return NULL;
-    member = member ? member : &file_system->members.items[file_system->members.count - 1];
-    member_change(member, content, digest_of(content));
-    return member;
-}
-
-bool image_store_add(struct node *file_system, const char *path, struct blob *content,
-                     struct error *error) {
-    struct member *member = content ? put(file_system, path, content->bytes, error) : NULL;
-    if (member && member->new_content.data == content->bytes.data) {
-        /* A damaged entry of that name is read no more. */
-        blob_release(&member->content);
-        member->content = blob_hold(content);
-    }
-    blob_release(&content);
-    return member != NULL;
+bool image_store_is_fully_named(const struct sidecar *store) {
+    const struct node *file_system = file_system_of(store);
+    if (way_of(store) != WAY_PRELOAD || !image_store_has_library(store))
+        return image_store_is_loaded(store);
+    return list_names(store, PRELOAD) &&
+           (!file_system->image.has_config || variable_names(store)) &&
+           (!has_nix(file_system) || list_names(store, NIX_PRELOAD));
 }
 
 static bool has_file_named(const struct node *file_system, const char *glob) {
@@ -216,35 +383,45 @@ static const char *platform_of(const struct node *file_system) {
     return file_system->image.system;
 }
 
-/* All that is not our own word stays as it is. */
-static bool update_preload(struct node *file_system, bool is_named, struct error *error) {
-    struct member *old = archive_find_member(file_system, PRELOAD);
-    struct buffer text = {.pool = &file_system->input->pool, .error = error};
-    struct bytes rest = content_of(old);
-    struct bytes word;
-    bool was_named = find_own_word(rest, &word);
-    if (!was_named && !is_named)
+static bool update_list(struct sidecar *store, const char *list, const char *word,
+                        struct error *error) {
+    struct member *old = find_member(store, list);
+    struct bytes text = content_of(old);
+    if (!word && !list_names(store, list))
         return true;
-    size_t start = was_named ? (size_t)(word.data - rest.data) : rest.size;
-    size_t end = was_named ? start + word.size : rest.size;
-    bool starts_line = !start || rest.data[start - 1] == '\n';
-    buffer_append(&text, bytes_of(rest.data, start));
-    rest = bytes_of(rest.data + end, rest.size - end);
-    if (!was_named && !starts_line)
-        buffer_format(&text, "\n");
-    if (is_named)
-        buffer_format(&text, "/" SIDECAR_DIRECTORY PRELOAD_PATH("%s") "%s",
-                      platform_of(file_system), was_named ? "" : "\n");
-    else if (starts_line)
-        text_take(&rest, "\n");
-    buffer_append(&text, rest);
-    if (text.failed)
+    if (!preloads_edit_list(store->pool, &text, store->path, word, error))
         return false;
-    if (text.content.count)
-        return put(file_system, PRELOAD, buffer_bytes(&text), error) != NULL;
-    if (old)
-        old->fate = MEMBER_GOES;
+    if (text.size)
+        return put(store, list, blob_copy(text, error), error);
+    old->fate = MEMBER_GOES;
     return true;
+}
+
+static bool update_variable(struct sidecar *store, const char *word, struct error *error) {
+    struct node *file_system = file_system_of(store);
+    string_list *variables = &file_system->image.variables;
+    if (!file_system->image.has_config || (!word && !variable_names(store)))
+        return true;
+    if (!find_variable(file_system) &&
+        !VECTOR_PUSH(store->pool, error, variables, PRELOAD_VARIABLE))
+        return false;
+    const char **variable = find_variable(file_system);
+    file_system->image.changes_variables = true;
+    if (!preloads_edit_variable(store->pool, variable, store->path, word, error))
+        return false;
+    if (!*variable) {
+        size_t later = --variables->count - (size_t)(variable - variables->items);
+        memmove((void *)variable, (const void *)(variable + 1), later * sizeof *variable);
+    }
+    return true;
+}
+
+/* A scheduler such as HAMi mounts its own list over the image's, and a user may set the variable,
+ * so both name the store. `word` is NULL to name it nowhere. */
+static bool update_preloads(struct sidecar *store, const char *word, struct error *error) {
+    if (!update_list(store, PRELOAD, word, error) || !update_variable(store, word, error))
+        return false;
+    return update_list(store, NIX_PRELOAD, has_nix(file_system_of(store)) ? word : NULL, error);
 }
 
 /* A program whose loader cannot find what a preloaded library needs does not start. */
@@ -274,27 +451,24 @@ static bool list_files(struct node *file_system, const struct sidecar *store, en
     return true;
 }
 
-static bool activate(struct node *file_system, const struct sidecar *store, struct error *error) {
-    static const char *const notes[] = {
-        [WAY_NONE] = "once it is mounted, start programs with 'fatpatch run' and its store",
-        [WAY_PYTHON] = "its Python now uses the sidecar store",
-        [WAY_PRELOAD] = "its programs now use the sidecar store, through /" PRELOAD,
-    };
-    enum way way = way_of(file_system, store);
+bool image_store_activate(struct sidecar *store, struct error *error) {
+    struct node *file_system = file_system_of(store);
+    enum way way = way_of(store);
     activation_list files = {0};
     if (!list_files(file_system, store, way, &files, error))
         return false;
     FOR_EACH (file, &files) {
-        struct bytes old = content_of(archive_find_member(file_system, file->path));
+        struct bytes old = content_of(find_member(store, file->path));
         if (old.size && !activation_made(file->path, old))
             return activation_refuse(file->path, error);
-        if (!put(file_system, file->path, file->content, error))
+        if (!put(store, file->path, blob_copy(file->content, error), error))
             return false;
     }
-    if (way == WAY_PRELOAD &&
-        (!check_libdl(file_system, error) || !update_preload(file_system, true, error)))
-        return false;
-    return store->root[0] || node_add_note(file_system, notes[way], error);
+    if (way != WAY_PRELOAD || !file_system->image.system)
+        return true;
+    const char *word = pool_format(store->pool, error, "/" SIDECAR_DIRECTORY PRELOAD_PATH("%s"),
+                                   platform_of(file_system));
+    return word && check_libdl(file_system, error) && update_preloads(store, word, error);
 }
 
 /* An environment that lies deeper in the image has a store of its own. */
@@ -309,58 +483,49 @@ static bool is_in_site_of(const struct member *member, const struct sidecar *sto
            depth == (strstr(inner, "/__pycache__/") ? 4 : 3);
 }
 
-static bool is_dropped(const struct member *member, const struct sidecar *store, bool is_empty) {
-    if (!member->content)
-        return false;
-    if (!lies_in(member, store))
-        return is_empty && activation_owns(member->name) && is_in_site_of(member, store) &&
-               activation_made(member->name, content_of(member));
-    FOR_EACH (file, &store->files) {
-        if (strcmp(member->name, file->path) == 0)
-            return !file->users;
-        if (sidecar_is_stamp_of(member->name, file->path))
-            return !file->users && !member->size;
-    }
-    return is_empty && activation_made(member->name, content_of(member));
-}
-
-static bool lies_under(const struct member *member, const struct member *directory) {
-    return text_starts_with(member->name, directory->name) &&
-           member->name[strlen(directory->name)] == '/';
-}
-
-static bool loses_a_file(const struct node *file_system, const struct member *directory) {
-    FOR_EACH (member, &file_system->members) {
-        if (member->fate == MEMBER_GOES && lies_under(member, directory))
-            return true;
-    }
-    return false;
-}
-
-/* A directory that was empty before is someone else's, and keeps those around it. */
-static bool is_emptied(const struct node *file_system, const struct member *directory) {
-    FOR_EACH (member, &file_system->members) {
-        if (member->fate == MEMBER_GOES || !lies_under(member, directory))
+static bool deactivate(struct sidecar *store, struct error *error) {
+    FOR_EACH (member, &file_system_of(store)->members) {
+        if (!member->content || !activation_made(member->name, content_of(member)))
             continue;
-        if (!member->is_directory || !loses_a_file(file_system, member))
-            return false;
+        if (find_place(store, member->name))
+            remove_file(store, member->name, error);
+        else if (activation_owns(member->name) && is_in_site_of(member, store))
+            member->fate = MEMBER_GOES;
     }
-    return loses_a_file(file_system, directory);
+    /* On disk these outlast the store's other files. */
+    const char *lock = path_join(store->pool, store->path, SIDECAR_LOCK, error);
+    const char *stamps = path_join(store->pool, store->path, SIDECAR_STAMPS, error);
+    return lock && stamps && remove_file(store, lock, error) && remove_file(store, stamps, error) &&
+           update_preloads(store, NULL, error);
 }
 
-bool image_store_finish(struct node *file_system, struct sidecar *store, struct error *error) {
-    bool is_empty = !store->has_gained;
-    FOR_EACH (file, &store->files)
-        is_empty &= !file->users;
+/* What this run added and then removed was never there. It lies behind all that has a node. */
+static void forget_passing_members(struct node *file_system) {
+    size_t count = 0;
     FOR_EACH (member, &file_system->members) {
-        if (member->fate == MEMBER_STAYS && is_dropped(member, store, is_empty))
-            member->fate = MEMBER_GOES;
+        bool passes = member->is_added && member->fate == MEMBER_GOES;
+        if (passes)
+            blob_release(&member->content);
+        else
+            file_system->members.items[count++] = *member;
+        FOR_EACH (store, &file_system->image.stores) {
+            struct place *place = member->is_added ? find_place(*store, member->name) : NULL;
+            if (place)
+                place->member = passes ? 0 : count;
+        }
     }
-    if (!is_empty)
-        return activate(file_system, store, error);
-    FOR_EACH (member, &file_system->members) {
-        if (member->is_directory && lies_in(member, store) && is_emptied(file_system, member))
-            member->fate = MEMBER_GOES;
-    }
-    return store->root[0] || update_preload(file_system, false, error);
+    file_system->members.count = count;
+}
+
+bool image_store_finish(struct sidecar *store, bool is_empty, struct error *error) {
+    static const char *const notes[] = {
+        [WAY_NONE] = "once it is mounted, start programs with 'fatpatch run' and its store",
+        [WAY_PYTHON] = "its Python now uses the sidecar store",
+        [WAY_PRELOAD] = "its programs now use the sidecar store, through /" PRELOAD,
+    };
+    if (!(is_empty ? deactivate(store, error) : image_store_activate(store, error)))
+        return false;
+    forget_passing_members(file_system_of(store));
+    return is_empty || store->root[0] ||
+           node_add_note(file_system_of(store), notes[way_of(store)], error);
 }

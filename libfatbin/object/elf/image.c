@@ -110,8 +110,8 @@ enum section_role elf_role_of(const char *name, const Elf64_Shdr *section) {
         const char *name;
         enum section_role role;
     } roles[] = {
-        {ELF_FATBIN_SECTION, SECTION_FATBINS}, {ELF_OLD_FATBIN_SECTION, SECTION_OLD_FATBINS},
-        {"__nv_relfatbin", SECTION_MEMBERS}, {"__nv_module_id", SECTION_MODULE_IDS},
+        {ELF_FATBIN_SECTION, SECTION_FATBINS},  {ELF_OLD_FATBIN_SECTION, SECTION_OLD_FATBINS},
+        {"__nv_relfatbin", SECTION_MEMBERS},    {"__nv_module_id", SECTION_MODULE_IDS},
         {".nvFatBinSegment", SECTION_WRAPPERS}, {ELF_RECORD_SECTION, SECTION_RECORD},
     };
     if (section->sh_flags & SHF_EXECINSTR)

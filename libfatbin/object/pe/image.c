@@ -120,8 +120,8 @@ enum section_role pe_role_of(struct bytes strings, const struct pe_section *sect
         enum section_role role;
     } roles[] = {
         {PE_FATBIN_SECTION, SECTION_FATBINS}, {PE_OLD_FATBIN_SECTION, SECTION_OLD_FATBINS},
-        {"__nv_rel", SECTION_MEMBERS}, {"__nv_mod", SECTION_MODULE_IDS},
-        {".nvFatBi", SECTION_WRAPPERS}, {PE_RECORD_SECTION, SECTION_RECORD},
+        {"__nv_rel", SECTION_MEMBERS},        {"__nv_mod", SECTION_MODULE_IDS},
+        {".nvFatBi", SECTION_WRAPPERS},       {PE_RECORD_SECTION, SECTION_RECORD},
     };
     struct bytes name = bytes_of(section->name, sizeof section->name);
     unsigned offset;

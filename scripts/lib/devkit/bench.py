@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from devkit import bare, channels, corpus, downloads, simulation, stacks, synthetic
+from devkit import bare, channels, corpus, downloads, simulation, sites, stacks, synthetic
 from devkit.measure import (
     Command,
     Measurement,
@@ -204,6 +204,31 @@ class Bench:
             self.remarks.append(f"The store adds {more * 1000:.1f} ms of CPU time to `{code}`")
         shutil.rmtree(prefix)
 
+    def store(self) -> None:
+        """The smaller site has a tenth of the environments, and a tenth of the modules."""
+        ptxas = corpus.newest_cuda() / "ptxas"
+        options = [f"--ptxas={ptxas}", f"--cache-dir={KEPT_CACHE}", "-q"]
+        large, small = (sites.Site(self.work.with_name(f"site{n}"), n) for n in (200, 20))
+
+        def filling(site: sites.Site) -> Command:
+            store = ("--sidecar-only", f"--sidecar-dir={site.store}")
+            return [self.program, "add-arch", TARGET, *site.environments, *store, *options]
+
+        def checking(site: sites.Site, count: int | None = None) -> Command:
+            store = f"--sidecar-dir={site.store}"
+            return [self.program, "check", TARGET, *site.environments[:count], store, "-q"]
+
+        tenth = "A tenth of the site"
+        print_row("Filling a store", tenth, [(self.run(filling(large)), self.run(filling(small)))])
+        self.compare("`check` of 200 environments", checking(large), tenth, checking(small), 3)
+        self.compare("`check` of one", checking(large, 1), tenth, checking(small, 1))
+        for verb in ("status", "sync", "list", "verify"):
+            ours, theirs = ([self.program, verb, s.store, *options] for s in (large, small))
+            self.compare(f"`{verb}` of the store", ours, tenth, theirs, 3)
+        self.remarks += large.time_starts()
+        for site in (large, small):
+            shutil.rmtree(site.path)
+
     def scale(self) -> None:
         def commands(count: int) -> dict[str, Command]:
             path = synthetic.library(self.work.with_name(f"{count}.so"), count)
@@ -321,6 +346,7 @@ WORKS: dict[str, Callable[[Bench], None]] = {
     "status": Bench.status,
     "image": Bench.image,
     "sidecar": Bench.sidecar,
+    "store": Bench.store,
     "scale": Bench.scale,
     "many": Bench.many,
     "mirror": Bench.mirror,

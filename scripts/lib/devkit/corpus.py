@@ -189,6 +189,10 @@ def small_python_environment() -> Path:
     return conda("python", "python=3.12")
 
 
+def newest_python_environment() -> Path:
+    return conda("python315", "python=3.15")
+
+
 def old_glibc(processor: str, version: str) -> Path:
     """The root of a system that has this release's loader and libraries."""
     subdir = "64" if processor == "x86_64" else processor

@@ -35,17 +35,24 @@ def zstd_entry(text: bytes, plain_size: int) -> bytes:
     return entry(zstandard.compress(text), plain_size=plain_size)
 
 
-def library(path: Path, count: int, *libraries: str | Path, padding: int = 0) -> Path:
+def library(
+    path: Path, count: int, *libraries: str | Path, padding: int = 0, first_mark: int | None = None
+) -> Path:
     """Half of its modules are wrapped, and half are bare, each with a function that loads it.
 
-    Its run() hands over one of each. All have the same PTX.
+    Its run() hands over one of each. All have the same PTX. With `first_mark`, a number in the
+    part of each entry's header that nothing reads makes every module unlike any other.
     """
     blob = path.with_suffix(".fatbin")
     blob.write_bytes(container(entry(ptx())))
     lines = ['.section .note.GNU-stack, "", @progbits']
     for i in range(count):
         section = '.nv_fatbin, "a"' if i % 2 else ".rodata"
-        lines.append(f'.section {section}; .balign 8; blob{i}: .incbin "{blob}"')
+        lines.append(f".section {section}; .balign 8; blob{i}:")
+        if first_mark is None:
+            lines.append(f'.incbin "{blob}"')
+        else:
+            lines.append(f'.incbin "{blob}", 0, 64; .quad {first_mark + i}; .incbin "{blob}", 72')
         lines.append(
             f'.section .nvFatBinSegment, "aw"; wrapper{i}: .long 0x466243B1, 1; .quad blob{i}, 0'
             if i % 2

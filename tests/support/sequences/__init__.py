@@ -4,5 +4,4 @@ packages.py    what can be installed
 state.py       what the user has, has asked for, and is owed
 steps.py       what users do; a new command is a function here and a rule in the test
 invariants.py  what holds after every step
-gaps.py        the states that the random sequences stay out of
 """

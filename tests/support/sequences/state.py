@@ -37,6 +37,8 @@ class Package:
     owed: set = field(default_factory=set)
     # These outlast a reinstall, since a store has them for the original file.
     stored: set = field(default_factory=set)
+    # Of those that are owed, the named store may be the only one to have these.
+    lent: set = field(default_factory=set)
     is_pruned: bool = False
 
 
@@ -58,6 +60,8 @@ class Environment:
     # The bytes of the user's own files, by paths that are absolute or start at the environment.
     own_files: dict = field(default_factory=dict)
     uses_named_store: bool = False
+    # For each GPU, the flags that the named store has for this root. A copy is no root.
+    asked_of_store: dict = field(default_factory=dict)
     layer: Layer | None = None
 
     @property
@@ -106,8 +110,6 @@ class World:
         self.site_file = self.directory / "site.toml"
         self.site_file.write_text("".join(f'[{g}]\ngpu = "{g}"\ndriver = 590\n' for g in GPUS))
         self.environments = {}
-        # For each kernel in the named store, the path of the environment that put it there.
-        self.stored_by = {}
         self.history = []
         self.faults = []
         self.paths = 0
@@ -125,21 +127,23 @@ class World:
         if not holds:
             self.faults.append((invariant, claim, len(self.history), evidence))
 
-    def ask(self, verb, *arguments):
+    def ask(self, verb, *arguments, may_refuse=None):
         result = self.fatpatch[verb].attempt("--json", *arguments)
         assert result.returncode in (0, 1, 2), result.stderr
         report = Report(json.loads(result.stdout))
         self.expect(4, report["status"] == result.returncode, "JSON has the exit status", verb)
-        self.expect(4, result.returncode != 2, f"{verb} gives no error", result.stderr)
+        errors = [line for line in result.stderr.splitlines() if "error:" in line]
+        is_expected = may_refuse and all(may_refuse in line for line in errors)
+        self.expect(4, result.returncode != 2 or is_expected, f"{verb} gives no error", errors)
         return report
 
     def store_option(self, env):
         return ["--sidecar-dir", str(self.named_store)] if env.uses_named_store else []
 
-    def observe(self, env):
+    def observe(self, env, with_named_store=True):
         """The judge: what each library registers in a process of the environment's Python."""
         variables = {"PATH": os.defpath, "PYTHONDONTWRITEBYTECODE": "1"}
-        if env.uses_named_store:
+        if env.uses_named_store and with_named_store:
             variables["LD_PRELOAD"] = str(self.named_store / sidecars.LIBRARY)
         command = [env.path / "bin/python", "-c", LOAD, *map(env.library, env.packages)]
         result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)

@@ -2,10 +2,10 @@
 
 import copy
 import os
+import re
 import shutil
 from pathlib import Path
 
-from devkit import fatbins
 from support import sidecars, wheels
 from support.sequences import packages
 from support.sequences.state import (
@@ -58,7 +58,8 @@ def put(world, env, releases):
         for release in releases:
             old = each.packages.get(release.name)
             kept = old.stored if old and old.release.kernel == release.kernel else set()
-            each.packages[release.name] = Package(release, set(kept), set(kept))
+            lent = old.lent & kept if old else set()
+            each.packages[release.name] = Package(release, set(kept), set(kept), lent)
 
 
 @step
@@ -82,11 +83,35 @@ def remove(world, env, name):
 # Files
 
 
+def dependants_of(world, env):
+    """Those whose site-packages leads through the environment."""
+    return [
+        each
+        for each in sharing_site(world, env)
+        if each is not env
+        and each.site.is_symlink()
+        and each.site.readlink().is_relative_to(env.path.resolve())
+    ]
+
+
+def forgo_named_store(packages):
+    """It owes nothing to a root that it does not know, or for a file changed without it."""
+    for package in packages:
+        package.owed -= package.lent
+        package.stored -= package.lent
+        package.lent = set()
+
+
 @step
 def move(world, env):
-    target = world.new_path("moved")
+    forgo_named_store(env.packages.values())
+    env.asked_of_store = {}
+    target, dependants = world.new_path("moved"), dependants_of(world, env)
     env.path.resolve().rename(target)
     env.path = target
+    for each in dependants:
+        each.site.unlink()
+        each.site.symlink_to(env.site.resolve())
     # A layer names its source by path, so the user starts another.
     env.layer = None
 
@@ -95,7 +120,8 @@ def move(world, env):
 def duplicate(world, env, name, option):
     """The option is cp's: -a keeps times, -r does not, and -al makes hard links."""
     other = copy.deepcopy(env)
-    other.path, other.layer = world.new_path(name), None
+    other.path, other.layer, other.asked_of_store = world.new_path(name), None, {}
+    forgo_named_store(other.packages.values())
     run("cp", option, env.path.resolve(), other.path)
     world.environments[name] = other
 
@@ -111,6 +137,8 @@ def share_site(world, env, name):
 
 @step
 def delete(world, env):
+    for each in dependants_of(world, env):
+        delete(world, each)
     shutil.rmtree(env.path.resolve())
     world.environments = {n: e for n, e in world.environments.items() if e is not env}
 
@@ -164,10 +192,12 @@ def write_notes(world, env):
 # Commands
 
 
-def owe(env, gpu, flags, seen, originals):
+def owe(env, gpu, flags, seen, originals, is_named=False):
     for name, package in env.packages.items():
         if seen[name].has_ptx and env.is_reached(name, flags):
             package.owed.add(gpu)
+            if is_named or env.uses_named_store:
+                package.lent.add(gpu)
             if SIDECAR in flags and name in originals:
                 package.stored.add(gpu)
 
@@ -176,23 +206,31 @@ def originals_of(env):
     return {name for name in env.packages if env.is_original(name)}
 
 
+def contents_of(env):
+    return {name: env.library(name).read_bytes() for name in env.packages}
+
+
+def note_changed_files(world, env, before):
+    changed = [name for name, content in contents_of(env).items() if content != before[name]]
+    for each in sharing_site(world, env):
+        forgo_named_store(each.packages[name] for name in changed)
+
+
 def add_arch(world, env, gpus, *arguments):
     """The arguments are whole, since they may come from a cure."""
     flags = implied(arguments)
     seen, originals = world.observe(env), originals_of(env)
+    contents = contents_of(env)
     report = world.ask("add-arch", *arguments)
     is_named = any(str(word).startswith(NAMED) for word in arguments)
+    note_changed_files(world, env, contents)
     for gpu in gpus:
-        owe(env, gpu, flags, seen, originals)
-        if not is_named:
-            env.asked.setdefault(gpu, set()).update(flags)
-    # A run that stores nothing makes no store to preload.
-    if is_named and any(seen[n].has_ptx and env.is_reached(n, flags) for n in env.packages):
-        env.uses_named_store = (world.named_store / sidecars.LIBRARY).exists()
-        world.stored_by |= {p.release.kernel: env.path.resolve() for p in env.packages.values()}
+        owe(env, gpu, flags, seen, originals, is_named)
+        (env.asked_of_store if is_named else env.asked).setdefault(gpu, set()).update(flags)
+    env.uses_named_store |= is_named
     if ONLY in flags:
         world.expect(2, originals_of(env) == originals, "--sidecar-only changes no library")
-    lacks = any(set(gpus) - code.gpus for code in world.observe(env).values())
+    lacks = any(set(gpus) - code.gpus for code in world.observe(env, is_named).values())
     world.expect(4, report["status"] == lacks, "add-arch gives 1 just if code lacks", lacks)
 
 
@@ -204,10 +242,12 @@ def patch(world, env, gpu, options=""):
 
 def run_sync(world, env, *arguments):
     seen, originals = world.observe(env), originals_of(env)
+    contents = contents_of(env)
     status = world.ask("sync", *arguments)["status"]
+    note_changed_files(world, env, contents)
     for gpu, flags in env.asked.items():
         owe(env, gpu, flags, seen, originals)
-    seen = world.observe(env)
+    seen = world.observe(env, with_named_store=False)
     lacks = any(
         gpu not in seen[name].gpus and env.is_covered(name, flags)
         for gpu, flags in env.recorded().items()
@@ -226,13 +266,15 @@ def sync(world, env):
 
 @step
 def restore(world, env):
-    world.ask("restore", env.path, *world.store_option(env))
-    env.asked, env.comments, env.uses_named_store = {}, [], False
-    world.stored_by = {k: v for k, v in world.stored_by.items() if v != env.path.resolve()}
+    refusal = "it was pruned" if any(p.is_pruned for p in env.packages.values()) else None
+    world.ask("restore", env.path, *world.store_option(env), may_refuse=refusal)
+    env.asked, env.asked_of_store, env.comments, env.uses_named_store = {}, {}, [], False
+    # The files, and the hook for Python, lie in site-packages.
+    for package in (p for each in sharing_site(world, env) for p in each.packages.values()):
+        package.owed, package.stored = set(), set()
     world.expect(2, not env.recorded(), "restore takes the requests back")
     seen = world.observe(env)
     for name, package in env.packages.items():
-        package.owed, package.stored = set(), set()
         if not env.is_outside(name) and not package.is_pruned:
             world.expect(3, env.is_original(name), "restore gives the original back", name)
             world.expect(2, not seen[name].gpus, "restore takes the code back", name)
@@ -241,9 +283,11 @@ def restore(world, env):
 @step
 def prune(world, env, gpu, options=""):
     """This takes the other GPUs back."""
+    contents = contents_of(env)
     world.ask("prune", "--keep", gpu, "--yes", env.path, *options.split())
+    note_changed_files(world, env, contents)
     env.asked = {gpu: env.asked[gpu]} if gpu in env.asked else {}
-    for package in env.packages.values():
+    for package in (p for each in sharing_site(world, env) for p in each.packages.values()):
         package.owed &= {gpu}
         package.stored, package.is_pruned = set(), True
 
@@ -301,27 +345,32 @@ def follow(world, env, adviser, gpu):
 # Commands on the named store
 
 
+def sync_store(world):
+    """Gives the roots."""
+    roots = [e for e in world.environments.values() if e.asked_of_store]
+    before = [(world.observe(e), originals_of(e), contents_of(e)) for e in roots]
+    world.ask("sync", world.named_store)
+    for env, (seen, originals, contents) in zip(roots, before, strict=True):
+        note_changed_files(world, env, contents)
+        for gpu, flags in env.asked_of_store.items():
+            owe(env, gpu, flags, seen, originals, is_named=True)
+    return roots
+
+
 @step
 def ask_store(world, env, verb):
     """The store is brought up to date first, so nothing is left to report but dead libraries."""
     if env.uses_named_store:
-        world.ask("sync", world.named_store)
-        users = [e for e in world.environments.values() if e.uses_named_store]
-        all_run = all(code.has_ptx for e in users for code in world.observe(e).values())
+        roots = sync_store(world)
+        all_run = all(code.has_ptx for e in roots for code in world.observe(e).values())
         status = world.ask(verb, world.named_store)["status"]
         world.expect(4, status == 0 or not all_run, f"{verb} takes a store", status)
-
-
-def stored_code(world):
-    files = [p for p in world.named_store.rglob("*") if p.is_file()]
-    files = [p for p in files if p.suffix not in (".so", ".dll")]
-    return [path for path in files if fatbins.SIGNATURE in path.read_bytes()]
 
 
 @step
 def verify_truncated_store(world, env):
     """The files are mended afterwards."""
-    contents = {path: path.read_bytes() for path in stored_code(world)}
+    contents = {path: path.read_bytes() for path in sidecars.packs(world.named_store)}
     for path, content in contents.items():
         os.truncate(path, len(content) // 2)
     if contents:
@@ -333,12 +382,11 @@ def verify_truncated_store(world, env):
 
 @step
 def delete_and_sync_store(world, env):
-    users = [e for e in world.environments.values() if e.uses_named_store and e is not env]
-    shared = {package.release.kernel for e in users for package in e.packages.values()}
-    has_own = any(p.stored and p.release.kernel not in shared for p in env.packages.values())
-    before = sum(path.stat().st_size for path in stored_code(world))
     delete(world, env)
-    if env.uses_named_store and has_own:
-        world.ask("sync", world.named_store)
-        after = sum(path.stat().st_size for path in stored_code(world))
-        world.expect(4, after < before, "sync frees what a deleted environment stored")
+    if not world.named_store.exists():
+        return
+    roots = sync_store(world)
+    wanted = {package.release.kernel for e in roots for package in e.packages.values()}
+    packs = sidecars.packs(world.named_store)
+    kept = {name.decode() for p in packs for name in re.findall(rb"kernel_\w\d", p.read_bytes())}
+    world.expect(4, kept <= wanted, "sync frees what no root needs", kept, wanted)

@@ -1,4 +1,4 @@
-#include "commands/sync/requests.h"
+#include "decide/requests.h"
 
 #include "base/path.h"
 #include "base/text.h"
@@ -92,14 +92,17 @@ static bool read_value(struct pool *pool, const char *key, const char *value,
     return FAIL(error, FATBIN_ERROR_USAGE, "%.40s = %.40s is not known", key, value);
 }
 
-static bool read_request(struct pool *pool, struct requests *requests,
-                         const struct toml_table *table, struct error *error) {
+bool requests_take(struct pool *pool, struct requests *requests, const struct toml_table *table,
+                   struct error *error) {
     struct request request = {.comments = table->comments};
     struct error fault;
     FOR_EACH (pair, &table->pairs) {
         FOR_EACH (value, &pair->values) {
-            if (!read_value(pool, pair->key, *value, &request, &fault))
-                return toml_fail(requests->path, pair->line, fault.cause, REMEDY, error);
+            if (read_value(pool, pair->key, *value, &request, &fault))
+                continue;
+            *error = fault;
+            return fault.status != FATBIN_ERROR_SYSTEM &&
+                   toml_fail(requests->path, pair->line, fault.cause, REMEDY, error);
         }
     }
     if (!request.gpus.count)
@@ -158,6 +161,14 @@ static bool put_request(struct buffer *text, struct request *request) {
     return true;
 }
 
+bool requests_put(struct buffer *text, struct requests *requests) {
+    FOR_EACH (request, &requests->list) {
+        if (request->gpus.count && !put_request(text, request))
+            return false;
+    }
+    return !text->failed;
+}
+
 static bool format(struct pool *pool, struct requests *requests, struct bytes *bytes,
                    struct error *error) {
     struct buffer text = {.pool = pool, .error = error};
@@ -172,12 +183,10 @@ static bool format(struct pool *pool, struct requests *requests, struct bytes *b
     toml_put_comments(&text, &requests->comments, "files");
     toml_put_list(&text, "files", &requests->files);
     toml_put_comments(&text, &requests->comments, TOML_END);
-    FOR_EACH (request, &requests->list) {
-        if (request->gpus.count && !put_request(&text, request))
-            return false;
-    }
+    if (!requests_put(&text, requests))
+        return false;
     *bytes = buffer_bytes(&text);
-    return !text.failed;
+    return true;
 }
 
 bool requests_read(struct pool *pool, const char *directory, struct requests *requests,
@@ -193,7 +202,7 @@ bool requests_read(struct pool *pool, const char *directory, struct requests *re
         !read_head(requests, tables.items, error))
         return false;
     for (size_t i = 1; i < tables.count; i++) {
-        if (!read_request(pool, requests, &tables.items[i], error))
+        if (!requests_take(pool, requests, &tables.items[i], error))
             return false;
     }
     return format(pool, requests, &requests->as_read, error);
@@ -293,12 +302,12 @@ static bool add_gpu(struct pool *pool, struct requests *requests, struct arch gp
            take_comments_over(pool, requests, request, error);
 }
 
-bool requests_add(struct pool *pool, struct requests *requests, const struct tree *tree,
-                  unsigned driver, struct error *error) {
+bool requests_add(struct pool *pool, struct requests *requests, const arch_list *gpus,
+                  const struct fatbin_options *given, unsigned driver, struct error *error) {
     struct fatbin_options options = {0};
-    copy_shaping_options(&options, &tree->options);
+    copy_shaping_options(&options, given);
     options.oldest_driver = driver;
-    FOR_EACH (gpu, &tree->targets) {
+    FOR_EACH (gpu, gpus) {
         if (!add_gpu(pool, requests, *gpu, options, error))
             return false;
     }

@@ -1,6 +1,6 @@
 /* fatpatch.toml: what add-arch was asked for in an environment, or in a layer of one. */
-#ifndef COMMANDS_SYNC_REQUESTS_H
-#define COMMANDS_SYNC_REQUESTS_H
+#ifndef DECIDE_REQUESTS_H
+#define DECIDE_REQUESTS_H
 
 #include "base/toml.h"
 #include "tree/node.h"
@@ -28,11 +28,15 @@ bool requests_read(struct pool *pool, const char *directory, struct requests *re
                    struct error *error);
 /* Adds a run's. A GPU keeps what earlier runs asked for, and takes the driver that was known last.
  */
-bool requests_add(struct pool *pool, struct requests *requests, const struct tree *tree,
-                  unsigned driver, struct error *error);
+bool requests_add(struct pool *pool, struct requests *requests, const arch_list *gpus,
+                  const struct fatbin_options *given, unsigned driver, struct error *error);
 /* A file that says the same already is left as it is. The user's comments stay. */
 bool requests_write(struct pool *pool, struct requests *requests, const struct tree *tree,
                     struct error *error);
+/* These read one [[request]] and write them all, for another file that has them. */
+bool requests_take(struct pool *pool, struct requests *requests, const struct toml_table *table,
+                   struct error *error);
+bool requests_put(struct buffer *text, struct requests *requests);
 /* Whether a run with these options does all that the request asks for. */
 bool request_is_met_by(const struct request *request, const struct fatbin_options *options);
 /* Puts the request in the place of what the options say of the same things. */

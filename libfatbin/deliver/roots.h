@@ -1,0 +1,32 @@
+/* Keeps the manifest of an input's root true. */
+#ifndef DELIVER_ROOTS_H
+#define DELIVER_ROOTS_H
+
+#include "deliver/manifest.h"
+#include "session/session.h"
+
+/* What a root's manifest says, and what it should. It starts with `input` and `store`. */
+struct root {
+    struct input *input;
+    struct sidecar *store;
+    struct pool pool;
+    struct manifest old;
+    struct manifest new;
+    string_list stale;    /* Its files that have changed or gone since. */
+    string_list unlisted; /* Its files that use code which it does not keep alive. */
+    bool is_due;
+};
+
+/* Compares the manifest with the input's files, as far as they have been stored. With `fits_run`,
+ * the run's request and GPUs count too. Free its pool even after a failure. */
+bool root_compare(struct root *root, bool fits_run, struct error *error);
+/* These two need the store's lock. The second takes the input's files from every root, and counts
+ * them. In a dry run it only counts, and needs no lock. */
+bool root_write(struct root *root, struct error *error);
+bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
+                      struct error *error);
+
+/* Whether the file has been patched for a GPU that the store lacks for its original. */
+bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error *error);
+
+#endif
