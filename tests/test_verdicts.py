@@ -124,6 +124,14 @@ def test_a_static_archive_in_an_environment_is_never_loaded(fatpatch, build, env
     assert_nothing_to_do(fatpatch, env)
 
 
+@pytest.mark.parametrize("name", ["libcupti.so.2021.1.1", "libnvperf_target.so"])
+def test_a_program_runs_without_nvidias_profiler(fatpatch, build, env, name):
+    source = build.write("module.S", wrapped(fatbin(build, "old", (70, 80), with_ptx=False)))
+    made = build.make("profiler.so", "gcc", "-shared", "-nostdlib", source)
+    env.write(f"lib/{name}", made.read_bytes())
+    assert_nothing_to_do(fatpatch, env)
+
+
 def test_nvidias_modules_for_other_gpus_are_variants(fatpatch, build, env):
     """As in cuDNN 8, the rest of the library has only PTX for this GPU."""
     modules = (fatbin(build, "cudnn"), fatbin(build, "old", (70, 80), with_ptx=False))

@@ -1,6 +1,8 @@
 """Patched wheels, with pip, uv and the wheel tool."""
 
+import base64
 import csv
+import hashlib
 import json
 import re
 import struct
@@ -333,10 +335,14 @@ def test_past_4_gib_and_65535_members(big, native):
     """The huge member is stored, so that later offsets pass 4 GiB too."""
     wheel = big.directory / NAME
     members = wheels.members_for(native.library(), {f"demo/{i}.txt": b"" for i in range(66000)})
+    digest = hashlib.sha256()
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         with archive.open(zipfile.ZipInfo("demo/huge.bin"), "w", force_zip64=True) as huge:
             for _ in range(257):
                 huge.write(bytes(1 << 24))
+                digest.update(bytes(1 << 24))
+        encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=")
+        members[f"{INFO}/RECORD"] += b"demo/huge.bin,sha256=%s,%d\n" % (encoded, 257 << 24)
         for name, content in members.items():
             archive.writestr(name, content)
     big.run("sm_120", wheel)

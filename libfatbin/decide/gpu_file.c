@@ -106,7 +106,8 @@ static bool is_slight_text(const struct gpu_file *file) {
 static enum weight weigh(const struct gpu_file *file) {
     const struct node *node = file->node;
     bool is_static_library = library_of(node) != node_file(node);
-    if (node->excluded || is_slight_text(file) || (file->is_installed && is_static_library))
+    bool is_never_needed = is_static_library || nvidia_is_for_profiling(node->location);
+    if (node->excluded || is_slight_text(file) || (file->is_installed && is_never_needed))
         return WEIGHT_NONE;
     bool is_named = !library_of(node)->parent && !node->input->source.parent;
     if (!gpu_file_is_left_out(file) || is_named)

@@ -338,8 +338,8 @@ struct fatbin_file {
     size_t module_count;
     const struct fatbin_module *const *modules;
     bool nvidia; /* It is one of NVIDIA's own libraries. */
-    /* Not so an excluded file, one of NVIDIA's in a package, an installed static library, or a
-     * little PTX text. */
+    /* Not so an excluded file, one of NVIDIA's in a package, an installed static library or
+     * profiler's library, or a little PTX text. */
     bool sets_status;
     const struct fatbin_pruning *pruning; /* NULL unless fatbin_prune examined it. */
     const char *parent; /* The path of the archive that holds it; NULL if that is the input. */

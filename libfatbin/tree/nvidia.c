@@ -45,6 +45,10 @@ bool nvidia_library_is(const char *path, const char *stem) {
     return is_library(path, stem, ".dll");
 }
 
+bool nvidia_is_for_profiling(const char *path) {
+    return nvidia_library_is(path, "cupti") || nvidia_library_is(path, "nvperf_*");
+}
+
 bool nvidia_owns(const char *path) {
     /* Where NVIDIA's wheels put their files. */
     if (strncmp(path, "nvidia/", strlen("nvidia/")) == 0 || strstr(path, "-packages/nvidia/"))
