@@ -2,8 +2,8 @@
 # to a source file that holds them all. It runs inside other programs, so it takes none of this build's
 # flags, such as those of a sanitizer.
 set(home ${PROJECT_SOURCE_DIR}/tools/sidecar)
-set(portable ${home}/loaders.c ${home}/log.c ${home}/memo.c ${home}/offers.c ${home}/stores.c
-             ${home}/wrappers.c)
+set(portable ${home}/loaders.c ${home}/log.c ${home}/memo.c ${home}/offers.c
+             ${home}/recording.c ${home}/stores.c ${home}/wrappers.c)
 set(shared ${portable}
            ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/format.c
            ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/ptx_text.c)
@@ -11,8 +11,8 @@ file(GLOB headers ${home}/*.[ch] ${PROJECT_SOURCE_DIR}/libfatbin/sidecar/*.h)
 # Only GCC knows the first of these, and only Clang the second.
 set(common -Wno-format-truncation -Wno-unknown-warning-option ${WARNINGS} -std=c11 -O2
            -D_GNU_SOURCE -shared -s -I${PROJECT_SOURCE_DIR}/libfatbin)
-set(for_linux ${home}/linux.c ${home}/linux_driver.c ${home}/loader_cache.c
-              -fPIC -fvisibility=hidden -Wl,-z,nodelete)
+set(for_linux ${home}/linux.c ${home}/linux_driver.c ${home}/linux_recording.c
+              ${home}/loader_cache.c -fPIC -fvisibility=hidden -Wl,-z,nodelete)
 set(first_glibc_of_x86_64 GLIBC_2.2.5)
 set(first_glibc_of_aarch64 GLIBC_2.17)
 set(for_windows ${home}/windows.c -D__printf__=__gnu_printf__ -static
@@ -82,7 +82,7 @@ add_custom_command(OUTPUT ${sidecar_libraries} DEPENDS ${built} ${script} VERBAT
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${built}" -DOUTPUT=${sidecar_libraries} -P ${script})
 
 # Never built. It gives clang-tidy the commands for these files.
-list(SUBLIST for_linux 0 3 own)
+list(SUBLIST for_linux 0 4 own)
 if(WIN32)
   list(GET for_windows 0 own)
 endif()

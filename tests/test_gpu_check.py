@@ -177,6 +177,7 @@ def test_a_whole_run_answers_what_it_can_and_changes_no_library(bundle, stand_in
         "LightGBM: not answered: it fails as it is",
         "before and after, since it runs with JIT disabled",
         "section by section, with ptxas 13.0.88: yes, in all 6 trials",
+        "does the next need no JIT?\n    yes; 3 of 6 trials passed",
         "by JIT: 5, which is right",
         "patched by default: 5, which is right",
     ):

@@ -16,6 +16,7 @@ LAYERS = [
     "rewrite",
     "sidecar",
     "tree",
+    "usage",
     "formats",
     "decide",
     "session",

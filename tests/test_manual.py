@@ -61,6 +61,8 @@ def lay_out(home, build):
     oci.write(home / "source", oci.layer(oci.entry("lib.so", library.read_bytes())))
     ir = build.write("a.ll", "define ptx_kernel void @k() {\nret void\n}")
     run("llvm-as", ir, "-o", home / "kernels.bc")
+    loads = f"ctypes.CDLL('{home}/libtensorflow_cc.so.2').run()"
+    (home / "track.py").write_text(f"import ctypes; ctypes.CDLL('libcuda.so.1'); {loads}")
     (home / "site.toml").write_text(*fenced("docs/site.md", "toml"))
     (home / "scripts").mkdir()
     (home / "scripts/fatpatch").symlink_to(manual.PROGRAM)

@@ -93,6 +93,11 @@ class Sequences(RuleBasedStateMachine):
     def patch(self, env, gpu, way):
         self.take_in(env, "patch", gpu, way)
 
+    @rule(env=indexes, gpu=gpus, which=indexes)
+    def patch_used(self, env, gpu, which):
+        if installed := pick(self.world.environments.values(), env).packages:
+            self.take_in(env, "patch_used", gpu, pick(installed, which))
+
     @rule(env=indexes, requirement=st.sampled_from(list(KERNELS)))
     def install(self, env, requirement):
         self.take_in(env, "install", requirement)
@@ -326,6 +331,14 @@ PINNED |= {
         ("share_site", "a", "b"),
         ("restore", "a"),
         ("sync", "b"),
+    ],
+    # 2
+    "a record is followed by a whole run and a reinstall": [
+        WITH_NVIDIA,
+        ("patch_used", "a", "sm_120", "nvjpeg"),
+        ("patch", "a", "sm_120"),
+        ("reinstall", "a", "alpha"),
+        ("sync", "a"),
     ],
     # 4
     "status of a store": [*STORED, ("ask_store", "a", "status")],

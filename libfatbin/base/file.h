@@ -90,6 +90,8 @@ bool directory_list(struct pool *pool, const char *path, string_list *paths, str
 bool directory_create_one(const char *path, struct error *error);
 /* Creates the directory and its parents, where they are missing. */
 bool directory_create(const char *path, struct error *error);
+/* Creates it if it is missing, for this user alone. On Windows it has its parent's permissions. */
+bool directory_create_private(const char *path, struct error *error);
 /* Creates it if it is missing, and gives it the permissions of its parent. */
 bool directory_create_shared(const char *path, struct error *error);
 /* The same for one that is missing, but where all may write to the parent and only its sticky bit

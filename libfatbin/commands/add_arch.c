@@ -1,6 +1,7 @@
 /* The main job, as a list of passes. */
 #include "commands/add_arch.h"
 
+#include "base/monitor.h"
 #include "commands/estimate.h"
 #include "commands/loop.h"
 #include "commands/site/site.h"
@@ -9,6 +10,7 @@
 #include "deliver/changes.h"
 #include "deliver/jobs.h"
 #include "deliver/patch.h"
+#include "deliver/ranks.h"
 #include "deliver/store.h"
 #include "deliver/write.h"
 
@@ -73,13 +75,60 @@ static bool settle_and_advise(struct input *input, struct session *session, stru
     return advice_add_steps(input, &session->policy, error);
 }
 
+static bool is_ready(struct node *file) {
+    if (!file->is_awaited)
+        return false;
+    FOR_EACH_NODE (node, file) {
+        for (const struct gpu_file *each = gpu_file_of(node); each; each = each->original) {
+            if (!gpu_file_is_compiled(each))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The request is kept at once too, so that sync finishes a run that is cut off. */
+static bool deliver_what_is_ready(struct input *input, struct session *session,
+                                  struct error *error) {
+    bool has_any = false;
+    FOR_EACH (file, &input->root.children)
+        has_any = has_any || is_ready(*file);
+    if (!has_any)
+        return true;
+    if (!patch_check_sizes(input, session, error) || !remember_request(input, session, error) ||
+        !store_write_early(input, session, error))
+        return false;
+    FOR_EACH (file, &input->root.children) {
+        if (!is_ready(*file))
+            continue;
+        (*file)->is_awaited = false;
+        if (!write_early(*file, session, error))
+            return false;
+        monitor_message(session->tree.monitor, FATBIN_MESSAGE_NOTICE, "done with %s",
+                        (*file)->name);
+    }
+    return true;
+}
+
+static bool deliver_early(void *context, struct error *error) {
+    struct session *session = context;
+    (void)error; /* It is the session's. */
+    loop_for_each(session, deliver_what_is_ready);
+    return !session->has_failed;
+}
+
+static bool compile(struct session *session, struct error *error) {
+    return session_compile(session, (struct interlude){deliver_early, session}, error);
+}
+
 void add_arch_window(struct session *session) {
     loop_step(session, jobs_find_toolchains);
     loop_for_each(session, jobs_choose_ptxas);
     loop_for_each(session, check_and_submit);
-    loop_step(session, session_compile);
-    if (session_has_flag(session, FATBIN_DRY_RUN))
-        loop_step(session, estimate_window);
+    loop_step(session, session_look_up);
+    loop_step(session, estimate_window);
+    loop_step(session, ranks_assign);
+    loop_step(session, compile);
     loop_for_each(session, jobs_check_results);
     loop_for_each(session, patch_check_sizes);
     loop_for_each(session, settle_and_advise);

@@ -1,7 +1,13 @@
 #include "commands/estimate.h"
 
+#include "base/monitor.h"
+#include "base/system.h"
+#include "base/text.h"
 #include "compile/costs.h"
+#include "compile/split.h"
 #include "deliver/destination.h"
+
+#define SHORTEST_ANNOUNCED_SECONDS 2.0
 
 /* As it is stored, going by the modules of TensorFlow and torchvision. */
 static uint64_t cubin_size(const struct job *job) {
@@ -70,26 +76,74 @@ static bool add_outputs(struct session *session, struct input *input, struct err
     return true;
 }
 
-bool estimate_window(struct session *session, struct error *error) {
-    if ((!session->estimate &&
-         !(session->estimate = POOL_NEW(session->report_pool, struct fatbin_estimate, 1, error))) ||
-        !batch_look_up(&session->batch, session->caches, session->tree.options.jobs,
-                       session->tree.monitor, error))
-        return false;
-    FOR_EACH (each, &session->batch.jobs) {
+/* No count of cores ends a run before its longest job. */
+static bool add_jobs(struct session *session, struct error *error) {
+    struct fatbin_estimate *estimate = session->estimate;
+    unsigned cores = MIN(session->tree.options.jobs, system_cores());
+    double all = 0;
+    double longest = 0;
+    FOR_EACH (each, &session->batch.distinct) {
         const struct job *job = *each;
         bool is_new;
         if (!count_once(session, digest_bytes(&job->key), &is_new, error))
             return false;
-        session->estimate->jobs += is_new;
-        session->estimate->cached += is_new && job->result.state == JOB_CACHED;
-        if (is_new && job->result.state != JOB_CACHED)
-            session->estimate->cpu_seconds += costs_expect(&session->caches, job).seconds;
+        estimate->jobs += is_new;
+        estimate->cached += is_new && job->result.state == JOB_CACHED;
+        if (!is_new || job->result.state == JOB_CACHED)
+            continue;
+        double seconds = costs_expect(&session->caches, job).seconds;
+        unsigned threads = job->is_split ? MIN(cores, SPLIT_MOST_THREADS) : 1;
+        all += seconds;
+        longest = MAX(longest, seconds / split_speed(threads));
     }
+    estimate->cpu_seconds += all;
+    estimate->seconds += MAX(all / cores, longest);
+    return true;
+}
+
+static bool add_window(struct session *session, struct error *error) {
+    if (!add_jobs(session, error))
+        return false;
     FOR_EACH (opened, &session->window.inputs) {
         if ((*opened)->input.action == FATBIN_UNCHANGED &&
             !add_outputs(session, &(*opened)->input, error))
             return false;
     }
+    return true;
+}
+
+static bool has_jobs_to_run(const struct batch *batch) {
+    FOR_EACH (job, &batch->distinct) {
+        if ((*job)->result.state == JOB_WAITING)
+            return true;
+    }
+    return false;
+}
+
+static void announce(const struct session *session) {
+    const struct fatbin_estimate *estimate = session->estimate;
+    uint64_t count = estimate->jobs - estimate->cached;
+    unsigned cores = MIN(session->tree.options.jobs, system_cores());
+    bool is_in_minutes = estimate->seconds >= 90;
+    if (estimate->seconds < SHORTEST_ANNOUNCED_SECONDS)
+        return;
+    monitor_message(session->tree.monitor, FATBIN_MESSAGE_NOTICE,
+                    "%" PRIu64 " module%s to compile: roughly %.0f %s on %u core%s, and %s of disk",
+                    count, count == 1 ? "" : "s", estimate->seconds / (is_in_minutes ? 60 : 1),
+                    is_in_minutes ? "min" : "s", cores, cores == 1 ? "" : "s",
+                    size_text(estimate->disk_size).text);
+}
+
+bool estimate_window(struct session *session, struct error *error) {
+    bool is_dry = session_has_flag(session, FATBIN_DRY_RUN);
+    if (!is_dry && !has_jobs_to_run(&session->batch))
+        return true;
+    /* A real run tells of each window as it comes to it. */
+    if (!is_dry || !session->estimate)
+        session->estimate = POOL_NEW(session->report_pool, struct fatbin_estimate, 1, error);
+    if (!session->estimate || !add_window(session, error))
+        return false;
+    if (!is_dry)
+        announce(session);
     return true;
 }

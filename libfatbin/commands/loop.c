@@ -8,8 +8,10 @@
 #include "deliver/jobs.h"
 #include "deliver/store.h"
 #include "deliver/write.h"
+#include "formats/formats.h"
 #include "formats/image/stores.h"
 #include "report/report.h"
+#include "usage/generated.h"
 
 /* A window is full at the first of these. It is large so that one slow module leaves no core idle
  * for long. */
@@ -215,12 +217,38 @@ static bool choose_outputs(struct input *input, struct session *session, struct 
     return destination_choose(input, session, error);
 }
 
+/* A store that is named serves any program, so its input may be of any kind. */
+static bool add_generated(struct input *input, struct session *session, struct error *error) {
+    const struct usage *usage = &session->policy.usage;
+    struct node *root = &input->root;
+    bool is_installed = root->format == &environment_format || input->sidecar;
+    bool takes_them = node_is_directory(root) && is_installed && !input->source.output_dir;
+    if (input->source.parent || !usage->modules.count)
+        return true;
+    if (takes_them)
+        return generated_add_nodes(root, usage, error) &&
+               generated_add_notes(root, usage, true, error);
+    bool is_named = session->tree.options.sidecar_dir != NULL;
+    for (const char *const *record = session->tree.options.used; is_named && *record; record++) {
+        struct source source = {path_join(&input->pool, *record, USAGE_GENERATED, error),
+                                .parent = input->source.path};
+        if (!source.path)
+            return false;
+        bool has_any = usage->generated.count && file_info(source.path).kind == FILE_DIRECTORY;
+        if (has_any && !VECTOR_PUSH(&input->pool, error, &input->found, source))
+            return false;
+    }
+    return generated_add_notes(root, usage, is_named, error);
+}
+
 static bool read_input(struct input *input, struct queued *queued, struct session *session,
                        struct error *error) {
     struct node *root = &input->root;
     bool is_walked = walk(input, queued, error);
     queued->format = root->format;
     if (!is_walked && !pass_over_unread(input, queued, error))
+        return false;
+    if (is_walked && !add_generated(input, session, error))
         return false;
     if (root->excluded && !root->binary && !root->children.count && !queued->is_directory)
         input->action = FATBIN_EXCLUDED;
@@ -419,6 +447,7 @@ struct fatbin_report *loop_close(struct session *session) {
     struct fatbin_report *report = report_finish(session);
     pool_free(&session->toolchains.pool);
     pool_free(&session->listed.pool);
+    pool_free(&session->policy.usage.pool);
     pool_free(&session->pool);
     return report;
 }

@@ -100,56 +100,90 @@ static void keep_own_share(struct fatbin_shard *shard, job_list *jobs) {
     shard->jobs += jobs->count = kept;
 }
 
-/* Jobs with the same key are run once. */
-static bool run_distinct(struct batch *batch, job_list *jobs, struct schedule_limits limits,
-                         const struct fatbin_callbacks *monitor, struct error *error) {
-    struct spool *spool = &batch->spool;
+/* Sorts the jobs by their keys, and lists one for each. */
+static bool list_distinct(struct batch *batch, job_list *jobs, job_list *distinct,
+                          struct error *error) {
     VECTOR_SORT(jobs, compare_keys);
-    job_list distinct = {0};
     FOR_EACH (job, jobs) {
         if ((*job)->result.state == JOB_WAITING && !repeats_previous(jobs, job) &&
-            !VECTOR_PUSH(&batch->pool, error, &distinct, *job))
+            !VECTOR_PUSH(&batch->pool, error, distinct, *job))
             return false;
     }
-    if (batch->shard.count)
-        keep_own_share(&batch->shard, &distinct);
-    if (!act_on_all(spool, &distinct, limits.workers, spool_try_cache, monitor, error) ||
-        !scheduler_run(&distinct, spool, limits, monitor, error))
-        return false;
-    FOR_EACH (job, &distinct) {
-        batch->shard.compiled += (*job)->result.state == JOB_COMPILED;
-        batch->shard.cached += (*job)->result.state == JOB_CACHED;
-    }
-    FOR_EACH (job, jobs) {
-        if ((*job)->result.state == JOB_WAITING && repeats_previous(jobs, job))
+    return true;
+}
+
+static bool share_results(struct batch *batch, const job_list *sorted, struct error *error) {
+    FOR_EACH (job, sorted) {
+        if ((*job)->result.state == JOB_WAITING && repeats_previous(sorted, job))
             (*job)->result = job[-1]->result;
     }
-    return spool_seal(spool, error);
+    return spool_seal(&batch->spool, error);
 }
 
 bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
                    const struct fatbin_callbacks *monitor, struct error *error) {
     struct spool *spool = &batch->spool;
-    return (!batch->jobs.count && !batch->links.count) ||
-           (spool_open(spool, caches, error) &&
-            act_on_all(spool, &batch->jobs, threads, make_key, monitor, error) &&
-            look_up_links(batch, threads, monitor, error) &&
-            act_on_all(spool, &batch->jobs, threads, spool_try_cache, monitor, error));
-}
-
-bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits limits,
-               const struct fatbin_callbacks *monitor, struct error *error) {
-    struct spool *spool = &batch->spool;
     if (!batch->jobs.count && !batch->links.count)
         return true;
     if (!spool_open(spool, caches, error) ||
-        !act_on_all(spool, &batch->jobs, limits.workers, make_key, monitor, error) ||
-        !look_up_links(batch, limits.workers, monitor, error) ||
-        !run_distinct(batch, &batch->jobs, limits, monitor, error))
+        !act_on_all(spool, &batch->jobs, threads, make_key, monitor, error) ||
+        !look_up_links(batch, threads, monitor, error) ||
+        !list_distinct(batch, &batch->jobs, &batch->distinct, error))
         return false;
+    if (batch->shard.count)
+        keep_own_share(&batch->shard, &batch->distinct);
+    return act_on_all(spool, &batch->distinct, threads, spool_try_cache, monitor, error) &&
+           share_results(batch, &batch->jobs, error);
+}
+
+/* The job that is run takes the earliest turn of those that it stands for. */
+static void share_ranks(const job_list *sorted) {
+    for (size_t i = sorted->count; i-- > 1;) {
+        struct job **job = &sorted->items[i];
+        if (!repeats_previous(sorted, job) || job[-1]->rank <= (*job)->rank)
+            continue;
+        job[-1]->rank = (*job)->rank;
+        job[-1]->label = (*job)->label;
+    }
+}
+
+struct pause {
+    struct batch *batch;
+    struct interlude callers;
+};
+
+static bool share_and_act(void *context, struct error *error) {
+    struct pause *pause = context;
+    return share_results(pause->batch, &pause->batch->jobs, error) &&
+           pause->callers.act(pause->callers.context, error);
+}
+
+static bool run_links(struct batch *batch, struct schedule_limits limits,
+                      const struct fatbin_callbacks *monitor, struct error *error) {
+    job_list distinct = {0};
     FOR_EACH (link, &batch->links)
         link_inherit_fault(*link);
-    if (!batch->shard.count && !run_distinct(batch, &batch->links, limits, monitor, error))
+    return list_distinct(batch, &batch->links, &distinct, error) &&
+           scheduler_run(&distinct, &batch->spool, limits, (struct interlude){0}, monitor, error) &&
+           share_results(batch, &batch->links, error);
+}
+
+bool batch_run(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
+               const struct fatbin_callbacks *monitor, struct error *error) {
+    struct spool *spool = &batch->spool;
+    struct pause pause = {batch, interlude};
+    if (!batch->jobs.count && !batch->links.count)
+        return true;
+    share_ranks(&batch->jobs);
+    interlude = (struct interlude){interlude.act ? share_and_act : NULL, &pause};
+    if (!scheduler_run(&batch->distinct, spool, limits, interlude, monitor, error) ||
+        !share_results(batch, &batch->jobs, error))
+        return false;
+    FOR_EACH (job, &batch->distinct) {
+        batch->shard.compiled += (*job)->result.state == JOB_COMPILED;
+        batch->shard.cached += (*job)->result.state == JOB_CACHED;
+    }
+    if (!batch->shard.count && !run_links(batch, limits, monitor, error))
         return false;
     const struct error *fault = &spool->cache_fault;
     if (fault->status == FATBIN_OK)

@@ -9,6 +9,7 @@ struct batch {
     struct pool pool;
     job_list jobs; /* For ptxas. */
     job_list links;
+    job_list distinct; /* One of `jobs` for each key, once they have been looked up. */
     struct spool spool;
     uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for the default. */
     struct fatbin_shard shard; /* If it has a count, only its share is run, and no link. */
@@ -16,12 +17,12 @@ struct batch {
 
 /* The job must outlive the batch's use. A link brings its members along. */
 bool batch_add(struct batch *batch, struct job *job, struct error *error);
-/* A job that is refused or fails does not fail the run. */
-bool batch_run(struct batch *batch, struct caches caches, struct schedule_limits limits,
-               const struct fatbin_callbacks *monitor, struct error *error);
-/* For a dry run: gives each job its key, and its result if the cache has that. */
+/* Gives each job its key, and its result if the cache has that. */
 bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
                    const struct fatbin_callbacks *monitor, struct error *error);
+/* That comes first. A job that is refused or fails does not fail the run. */
+bool batch_run(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
+               const struct fatbin_callbacks *monitor, struct error *error);
 /* Empties it for the next jobs. The shard's counts go on. */
 void batch_close(struct batch *batch);
 

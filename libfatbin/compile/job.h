@@ -50,6 +50,8 @@ struct job {
     const struct ptxas *ptxas;
     bool is_submitted;             /* It is in a batch. */
     const struct choice *no_ptxas; /* Says why, if none suits the job. */
+    unsigned rank;                 /* The lower ones start first. */
+    const char *label;             /* Its file's name, for the progress; may be NULL. */
 
     struct digest key;
 

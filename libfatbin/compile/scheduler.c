@@ -6,25 +6,23 @@
 #include "base/thread.h"
 #include "compile/costs.h"
 #include "compile/link.h"
+#include "compile/pace.h"
 #include "compile/ptxas.h"
 #include "compile/split.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-/* Expectations are rough, so memory is watched and the time estimate is corrected as jobs end.
- * This many seconds of measurement weigh as much as they do. */
-#define GUESS_WEIGHT 1.0
-/* A job that another run has put in the cache takes no time at all. */
-#define QUICKEST_PACE 0.02
 #define TICK_SECONDS 0.1
+#define INTERLUDE_SECONDS 2.0
 /* The sample of short jobs that a long run starts with takes a twentieth of one core's work. */
 #define SAMPLE_SHARE 0.05
 #define SAMPLE_JOBS 20
 #define SHORTEST_SAMPLED_SECONDS 60.0
 
 struct ticket {
-    struct job *job;
+    struct job *job; /* The workers' copy of `callers`, which only the caller's thread touches. */
+    struct job *callers;
+    bool is_done;
     struct cost expected;
     bool taken;
     bool alone; /* It ran out of memory beside others. */
@@ -55,9 +53,8 @@ struct scheduler {
     struct worker *workers;
     size_t done;
     bool stopping;
-    double guessed_total;
-    double guessed_done;
-    double log_paces; /* Of the jobs that are done, each times its guess. */
+    struct pace pace;
+    struct interlude interlude;
     double charged_until;
 };
 
@@ -80,7 +77,8 @@ static void charge_time(struct scheduler *scheduler) {
 static unsigned choose_threads(const struct scheduler *scheduler, const struct ticket *ticket) {
     if (!ticket->job->is_split)
         return 1;
-    double rest = (scheduler->guessed_total - scheduler->guessed_done) / scheduler->cores;
+    double rest =
+        (scheduler->pace.all.guessed - scheduler->pace.all.guessed_done) / scheduler->cores;
     unsigned threads = SPLIT_FEWEST_THREADS;
     while (!ticket->alone && threads < MIN(scheduler->cores, SPLIT_MOST_THREADS) &&
            ticket->expected.seconds / split_speed(threads) > rest / 4)
@@ -140,10 +138,10 @@ static void return_ticket(struct worker *worker) {
         scheduler->first_untaken =
             MIN(scheduler->first_untaken, (size_t)(ticket - scheduler->tickets.items));
     } else {
-        double guess = ticket->expected.seconds;
+        ticket->is_done = true;
         scheduler->done++;
-        scheduler->guessed_done += guess;
-        scheduler->log_paces += guess * log(MAX(worker->spent / guess, QUICKEST_PACE));
+        pace_finish_job(&scheduler->pace, ticket->job->rank, ticket->expected.seconds,
+                        worker->spent);
     }
     worker->ticket = NULL;
     lock_notify(scheduler->lock);
@@ -257,31 +255,47 @@ static void work(void *context) {
 }
 
 static struct fatbin_progress measure_progress(const struct scheduler *scheduler) {
-    /* The geometric mean, since a few modules take three times as long as others of their size. */
-    double pace = exp(scheduler->log_paces / (GUESS_WEIGHT + scheduler->guessed_done));
-    double left = (scheduler->guessed_total - scheduler->guessed_done) * pace;
+    double left = pace_seconds_left(&scheduler->pace);
+    double spent = scheduler->pace.all.spent;
     double longest = 0;
+    const struct job *first = NULL;
     for (unsigned i = 0; i < scheduler->limits.workers; i++) {
         const struct worker *worker = &scheduler->workers[i];
         if (!worker->ticket)
             continue;
-        double expected = worker->ticket->expected.seconds * pace;
-        double spent = MIN(worker->spent, expected);
-        left -= spent;
-        longest = MAX(longest, (expected - spent) / split_speed(worker->threads));
+        const struct job *job = worker->ticket->job;
+        double expected =
+            worker->ticket->expected.seconds * pace_factor(&scheduler->pace, job->rank);
+        double used = MIN(worker->spent, expected);
+        left -= used;
+        spent += worker->spent;
+        longest = MAX(longest, (expected - used) / split_speed(worker->threads));
+        first = first && first->rank <= job->rank ? first : job;
     }
-    left = MAX(left, 0);
+    left = scheduler->done < scheduler->tickets.count ? MAX(left, 0) : 0;
     return (struct fatbin_progress){
         .phase = FATBIN_PHASE_COMPILING,
+        .path = first ? first->label : NULL,
         .done = scheduler->done,
         .total = scheduler->tickets.count,
-        .fraction = 1 - MIN(left / (scheduler->guessed_total * pace), 1),
+        .fraction = left > 0 ? spent / (spent + left) : 1,
         .seconds_left = MAX(left / scheduler->cores, longest),
     };
 }
 
+static void hand_over_results(struct scheduler *scheduler) {
+    lock_acquire(scheduler->lock);
+    FOR_EACH (ticket, &scheduler->tickets) {
+        if (ticket->is_done)
+            ticket->callers->result = ticket->job->result;
+    }
+    lock_release(scheduler->lock);
+}
+
 static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks *monitor,
                       struct error *error) {
+    const struct interlude *interlude = &scheduler->interlude;
+    double last_interlude = system_seconds();
     for (bool first = true;; first = false) {
         lock_acquire(scheduler->lock);
         if (!first && scheduler->done < scheduler->tickets.count)
@@ -294,6 +308,12 @@ static bool supervise(struct scheduler *scheduler, const struct fatbin_callbacks
             return false;
         if (progress.done == progress.total)
             return true;
+        if (!interlude->act || system_seconds() < last_interlude + INTERLUDE_SECONDS)
+            continue;
+        hand_over_results(scheduler);
+        if (!interlude->act(interlude->context, error))
+            return false;
+        last_interlude = system_seconds();
     }
 }
 
@@ -310,15 +330,18 @@ static bool start_workers(struct scheduler *scheduler, struct pool *pool, const 
     return true;
 }
 
-static int compare_longest_first(const void *a, const void *b) {
-    return COMPARE(((const struct ticket *)b)->expected.seconds,
-                   ((const struct ticket *)a)->expected.seconds);
+static int compare_turns(const void *first, const void *second) {
+    const struct ticket *a = first;
+    const struct ticket *b = second;
+    if (a->job->rank != b->job->rank)
+        return COMPARE(a->job->rank, b->job->rank);
+    return COMPARE(b->expected.seconds, a->expected.seconds);
 }
 
 /* The longest jobs tell this machine's pace only when they end, so one worker starts on short ones.
  */
 static void put_sample_first(struct scheduler *scheduler) {
-    double each_core = scheduler->guessed_total / scheduler->cores;
+    double each_core = scheduler->pace.all.guessed / scheduler->cores;
     struct ticket *tickets = scheduler->tickets.items;
     size_t place = scheduler->cores - 1;
     size_t first = place;
@@ -338,12 +361,14 @@ static bool list_tickets(struct scheduler *scheduler, struct pool *pool, const j
     FOR_EACH (job, jobs) {
         if ((*job)->result.state != JOB_WAITING)
             continue;
-        struct ticket ticket = {*job, .expected = costs_expect(&scheduler->spool->caches, *job)};
-        scheduler->guessed_total += ticket.expected.seconds;
-        if (!VECTOR_PUSH(pool, error, &scheduler->tickets, ticket))
+        struct ticket ticket = {POOL_NEW(pool, struct job, 1, error), *job,
+                                .expected = costs_expect(&scheduler->spool->caches, *job)};
+        if (!ticket.job || !VECTOR_PUSH(pool, error, &scheduler->tickets, ticket) ||
+            !pace_add_job(pool, &scheduler->pace, (*job)->rank, ticket.expected.seconds, error))
             return false;
+        *ticket.job = **job;
     }
-    VECTOR_SORT(&scheduler->tickets, compare_longest_first);
+    VECTOR_SORT(&scheduler->tickets, compare_turns);
     put_sample_first(scheduler);
     return true;
 }
@@ -367,15 +392,20 @@ static bool run_tickets(struct scheduler *scheduler, struct pool *pool,
     lock_release(scheduler->lock);
     for (unsigned i = 0; i < limits->workers; i++)
         thread_join(scheduler->workers[i].thread);
+    hand_over_results(scheduler);
     scratch_remove(&scratch);
     return finished;
 }
 
 bool scheduler_run(const job_list *jobs, struct spool *spool, struct schedule_limits limits,
-                   const struct fatbin_callbacks *monitor, struct error *error) {
+                   struct interlude interlude, const struct fatbin_callbacks *monitor,
+                   struct error *error) {
     struct pool pool = {0};
-    struct scheduler scheduler = {
-        .spool = spool, .limits = limits, .lock = lock_create(error), .cores = limits.workers};
+    struct scheduler scheduler = {.spool = spool,
+                                  .limits = limits,
+                                  .lock = lock_create(error),
+                                  .cores = limits.workers,
+                                  .interlude = interlude};
     bool finished = scheduler.lock && list_tickets(&scheduler, &pool, jobs, error) &&
                     (!scheduler.tickets.count || run_tickets(&scheduler, &pool, monitor, error));
     lock_destroy(scheduler.lock);

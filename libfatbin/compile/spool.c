@@ -120,7 +120,10 @@ void spool_release_heap(struct spool *spool, const struct job *job) {
 
 bool spool_seal(struct spool *spool, struct error *error) {
     file_unmap(&spool->cubins);
-    return draft_map(spool->scratch, &spool->cubins, error);
+    lock_acquire(spool->lock);
+    bool is_mapped = draft_map(spool->scratch, &spool->cubins, error);
+    lock_release(spool->lock);
+    return is_mapped;
 }
 
 struct bytes spool_cubin(const struct spool *spool, const struct job *job) {

@@ -32,7 +32,7 @@ void spool_keep_failure(struct spool *spool, struct job *job, const struct error
 void spool_claim_heap(struct spool *spool, const struct job *job);
 void spool_release_heap(struct spool *spool, const struct job *job);
 
-/* Lets spool_cubin see the jobs that are done so far. No job may be running. */
+/* Lets spool_cubin see the jobs that are done so far. What it gave before is then gone. */
 bool spool_seal(struct spool *spool, struct error *error);
 struct bytes spool_cubin(const struct spool *spool, const struct job *job);
 

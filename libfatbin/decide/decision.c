@@ -187,6 +187,12 @@ static void weigh(struct decision *decision) {
         file->weight == WEIGHT_FULL || !verdict->is_dispensable || decision->is_untrusted;
 }
 
+/* A faulty cubin is replaced whether or not it was seen in use. */
+static bool is_passed_over(const struct decision *decision, size_t module) {
+    return decision->file->plan->modules.items[module].is_unused && !decision->is_untrusted &&
+           decision->outcome != FATBIN_ALREADY_SERVED && reason_matters(decision->reason);
+}
+
 struct decision decide(const struct gpu_file *file, size_t module, size_t gpu) {
     const struct verdict *verdict = &file->plan->modules.items[module].verdicts[gpu];
     unsigned number = file->plan->targets->items[gpu].number;
@@ -206,7 +212,11 @@ struct decision decide(const struct gpu_file *file, size_t module, size_t gpu) {
         decision.made_with = verdict->made_with;
     }
     look_in_stores(&decision, module, number);
-    if (decision.outcome != FATBIN_ALREADY_SERVED) {
+    if (is_passed_over(&decision, module)) {
+        decision.job = NULL;
+        decision.compile_blockers = reason_bit(FATBIN_REASON_UNUSED);
+        leave(&decision, FATBIN_REASON_UNUSED, NULL);
+    } else if (decision.outcome != FATBIN_ALREADY_SERVED) {
         const struct obstacle *obstacle = add_patch_blockers(&decision);
         decision.compile_blockers = compile_blockers_of(&decision, number);
         if (decision.job)
@@ -281,6 +291,15 @@ bool gpu_file_gains(const struct gpu_file *file, enum route route) {
             return true;
     }
     return false;
+}
+
+bool gpu_file_is_compiled(const struct gpu_file *file) {
+    struct decisions cursor = {.file = file};
+    for (struct decision decision; decisions_next(&cursor, &decision);) {
+        if (decision.route && decision.outcome == FATBIN_WILL_COMPILE)
+            return false;
+    }
+    return true;
 }
 
 bool gpu_file_order(struct pool *pool, const struct gpu_file *file, enum route route,

@@ -74,6 +74,8 @@ bool decision_is_left(const struct decision *decision);
 struct fatbin_verdict decision_report(const struct decision *decision);
 
 bool gpu_file_gains(const struct gpu_file *file, enum route route);
+/* Whether all the jobs that it waits for have ended well, or been refused. */
+bool gpu_file_is_compiled(const struct gpu_file *file);
 /* Lists what it gains by that route. */
 bool gpu_file_order(struct pool *pool, const struct gpu_file *file, enum route route,
                     order_list *order, struct error *error);

@@ -71,7 +71,7 @@ static bool search_module(void *context, size_t index, struct error *error) {
         unsigned gpu = verdict->is_own_cubin ? verdict->picked.arch.number
                                              : search->plan->targets->items[i].number;
         string_list names = {0};
-        if (!rests_on_ptx(verdict))
+        if (module->is_unused || !rests_on_ptx(verdict))
             continue;
         bool searched = search_fatbin(pool, fatbin->bytes, gpu, &names, error);
         FOR_EACH (member, &fatbin->members)

@@ -54,6 +54,8 @@ enum option_trait {
     OPTION_IS_REPEATED = 1 << 1,
     /* Each of its values takes something out of the request. */
     OPTION_NARROWS = 1 << 2,
+    /* Its values are the paths of all that is asked for. With none, everything is. */
+    OPTION_SELECTS = 1 << 3,
 };
 
 struct option_row {
@@ -115,6 +117,13 @@ static const struct option_row option_rows[] = {
     {"sidecar-dir", "DIR", "the store, if not fatpatch-sidecar in the environment",
      FOR_ADD_ARCH | FOR_CHECK | FOR_DOCTOR | FOR_VERIFY | FOR_RESTORE | FOR_RUN,
      FIELD(OPTION_TEXT, sidecar_dir), .traits = OPTION_IS_REPEATED},
+    {"record", "DIR", "note there which modules the command uses",
+     FOR_RUN, FIELD(OPTION_TEXT, record)},
+    {"pid", "N", "with --record, watch this process in place of a command",
+     FOR_RUN, FIELD(OPTION_COUNT, pid)},
+    {"used", "DIR", "only the modules in this record of use (repeatable)",
+     FOR_ADD_ARCH | FOR_CHECK | FOR_DOCTOR, FIELD(OPTION_TEXTS, used),
+     .traits = OPTION_SHAPES | OPTION_SELECTS},
     {"gpu", NULL, "also load every module on this machine's GPU, with no JIT",
      FOR_VERIFY, .flag = FATBIN_ON_GPU},
     {"all-kernels", NULL, "with --gpu, compare all added kernels with JIT, not a sample",

@@ -114,6 +114,28 @@ static void share_jobs(struct plan *plan) {
     }
 }
 
+/* To link a module, the driver reads all its members. One alone says little, since a small one may
+ * share a page or its content with another module. */
+static bool is_used(const struct usage *usage, const struct fatbin *fatbin) {
+    uint64_t all = 0;
+    uint64_t read = 0;
+    FOR_EACH (member, &fatbin->members) {
+        struct used_module module = usage_describe((*member)->bytes);
+        all += module.ptx_size;
+        read += usage_has(usage, module.name) ? module.ptx_size : 0;
+    }
+    return 2 * read > all || usage_has(usage, usage_describe(fatbin->bytes).name);
+}
+
+static void mark_unused(struct plan *plan, const struct usage *usage) {
+    FOR_EACH (module, &plan->modules) {
+        bool lacks_code = false;
+        for (size_t i = 0; i < plan->targets->count; i++)
+            lacks_code |= module->verdicts[i].report.outcome != FATBIN_ALREADY_SERVED;
+        module->is_unused = lacks_code && !is_used(usage, module->fatbin);
+    }
+}
+
 static bool judge_modules(struct plan *plan, const struct binary *binary,
                           const struct plan_request *request, struct error *error) {
     const struct object *object = &binary->object;
@@ -126,7 +148,7 @@ static bool judge_modules(struct plan *plan, const struct binary *binary,
     FOR_EACH (fatbin, &object->fatbins) {
         if (!fatbin->is_module && !(fatbin->is_unloaded && request->with_unloaded))
             continue;
-        struct module module = {fatbin, unused};
+        struct module module = {.fatbin = fatbin, .verdicts = unused};
         unused += targets->count;
         if (!VECTOR_PUSH(&plan->pool, error, &plan->modules, module))
             return false;
@@ -152,6 +174,8 @@ bool plan_make(struct plan *plan, struct binary *binary, const struct plan_reque
     if (request->with_ptx && !demand_ptx(plan, request->with_ptx, error))
         return false;
     share_jobs(plan);
+    if (request->usage)
+        mark_unused(plan, request->usage);
     if (!request->finds_empty_kernels || request->only_read)
         return true;
     if (!request->only_planned && !plan_has_job(plan))

@@ -6,6 +6,7 @@
 #include "rewrite/binary.h"
 #include "sidecar/sidecar.h"
 #include "tree/format.h"
+#include "usage/usage.h"
 
 enum aim {
     AIM_LIST,
@@ -22,6 +23,7 @@ struct policy {
     enum aim aim;
     const struct tree *tree; /* It has the options and the GPUs. */
     struct targets asked;
+    struct usage usage; /* Empty unless only its modules are asked for. */
     struct binary_options binary_options;
     /* Only what fatpatch.toml asks for counts, and so not NVIDIA's libraries unless it names them.
      */

@@ -5,7 +5,7 @@
 #include "fatbin.h"
 
 enum reason_trait {
-    /* The module is for other GPUs, or holds nothing. */
+    /* The module is for other GPUs, holds nothing, or is not used. */
     REASON_IS_HARMLESS = 1 << 0,
     /* Nothing cures it, so it is told before any blocker of the whole file. */
     REASON_IS_FINAL = 1 << 1,

@@ -236,8 +236,11 @@ static bool widen_texts(struct pool *pool, const struct option_row *row,
                         struct error *error) {
     const char *const *own = option_texts(row, options);
     bool narrows = row->traits & OPTION_NARROWS;
-    if (narrows)
+    bool is_all = row->traits & OPTION_SELECTS && (!*own || !*earlier);
+    if (narrows || is_all)
         set_texts(row, options, NULL);
+    if (is_all)
+        return true;
     for (; *earlier; earlier++) {
         if (has_text(own, *earlier) == narrows && !add_text(pool, row, options, *earlier, error))
             return false;
@@ -256,6 +259,25 @@ static bool widen(struct pool *pool, struct fatbin_options *options,
             !widen_texts(pool, row, options, option_texts(row, earlier), error))
             return false;
     }
+    return true;
+}
+
+static bool selects(const struct fatbin_options *options) {
+    return options->used && *options->used;
+}
+
+/* What was asked for only some modules must not come to hold for all. */
+static bool find_if_apart(struct pool *pool, const struct fatbin_options *a,
+                          const struct fatbin_options *b, bool *are_apart, struct error *error) {
+    struct fatbin_options whole = selects(a) ? *b : *a;
+    struct fatbin_options both = whole;
+    *are_apart = false;
+    if (selects(a) == selects(b))
+        return true;
+    if (!widen(pool, &both, selects(a) ? a : b, error))
+        return false;
+    both.oldest_driver = whole.oldest_driver;
+    *are_apart = !are_same(&whole, &both);
     return true;
 }
 
@@ -286,7 +308,12 @@ static bool take_comments_over(struct pool *pool, struct requests *requests, str
 static bool add_gpu(struct pool *pool, struct requests *requests, struct arch gpu,
                     struct fatbin_options options, struct error *error) {
     FOR_EACH (old, &requests->list) {
-        if (has_gpu(&old->gpus, gpu) && !widen(pool, &options, &old->options, error))
+        bool are_apart;
+        if (!find_if_apart(pool, &options, &old->options, &are_apart, error))
+            return false;
+        if (are_apart || !has_gpu(&old->gpus, gpu))
+            continue;
+        if (!widen(pool, &options, &old->options, error))
             return false;
         remove_gpu(&old->gpus, gpu);
     }
@@ -312,6 +339,13 @@ bool requests_add(struct pool *pool, struct requests *requests, const arch_list 
             return false;
     }
     return true;
+}
+
+bool requests_select(const struct requests *requests) {
+    bool does = false;
+    FOR_EACH (request, &requests->list)
+        does |= request->gpus.count && selects(&request->options);
+    return does;
 }
 
 bool requests_write(struct pool *pool, struct requests *requests, const struct tree *tree,

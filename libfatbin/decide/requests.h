@@ -30,6 +30,8 @@ bool requests_read(struct pool *pool, const char *directory, struct requests *re
  */
 bool requests_add(struct pool *pool, struct requests *requests, const arch_list *gpus,
                   const struct fatbin_options *given, unsigned driver, struct error *error);
+/* Whether any is for a record of use, which may grow while the environment stays as it is. */
+bool requests_select(const struct requests *requests);
 /* A file that says the same already is left as it is. The user's comments stay. */
 bool requests_write(struct pool *pool, struct requests *requests, const struct tree *tree,
                     struct error *error);

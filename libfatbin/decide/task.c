@@ -5,6 +5,7 @@ struct plan_request task_request(const struct policy *policy, struct task_key ke
     return (struct plan_request){
         .targets = &policy->tree->targets,
         .with_ptx = policy->aim == AIM_CHECK ? &policy->asked.with_ptx : NULL,
+        .usage = policy->usage.modules.count ? &policy->usage : NULL,
         .driver = key.driver,
         .patch_driver = key.patch_driver,
         .driver_is_assumed = !policy->tree->options.oldest_driver,
@@ -20,6 +21,8 @@ struct plan_request task_request(const struct policy *policy, struct task_key ke
 
 static bool could_be_embedded(const struct task *task, const struct module *module) {
     if (task->binary.object.obstacle.present || module->fatbin->obstacle.present)
+        return false;
+    if (module->is_unused && !task->binary.record.additions.count)
         return false;
     for (size_t i = 0; i < task->plan.targets->count; i++) {
         if (module->verdicts[i].job)

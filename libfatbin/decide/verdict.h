@@ -6,6 +6,7 @@
 #include "compile/job.h"
 #include "decide/reasons.h"
 #include "rewrite/binary.h"
+#include "usage/usage.h"
 
 #include <inttypes.h>
 
@@ -27,12 +28,14 @@ struct verdict {
 struct module {
     const struct fatbin *fatbin;
     struct verdict *verdicts; /* One for each target. */
+    bool is_unused;
 };
 
 /* What the user asked for. */
 struct plan_request {
     const arch_list *targets;
     const arch_list *with_ptx; /* May be NULL. Targets for which a module must also hold PTX. */
+    const struct usage *usage; /* May be NULL. */
     unsigned driver;           /* The oldest that must load the file; 0 for any. */
     unsigned patch_driver;     /* The one that add-arch would go by. */
     bool driver_is_assumed; /* It is this machine's, and so says nothing of a GPU that it lacks. */

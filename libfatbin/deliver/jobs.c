@@ -94,6 +94,11 @@ static bool submit(struct gpu_file *file, struct session *session, struct error 
             decision.job->is_submitted)
             continue;
         decision.job->is_submitted = true;
+        decision.job->label = file->node->name;
+        FOR_EACH (member, &decision.job->inputs) {
+            if (member->job)
+                member->job->label = file->node->name;
+        }
         if (!batch_add(&session->batch, decision.job, error))
             return false;
     }

@@ -33,21 +33,15 @@ static bool is_due(const struct gpu_file *file) {
     return gpu_file_gains(file, ROUTE_PATCH);
 }
 
-static bool is_compiled(const struct gpu_file *file) {
-    struct decisions cursor = {.file = file};
-    for (struct decision decision; decisions_next(&cursor, &decision);) {
-        if (decision.route && decision.outcome == FATBIN_WILL_COMPILE)
-            return false;
-    }
-    return true;
-}
-
 bool patch_check_sizes(struct input *input, struct session *session, struct error *error) {
     if (!session_writes_for_real(session))
         return true;
     FOR_EACH (node, &input->binaries) {
         struct gpu_file *file = gpu_file_of(*node);
-        if (!file->task->binary.object.image_limit || !is_due(file) || !is_compiled(file))
+        bool is_written = (*node)->action == FATBIN_WRITTEN || file->task->result;
+        if (!file->task->binary.object.image_limit || is_written)
+            continue;
+        if (!is_due(file) || !gpu_file_is_compiled(file))
             continue;
         if (!check_size(file, error))
             return FAIL_IN_NODE(error, *node);

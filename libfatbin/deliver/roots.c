@@ -39,9 +39,12 @@ static bool is_of_input(const struct input *input, const struct sidecar *store,
            path_beneath(own, path);
 }
 
-/* Whether a file that this user may not read is still the same is not known. */
+/* Whether a file that this user may not read is still the same is not known. What a program
+ * generated stays, whichever records a later run is given. */
 static bool find_if_seen(struct root *root, const char *path, bool *is_seen, struct error *error) {
-    *is_seen = is_of_input(root->input, root->store, &root->old, path);
+    bool is_generated =
+        strstr(path, "/" USAGE_GENERATED "/") && !path_beneath(root->input->root.location, path);
+    *is_seen = !is_generated && is_of_input(root->input, root->store, &root->old, path);
     if (!*is_seen || root->store->is_in_image || file_may_be_read(path))
         return true;
     return path_find_if_gone(&root->pool, path, is_seen, error);

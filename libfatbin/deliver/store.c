@@ -257,6 +257,8 @@ static bool write_packs(const struct gpu_file *file, struct session *session, st
 
 static bool write_file(struct gpu_file *file, struct session *session, struct error *error) {
     bool is_real = session_writes_for_real(session);
+    if (is_real && !gpu_file_is_compiled(file))
+        return true;
     if (is_real && !file->task->is_stored && !write_packs(file, session, error))
         return FAIL_IN_NODE(error, file->node);
     file->task->is_stored = true;
@@ -296,6 +298,9 @@ static bool stamp_file(const struct gpu_file *file, struct error *error) {
 static bool explain_use(struct input *input, struct sidecar *store, const activation_list *files,
                         struct error *error) {
     bool has_modulefile = false;
+    if (input->knows_of_store)
+        return true;
+    input->knows_of_store = true;
     FOR_EACH (file, files) {
         has_modulefile |= strstr(file->path, "/" MODULEFILE_DIRECTORY "/" MODULEFILE_NAME) != NULL;
         if (file->is_for_python)
@@ -479,6 +484,21 @@ bool store_write(struct input *input, struct session *session, struct error *err
     if (!store || !(policy_uses_store(&session->policy, store) || activation_needs_renewal(store)))
         return true;
     struct root root = {input, store, .is_due = false};
+    bool written = write_on_disk(input, session, &root, error);
+    pool_free(&root.pool);
+    return written;
+}
+
+bool store_write_early(struct input *input, struct session *session, struct error *error) {
+    bool has_any = false;
+    FOR_EACH (node, &input->binaries) {
+        for (const struct gpu_file *file = gpu_file_of(*node); file; file = file->original)
+            has_any |= file->key.store == input->sidecar && !file->task->is_stored &&
+                       is_due(file) && gpu_file_is_compiled(file);
+    }
+    if (!has_any || !input->sidecar)
+        return true;
+    struct root root = {input, input->sidecar, .is_due = false};
     bool written = write_on_disk(input, session, &root, error);
     pool_free(&root.pool);
     return written;

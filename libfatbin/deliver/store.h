@@ -28,6 +28,8 @@ bool store_changes_image(const struct node *file_system);
 bool store_check(struct input *input, struct session *session, struct error *error);
 bool store_write(struct input *input, struct session *session, struct error *error);
 bool store_undo(struct input *input, struct session *session, struct error *error);
+/* While jobs still run: writes what has been compiled into the store on disk. */
+bool store_write_early(struct input *input, struct session *session, struct error *error);
 
 /* For a store on disk, whose lock the caller holds. It migrates the store and renews its library.
  */

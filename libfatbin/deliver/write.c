@@ -200,7 +200,7 @@ static bool write_file(struct node *node, struct session *session, struct error 
         return true;
     enum fatbin_action action = action_for(node, session);
     node->output = node->changes ? node->output : node->copy_output;
-    if (!carry_out(node, action, session, error))
+    if (node->action != FATBIN_WRITTEN && !carry_out(node, action, session, error))
         return false;
     mark(node, action);
     if (node->parent) {
@@ -234,6 +234,16 @@ bool write_input(struct input *input, struct session *session, struct error *err
     struct error second;
     if (has_records && root->format && root->format->update_list)
         written &= root->format->update_list(root, written ? error : &second);
-    return (!has_records || installation_update(input, &files, false, written ? error : &second)) &&
-           written;
+    if (has_records)
+        written &= installation_update(input, &files, false, written ? error : &second);
+    return installation_add_note(input, written ? error : &second) && written;
+}
+
+bool write_early(struct node *file, struct session *session, struct error *error) {
+    if (!changes_mark(file))
+        return true;
+    if (!carry_out(file, FATBIN_WRITTEN, session, error))
+        return FAIL_IN_NODE(error, file);
+    mark(file, FATBIN_WRITTEN);
+    return installation_update(file->input, &(node_list){&file, 1, 1}, false, error);
 }

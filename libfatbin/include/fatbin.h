@@ -42,7 +42,7 @@ enum fatbin_phase {
 
 struct fatbin_progress {
     enum fatbin_phase phase;
-    const char *path; /* NULL while compiling, which serves all inputs at once. */
+    const char *path; /* While compiling, of the file whose turn it is; it may then be NULL. */
     size_t done;
     size_t total;
     double fraction;     /* Of the expected time, 0 to 1. */
@@ -52,6 +52,7 @@ struct fatbin_progress {
 enum fatbin_message_level {
     FATBIN_MESSAGE_WARNING = 0,
     FATBIN_MESSAGE_DETAIL = 1,
+    FATBIN_MESSAGE_NOTICE = 2, /* What a long run is about to do, or has done. */
 };
 
 /* Each may be NULL. All are called on the thread that called the library, and their arguments
@@ -128,6 +129,10 @@ struct fatbin_options {
     const char *write_baseline; /* For checking: record what each package serves in this file. */
     const char *html;           /* For checking: write the report to this file as one page. */
     const char *site; /* A file of partitions, in place of `targets` and `oldest_driver`. */
+    const char *const
+        *used;          /* Records of use: only their modules are compiled, and set a status. */
+    const char *record; /* For recording: the directory of the record. */
+    uint64_t pid;       /* For recording: a process that is running already. */
 };
 
 /* ---- Reports ---- */
@@ -199,6 +204,8 @@ enum fatbin_reason {
     FATBIN_REASON_NO_SOUND_PTXAS = 47,
     FATBIN_REASON_IN_STORE = 48,
     FATBIN_REASON_PERHAPS_UNSEEN = 49,
+    FATBIN_REASON_UNUSED = 50,
+    FATBIN_REASON_GENERATED = 51,
 };
 
 struct fatbin_reason_info {
@@ -303,7 +310,7 @@ enum fatbin_grade {
 
 /* Modules, counted for one target. */
 struct fatbin_totals {
-    /* By their result. Each module is in one of these six. */
+    /* By their result. Each module is in one of these six, or in `unused`. */
     size_t served;
     size_t needs_jit;
     size_t cannot_run;
@@ -325,6 +332,7 @@ struct fatbin_totals {
     double jit_seconds;
     size_t in_sidecar; /* Of those that are served. */
     enum fatbin_grade grade;
+    size_t unused; /* They lack machine code, but are in no record of use that was given. */
 };
 
 /* One library, executable or .fatbin. */
@@ -497,12 +505,24 @@ struct fatbin_gpu {
     size_t differing_kernels;
 };
 
+/* What a record of use holds, with that of earlier runs. */
+struct fatbin_usage {
+    uint64_t modules;
+    uint64_t generated; /* Those of them that lay in no file. */
+    uint64_t ptx_size;
+    double cpu_seconds;        /* A rough guess for compiling them for one GPU. */
+    uint64_t with_jit_options; /* No store can serve these two. */
+    uint64_t linked;
+    bool has_whole_libraries; /* A system did not show which pages were read. */
+};
+
 /* What a dry run expects of the real one. Equal modules count once. */
 struct fatbin_estimate {
     uint64_t jobs;   /* Runs of ptxas. */
     uint64_t cached; /* Of those. */
     double cpu_seconds;
     uint64_t disk_size; /* That outputs and sidecar stores take more. */
+    double seconds;     /* On the cores that this run may use. */
 };
 
 struct fatbin_partition {
@@ -552,6 +572,7 @@ struct fatbin_report {
     const struct fatbin_estimate *estimate; /* From a dry run of add-arch or sync. */
     size_t remark_count; /* What else the user should know after add-arch. None is a fault. */
     const struct fatbin_finding *const *remarks;
+    const struct fatbin_usage *usage; /* From fatbin_record. */
 };
 
 /* ---- Functions ---- */
@@ -597,6 +618,15 @@ FATBIN_API struct fatbin_report *fatbin_mirror(const char *const *paths,
 /* Builds the fatbin `output` from files of LLVM IR, PTX or cubins. The report lists that output. */
 FATBIN_API struct fatbin_report *fatbin_pack(const char *const *paths,
                                              const struct fatbin_options *options);
+
+/* Starts a program with that sidecar store, and with these "NAME=VALUE" too, which end with NULL.
+ * Gives its process's number, or 0. */
+typedef uint32_t fatbin_start(void *context, const char *store, const char *const *variables);
+/* Adds what a process and its descendants use to the directory `record`, until it ends or the
+ * caller cancels. The process is the one that `start` gives, or with a NULL for that, `pid`. The
+ * caller still has to wait for its child. */
+FATBIN_API struct fatbin_report *fatbin_record(fatbin_start *start, void *context,
+                                               const struct fatbin_options *options);
 
 FATBIN_API struct fatbin_report *fatbin_cache_info(const struct fatbin_options *options);
 /* Removes the entries past `max_age_seconds`, then the oldest down to `max_cache_size`. With

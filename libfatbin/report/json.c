@@ -155,6 +155,7 @@ static void describe_totals(struct json_writer *out, const struct fatbin_totals 
     NUMBER(totals, faulty);
     NUMBER(totals, empty_kernels);
     NUMBER(totals, in_sidecar);
+    NUMBER(totals, unused);
 }
 
 static void describe_pruning(struct json_writer *out, const struct fatbin_pruning *pruning) {
@@ -332,6 +333,17 @@ static void describe_estimate(struct json_writer *out, const struct fatbin_estim
     NUMBER(estimate, cached);
     write_seconds(out, "cpu_seconds", estimate->cpu_seconds);
     NUMBER(estimate, disk_size);
+    write_seconds(out, "seconds", estimate->seconds);
+}
+
+static void describe_usage(struct json_writer *out, const struct fatbin_usage *usage) {
+    NUMBER(usage, modules);
+    NUMBER(usage, generated);
+    NUMBER(usage, ptx_size);
+    write_seconds(out, "cpu_seconds", usage->cpu_seconds);
+    NUMBER(usage, with_jit_options);
+    NUMBER(usage, linked);
+    FLAG(usage, has_whole_libraries);
 }
 
 static void describe_ptxas(struct json_writer *out, const struct fatbin_ptxas *ptxas) {
@@ -357,6 +369,7 @@ static void describe_report(struct json_writer *out, const struct fatbin_report 
     OPTIONAL_OBJECT(report, shard, describe_shard);
     OPTIONAL_OBJECT(report, table, describe_table);
     OPTIONAL_OBJECT(report, estimate, describe_estimate);
+    OPTIONAL_OBJECT(report, usage, describe_usage);
     OBJECTS("remarks", report->remark_count, describe_finding(out, report->remarks[i]));
     if (report->part_count)
         OBJECTS("parts", report->part_count, describe_report(out, report->parts[i]));

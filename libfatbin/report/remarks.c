@@ -40,6 +40,8 @@ static void assess_file(const struct fatbin_file *file, size_t target_count, str
         situation->largest = file;
         situation->largest_size = size;
     }
+    for (size_t i = 0; i < target_count; i++)
+        situation->has_any_left |= file->totals[i]->unused > 0;
     situation->is_for_windows |= strcmp(file->format, "pe") == 0;
     if (file->action != FATBIN_WRITTEN && file->action != FATBIN_STORED)
         return;
@@ -106,8 +108,8 @@ static void add_after_patch(struct remarks *remarks, const struct situation *sit
                 "tensorflow-still-warns",
                 .summary = "TensorFlow will still warn that it was not built for this GPU: "
                            "that comes from a list fixed at build time, not from the code.",
-                .remedy = "No patch reaches the kernels that XLA and TensorFlow generate at "
-                          "run time. Those need a ptxas that knows this GPU; 'fatpatch "
+                .remedy = "The kernels that XLA and TensorFlow generate at "
+                          "run time need a ptxas that knows this GPU; 'fatpatch "
                           "doctor' looks for one."});
     if (situation->has_torch)
         add(remarks, (struct fatbin_finding){

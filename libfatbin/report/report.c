@@ -262,6 +262,12 @@ const struct fatbin_input *report_add_input(struct session *session, const struc
         .error_cause = error->status ? keep_text(report, error->cause) : NULL,
         .error_remedy = error->status && error->remedy[0] ? keep_text(report, error->remedy) : NULL,
     };
+    /* An interrupted run has delivered some files. */
+    FOR_EACH (node, &input->binaries) {
+        bool is_open = kept.action == FATBIN_UNCHANGED || kept.action == FATBIN_STORED;
+        if (session->has_failed && is_open && gains(*node))
+            kept.action = (*node)->action;
+    }
     if (root->format)
         kept.kind = root->format->name;
     if (input->is_store)
@@ -296,13 +302,15 @@ static struct fatbin_report keep_session(struct report *report, struct session *
     }
     const struct fatbin_shard *shard =
         session->batch.shard.count ? keep(report, &session->batch.shard, sizeof *shard) : NULL;
-    struct fatbin_estimate *estimate = session->estimate;
+    struct fatbin_estimate *estimate =
+        session_has_flag(session, FATBIN_DRY_RUN) ? session->estimate : NULL;
     FOR_EACH (part, &session->parts) {
         const struct fatbin_estimate *more = (*part)->estimate;
         if (more && (estimate || (estimate = keep(report, NULL, sizeof *estimate))))
             *estimate = (struct fatbin_estimate){
                 estimate->jobs + more->jobs, estimate->cached + more->cached,
-                estimate->cpu_seconds + more->cpu_seconds, estimate->disk_size + more->disk_size};
+                estimate->cpu_seconds + more->cpu_seconds, estimate->disk_size + more->disk_size,
+                estimate->seconds + more->seconds};
     }
     return report->failed ? (struct fatbin_report){0}
                           : (struct fatbin_report){
@@ -319,6 +327,7 @@ static struct fatbin_report keep_session(struct report *report, struct session *
                                 .parts = session->parts.items,
                                 .table = session->table,
                                 .estimate = estimate,
+                                .usage = session->usage_facts,
                             };
 }
 

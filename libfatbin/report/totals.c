@@ -14,8 +14,9 @@ static enum fatbin_grade grade_of(const struct fatbin_totals *totals) {
         return FATBIN_GRADE_UNKNOWN;
     if (totals->left)
         return FATBIN_GRADE_LACKING;
-    return totals->served || totals->empty || totals->variants ? FATBIN_GRADE_NATIVE
-                                                               : FATBIN_GRADE_NO_CODE;
+    return totals->served || totals->empty || totals->variants || totals->unused
+               ? FATBIN_GRADE_NATIVE
+               : FATBIN_GRADE_NO_CODE;
 }
 
 static void count_result(struct fatbin_totals *totals, const struct decision *decision,
@@ -46,6 +47,8 @@ void totals_count(struct fatbin_totals *totals, const struct decision *decision)
         count_result(totals, decision, &verdict);
     else if (verdict.reason == FATBIN_REASON_VARIANT)
         totals->variants++;
+    else if (verdict.reason == FATBIN_REASON_UNUSED)
+        totals->unused++;
     else
         totals->empty++;
     totals->grade = grade_of(totals);
@@ -63,6 +66,7 @@ void totals_add(struct fatbin_totals *sum, const struct fatbin_totals *more) {
     sum->unknown += more->unknown;
     sum->variants += more->variants;
     sum->empty += more->empty;
+    sum->unused += more->unused;
     sum->already_served += more->already_served;
     sum->will_compile += more->will_compile;
     sum->compiled += more->compiled;

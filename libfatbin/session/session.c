@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
+#include "formats/records/installation.h"
 
 #include <stdlib.h>
 
@@ -149,6 +150,39 @@ static bool take_paths(struct session *session, const char *const *paths, struct
     return true;
 }
 
+/* Only a store can serve what a program generates, and an environment has a place for one. */
+static void ask_for_store_if_needed(struct session *session) {
+    bool is_needed = session->policy.usage.generated.count && session->purpose.aim == AIM_ADD &&
+                     !session->tree.options.output && !policy_asks_for_store(&session->policy);
+    FOR_EACH (path, &session->paths)
+        is_needed = is_needed && installation_is_environment(*path);
+    session->tree.options.flags |= is_needed ? FATBIN_SIDECAR : 0;
+}
+
+/* A request keeps the paths, so they become absolute. With no module, all would count as served. */
+static bool read_records(struct session *session, struct error *error) {
+    struct usage *usage = &session->policy.usage;
+    string_list paths = {0};
+    for (const char *const *given = session->tree.options.used; given && *given; given++) {
+        if (!usage_read(usage, *given, error))
+            return false;
+        const char *path = path_resolve(&session->pool, *given, error);
+        if (!path || !VECTOR_PUSH(&session->pool, error, &paths, path))
+            return false;
+    }
+    if (!paths.count)
+        return true;
+    if (!usage->modules.count)
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE,
+                         "record a run that uses the GPU, or leave --used out",
+                         "the record of use %s has no module that can be served", paths.items[0]);
+    if (!VECTOR_PUSH(&session->pool, error, &paths, NULL))
+        return false;
+    session->tree.options.used = paths.items;
+    ask_for_store_if_needed(session);
+    return true;
+}
+
 bool session_set_up(struct session *session, const char *const *paths,
                     const struct fatbin_options *options, struct error *error) {
     static const struct format *const formats[] = {ALL_FORMATS, NULL};
@@ -179,7 +213,7 @@ bool session_set_up(struct session *session, const char *const *paths,
         return false;
     if (!session_has_flag(session, FATBIN_DRY_RUN))
         scratch_remove_leftovers(system_temporary_directory());
-    return take_paths(session, paths, error);
+    return take_paths(session, paths, error) && read_records(session, error);
 }
 
 static void describe_toolchains(const struct session *session) {
@@ -210,7 +244,12 @@ static void warn_of_fault(struct session *session) {
     }
 }
 
-bool session_compile(struct session *session, struct error *error) {
+bool session_look_up(struct session *session, struct error *error) {
+    return batch_look_up(&session->batch, session->caches, session->tree.options.jobs,
+                         session->tree.monitor, error);
+}
+
+bool session_compile(struct session *session, struct interlude interlude, struct error *error) {
     const struct tree *tree = &session->tree;
     if (!session->has_compiled && session->toolchains.found.count) {
         describe_toolchains(session);
@@ -223,7 +262,7 @@ bool session_compile(struct session *session, struct error *error) {
         .timeout_seconds = (double)tree->options.timeout_seconds,
     };
     return session_has_flag(session, FATBIN_DRY_RUN) ||
-           batch_run(&session->batch, session->caches, limits, tree->monitor, error);
+           batch_run(&session->batch, limits, interlude, tree->monitor, error);
 }
 
 const char *fatbin_version(void) {

@@ -90,6 +90,7 @@ struct session {
     struct fatbin_estimate *estimate;
     VECTOR(const struct fatbin_report *) parts;
     const struct fatbin_gpu *gpu_facts;
+    const struct fatbin_usage *usage_facts;
 };
 
 static inline struct session *session_of(const struct node *node) {
@@ -110,7 +111,9 @@ bool session_set_up(struct session *session, const char *const *paths,
                     const struct fatbin_options *options, struct error *error);
 /* Has the plans be for the GPUs that were named, and fails if there are none. */
 bool session_require_gpus(struct session *session, struct error *error);
-/* Runs the jobs that were submitted. */
-bool session_compile(struct session *session, struct error *error);
+/* Finds the results of the submitted jobs in the cache. */
+bool session_look_up(struct session *session, struct error *error);
+/* After that, runs the others. */
+bool session_compile(struct session *session, struct interlude interlude, struct error *error);
 
 #endif

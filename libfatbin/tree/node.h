@@ -124,6 +124,7 @@ struct node {
     bool has_earlier_output; /* An earlier run made one from it as it is now. */
     bool has_current_output; /* An earlier run's, which lacks nothing that the node has. */
     bool changes;
+    bool is_awaited; /* It takes effect as soon as its own jobs are done. */
     enum fatbin_action action;
     const char *output;      /* If it is on disk. */
     const char *copy_output; /* Where it goes if it has nothing to gain; may be NULL. */
@@ -150,10 +151,11 @@ struct input {
     struct tree *tree;
     struct source source;
     struct node root;
-    node_list binaries;        /* Once it has been walked. */
-    struct table layer_files;  /* Under its output, those that an earlier run wrote. */
-    string_list layer_records; /* And the records that this run has written there. */
-    void *state;               /* The command's own. */
+    node_list binaries;           /* Once it has been walked. */
+    struct table layer_files;     /* Under its output, those that an earlier run wrote. */
+    string_list layer_records;    /* And the records that this run has written there. */
+    struct table updated_records; /* Those on disk that this run has changed. */
+    void *state;                  /* The command's own. */
     VECTOR(struct source) found;
     string_list environments; /* The real paths of those among them. */
     bool holds_packages;      /* Or environments, among those. */
@@ -163,7 +165,8 @@ struct input {
     struct sidecar *sidecar;       /* NULL if it has no store. */
     struct sidecar *other_sidecar; /* Its own, beside one that was named. */
     bool changes_sidecar;
-    bool is_store; /* It is one itself. Its roots lie in the report's pool. */
+    bool knows_of_store; /* The user has been told how it is used. */
+    bool is_store;       /* It is one itself. Its roots lie in the report's pool. */
     VECTOR(const struct fatbin_root *) roots;
     uint64_t store_size;
     bool is_earlier_output; /* It is read only to be compared with an input. */

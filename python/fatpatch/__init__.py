@@ -10,7 +10,7 @@ import os
 import subprocess
 from typing import TYPE_CHECKING, Iterable
 
-from ._program import Error, UsageError, call, program
+from ._program import Error, UsageError, call, program, spell
 from .reports import Progress, Report
 
 if TYPE_CHECKING:
@@ -93,7 +93,14 @@ def cache(
     return call("cache", action, () if archive is None else archive, options)
 
 
-def run(command: Iterable[Path], *, sidecar_dir: Path) -> int:
-    """Runs a program with a sidecar store, and gives its exit status."""
-    store = f"--sidecar-dir={os.fspath(sidecar_dir)}"
-    return subprocess.call([program(), "run", store, "--", *(os.fspath(word) for word in command)])
+def run(
+    command: Iterable[Path] = (),
+    *,
+    sidecar_dir: Path | None = None,
+    record: Path | None = None,
+    pid: int | None = None,
+) -> int:
+    """Runs a program with a sidecar store, or records what it uses. Gives its exit status."""
+    options = {"sidecar_dir": sidecar_dir, "record": record, "pid": pid}
+    words = [word for name, value in options.items() for word in spell(name, value)]
+    return subprocess.call([program(), "run", *words, "--", *map(os.fspath, command)])

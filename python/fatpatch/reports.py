@@ -137,6 +137,7 @@ class Totals:
     fixable: int
     faulty: int
     in_sidecar: int
+    unused: int
     empty_kernels: int
     already_served: int
     will_compile: int
@@ -258,6 +259,7 @@ class Estimate:
     cached: int
     cpu_seconds: int
     disk_size: int
+    seconds: int
 
 
 @dataclass(frozen=True)

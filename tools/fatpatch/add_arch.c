@@ -56,7 +56,7 @@ const struct command add_arch_command = {
         "  fatpatch add-arch sm_90,sm_120 channel/linux-64/*.conda -o patched/linux-64/\n"
         "  fatpatch add-arch native " ACTIVE_ENVIRONMENT "\n\n"
         "Exit status: 0 every module is served; 1 some still need JIT, cannot run, or were not\n"
-        "examined; 2 an error, and that input is unchanged; 130 interrupted.",
+        "examined; 2 an error, which leaves no file half written; 130 interrupted.",
     .least_operands = 1,
     .operands_hint = OPERANDS_HINT,
     .call = call,

@@ -42,6 +42,8 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
            plural(file->module_count), figure_count(totals->served).text);
     if (totals->in_sidecar)
         printf(" (%s from the sidecar store)", figure_count(totals->in_sidecar).text);
+    if (totals->unused)
+        printf("; %s not used", figure_count(totals->unused).text);
     if (totals->cannot_run)
         printf("; %s cannot run", figure_count(totals->cannot_run).text);
     if (totals->needs_jit)
@@ -74,7 +76,11 @@ static enum fatbin_grade grade_of(const struct fatbin_report *report,
     return grade_with_doubt(worst, input->incomplete);
 }
 
-static const char *describe(const struct fatbin_input *input, enum fatbin_grade grade) {
+static const char *describe(const struct fatbin_report *report, const struct fatbin_input *input,
+                            enum fatbin_grade grade) {
+    bool has_unused = false;
+    for (size_t i = 0; i < report->target_count; i++)
+        has_unused |= input->totals[i]->unused > 0;
     bool has_excluded = input->action == FATBIN_EXCLUDED;
     bool has_text = false;
     for (size_t i = 0; i < input->file_count; i++) {
@@ -88,6 +94,8 @@ static const char *describe(const struct fatbin_input *input, enum fatbin_grade 
         return "only excluded files, or NVIDIA's, which do not set the status";
     if (grade == FATBIN_GRADE_NO_CODE && input->file_count)
         return "no GPU code that a program loads";
+    if (grade == FATBIN_GRADE_NATIVE && has_unused)
+        return "runs natively, as far as it is used";
     if (grade == FATBIN_GRADE_NATIVE && has_excluded)
         return "runs natively, leaving aside excluded files and NVIDIA's";
     if (grade == FATBIN_GRADE_NATIVE && has_text)
@@ -128,7 +136,7 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     if (gate)
         console_heading(input->path, input->has_finding ? COLOUR_RED : COLOUR_GREEN, gate);
     else
-        console_heading(input->path, grade_colour(grade), describe(input, grade));
+        console_heading(input->path, grade_colour(grade), describe(report, input, grade));
     putchar('\n');
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];

@@ -36,7 +36,7 @@ static void print_errors(const struct command *command, const struct fatbin_repo
         const struct fatbin_input *input = report->inputs[i];
         if (input->error)
             console_error("%s: %s", input->path, input->error);
-        else if (resumes && input->action == FATBIN_UNCHANGED)
+        else if (resumes && (input->action == FATBIN_UNCHANGED || input->has_finding))
             console_error("%s: interrupted; run again to resume from the cache", input->path);
     }
     for (size_t part = 0; part < report->part_count; part++) {

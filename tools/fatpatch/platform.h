@@ -22,9 +22,23 @@ void platform_print_quoted(FILE *stream, const char *text);
 
 double platform_seconds(void);
 
-/* Runs the command with the store's library loaded, and ends with its status. It returns only to
- * say why it could not. */
-void platform_run(const char *store, const char *const *command, char *mistake, size_t size);
+/* A command to run with a store's library. */
+struct launch {
+    const char *store;
+    const char *const *command;
+    const char *const *variables; /* More of them, as "NAME=VALUE". It may be NULL. */
+    char *mistake;                /* This says why it could not be started. */
+    size_t mistake_size;
+    intptr_t child;
+};
+
+/* It ends with the command's status, and returns only if that could not be started. */
+void platform_run(struct launch *launch);
+/* These do the same in steps. The first gives the child's number, or 0. The second gives how it
+ * ended, and the third ends this program in that way. */
+uint32_t platform_spawn(struct launch *launch);
+int platform_wait(const struct launch *launch);
+_Noreturn void platform_end_as(int ending);
 
 /* Such a library may hand over another build's code, so the command runs without it. */
 #define RUN_OUTDATED_WARNING                                                                       \

@@ -3,6 +3,8 @@
 #include "console.h"
 #include "platform.h"
 
+#include <string.h>
+
 #define BAR_INTERVAL_SECONDS 0.1
 #define LOG_INTERVAL_SECONDS 30.0
 
@@ -27,14 +29,19 @@ static void show_compiling(struct progress *progress, const struct fatbin_progre
     progress->compiling = true;
     progress->last_shown = now;
 
-    char bar[] = "........................";
+    char bar[] = "............";
     for (size_t i = 0; bar[i] && (double)i + 0.5 < state->fraction * (sizeof bar - 1); i++)
         bar[i] = '#';
-    char line[200];
-    snprintf(line, sizeof line, "compiling%s%s%s %3.0f%%  %s of %s done, about %s left",
+    const char *slash = state->path ? strrchr(state->path, '/') : NULL;
+    const char *name = slash ? slash + 1 : state->path;
+    char shown[80] = "";
+    for (size_t i = 0; name && name[i] && i < sizeof shown - 1; i++)
+        shown[i] = (char)(name[i] >= ' ' && name[i] <= '~' ? name[i] : '?');
+    char line[300];
+    snprintf(line, sizeof line, "compiling%s%s%s %3.0f%%  %s of %s done, about %s left%s%s",
              columns ? " [" : ":", columns ? bar : "", columns ? "]" : "", state->fraction * 100,
              figure_count(state->done).text, figure_count(state->total).text,
-             figure_duration(state->seconds_left).text);
+             figure_duration(state->seconds_left).text, name ? ": " : "", shown);
     if (columns)
         draw(progress, columns, line);
     else if (state->done < state->total)
@@ -103,7 +110,9 @@ static void show_progress(void *context, const struct fatbin_progress *state) {
 
 static void show_message(void *context, enum fatbin_message_level level, const char *text) {
     struct progress *progress = context;
-    if (level != FATBIN_MESSAGE_WARNING && progress->verbosity <= 0)
+    if (level == FATBIN_MESSAGE_DETAIL && progress->verbosity <= 0)
+        return;
+    if (level == FATBIN_MESSAGE_NOTICE && (progress->verbosity < 0 || progress->is_json))
         return;
     if (progress->is_json && level == FATBIN_MESSAGE_WARNING) {
         fputs("{\"warning\": ", stderr);

@@ -18,6 +18,8 @@ static const char *state_of(enum fatbin_reason reason, size_t count, size_t cann
     switch (reason) {
     case FATBIN_REASON_VARIANT:
         return "left (not needed)";
+    case FATBIN_REASON_UNUSED:
+        return "left (not used)";
     case FATBIN_REASON_PERHAPS_VARIANT:
         return "left (perhaps not needed)";
     case FATBIN_REASON_PERHAPS_UNSEEN:
@@ -81,7 +83,8 @@ static void print_empty_kernels(const struct fatbin_file *file, size_t target, i
 
 void reasons_print(const struct fatbin_file *file, size_t target, int verbosity) {
     for (enum fatbin_reason reason = 0; fatbin_reason_info(reason); reason++) {
-        if (reason != FATBIN_REASON_HAS_SASS && reason != FATBIN_REASON_HAS_PTX)
+        if (reason != FATBIN_REASON_HAS_SASS && reason != FATBIN_REASON_HAS_PTX &&
+            (reason != FATBIN_REASON_UNUSED || verbosity > 0))
             print_reason(file, target, reason, verbosity);
     }
     print_empty_kernels(file, target, verbosity);

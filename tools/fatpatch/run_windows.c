@@ -2,6 +2,8 @@
  * among its imports, in memory. */
 #include "platform.h"
 
+#include "cli.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <windows.h>
@@ -11,6 +13,7 @@
 enum {
     IMPORT_LIMIT = 1024,
     ALLOCATION_STEP = 64 * 1024,
+    LONGEST_VARIABLE = 32768,
 };
 
 struct imports {
@@ -116,31 +119,74 @@ static BOOL WINAPI leave_to_child(DWORD event) {
     return true;
 }
 
-void platform_run(const char *store, const char *const *command, char *mistake, size_t size) {
+/* With `are_set` false, it removes them again. */
+static void set_variables(const char *const *variables, bool are_set) {
+    static wchar_t wide[LONGEST_VARIABLE];
+    for (; variables && *variables; variables++) {
+        if (!MultiByteToWideChar(CP_UTF8, 0, *variables, -1, wide, LONGEST_VARIABLE))
+            continue;
+        size_t length = wcscspn(wide, L"=");
+        wide[length] = 0;
+        SetEnvironmentVariableW(wide, are_set ? wide + length + 1 : NULL);
+    }
+}
+
+static bool create(const struct launch *launch, wchar_t *line, PROCESS_INFORMATION *child) {
+    STARTUPINFOW start = {.cb = sizeof start};
+    set_variables(launch->variables, true);
+    bool is_created =
+        CreateProcessW(NULL, line, NULL, NULL, true, CREATE_SUSPENDED, NULL, NULL, &start, child);
+    if (!is_created)
+        snprintf(launch->mistake, launch->mistake_size, "cannot run %s: Windows error %lu",
+                 launch->command[0], GetLastError());
+    set_variables(launch->variables, false);
+    return is_created;
+}
+
+uint32_t platform_spawn(struct launch *launch) {
     static struct imports imports;
     wchar_t *line = find_command_line();
-    STARTUPINFOW start = {.cb = sizeof start};
     PROCESS_INFORMATION child;
-    DWORD status = 2;
     if (!line) {
-        snprintf(mistake, size, "put -- before the command");
-    } else if (!name_library(store, imports.path)) {
-        snprintf(mistake, size,
+        snprintf(launch->mistake, launch->mistake_size, "put -- before the command");
+        return 0;
+    }
+    if (!name_library(launch->store, imports.path)) {
+        snprintf(launch->mistake, launch->mistake_size,
                  "%s is no sidecar store for this system, or its path is too long or not in the "
                  "code page; fill it with 'fatpatch add-arch --sidecar'",
-                 store);
-    } else if (!CreateProcessW(NULL, line, NULL, NULL, true, CREATE_SUSPENDED, NULL, NULL, &start,
-                               &child)) {
-        snprintf(mistake, size, "cannot run %s: Windows error %lu", command[0], GetLastError());
-    } else if (is_usable(store, imports.path) && !add_import(child.hProcess, &imports)) {
-        TerminateProcess(child.hProcess, status);
-        snprintf(mistake, size, "%s cannot be given the sidecar; it must be a 64-bit program",
-                 command[0]);
-    } else {
-        SetConsoleCtrlHandler(leave_to_child, true);
-        ResumeThread(child.hThread);
-        WaitForSingleObject(child.hProcess, INFINITE);
-        GetExitCodeProcess(child.hProcess, &status);
-        exit((int)status);
+                 launch->store);
+        return 0;
     }
+    if (!create(launch, line, &child))
+        return 0;
+    if (is_usable(launch->store, imports.path) && !add_import(child.hProcess, &imports)) {
+        TerminateProcess(child.hProcess, EXIT_ERROR);
+        snprintf(launch->mistake, launch->mistake_size,
+                 "%s cannot be given the sidecar; it must be a 64-bit program", launch->command[0]);
+        return 0;
+    }
+    SetConsoleCtrlHandler(leave_to_child, true);
+    ResumeThread(child.hThread);
+    CloseHandle(child.hThread);
+    launch->child = (intptr_t)child.hProcess;
+    return child.dwProcessId;
+}
+
+int platform_wait(const struct launch *launch) {
+    HANDLE child = (HANDLE)launch->child; /* NOLINT(performance-no-int-to-ptr) */
+    DWORD status = EXIT_ERROR;
+    WaitForSingleObject(child, INFINITE);
+    GetExitCodeProcess(child, &status);
+    SetConsoleCtrlHandler(leave_to_child, false);
+    return (int)status;
+}
+
+void platform_end_as(int ending) {
+    exit(ending);
+}
+
+void platform_run(struct launch *launch) {
+    if (platform_spawn(launch))
+        platform_end_as(platform_wait(launch));
 }

@@ -21,6 +21,8 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
                figure_count(totals->already_served).text);
     if (totals->in_sidecar)
         printf("; %s from the sidecar store", figure_count(totals->in_sidecar).text);
+    if (totals->unused)
+        printf("; %s not used", figure_count(totals->unused).text);
     if (file->action == FATBIN_EXCLUDED && totals->cannot_run)
         printf("; %s with no code for this GPU", figure_count(totals->cannot_run).text);
     if (totals->jit_ptx_size)
@@ -123,10 +125,10 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
 
 static void print_estimate(const struct fatbin_estimate *estimate) {
     if (estimate && estimate->jobs)
-        printf("\nThat is %s run%s of ptxas, of which %s are cached. It would take roughly %s of "
-               "CPU time, and %s more of disk.\n",
+        printf("\nThat is %s run%s of ptxas, of which %s are cached. It would take roughly %s here "
+               "(%s of CPU time), and %s more of disk.\n",
                figure_count(estimate->jobs).text, plural(estimate->jobs),
-               figure_count(estimate->cached).text,
+               figure_count(estimate->cached).text, figure_rough_duration(estimate->seconds).text,
                figure_rough_duration(estimate->cpu_seconds).text,
                figure_size(estimate->disk_size).text);
 }

@@ -1,4 +1,5 @@
 /* The sidecar library on Linux: the system's calls, and the moment to look at each object. */
+#include "linux_recording.h"
 #include "loaders.h"
 #include "stores.h"
 #include "wrappers.h"
@@ -194,17 +195,34 @@ bool platform_identify(const void *address, struct identity *identity) {
            identity->changed_ns < nanoseconds(now) - tick;
 }
 
+/* Past its limit of file size, a process would get a signal. */
+static bool write_all(int file, const void *data, size_t size) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size &&
+           write(file, data, size) == (ssize_t)size;
+}
+
 void platform_create(const char *path, const char *text) {
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (file < 0)
         return;
     fchmod(file, 0644);
-    /* Past its limit of file size, a process would get a signal. */
-    struct rlimit limit;
-    bool may_write = getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= strlen(text);
-    if (!may_write || write(file, text, strlen(text)) < 0)
+    if (!write_all(file, text, strlen(text)))
         unlink(path);
     close(file);
+}
+
+void platform_keep(const char *path, const void *data, size_t size) {
+    char draft[PATH_SIZE];
+    if (access(path, F_OK) == 0 ||
+        snprintf(draft, sizeof draft, "%s.%d", path, (int)getpid()) >= PATH_SIZE)
+        return;
+    int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return;
+    bool is_written = write_all(file, data, size);
+    if (close(file) != 0 || !is_written || rename(draft, path) != 0)
+        unlink(draft);
 }
 
 /* As the library at this path, or the program, would find it. A miss leaves no error behind. */
@@ -401,6 +419,7 @@ static void look_at_new_objects(void) {
     for (size_t i = new_count < list.room ? list.room - new_count : 0; i < list.room; i++) {
         if (!list.objects[i].path || is_left_alone(&list.objects[i]))
             continue;
+        linux_read_page_by_page(&list.objects[i]);
         wrappers_serve(&list.objects[i]);
         redirect_imports(&list.objects[i]);
     }
@@ -452,8 +471,10 @@ __attribute__((constructor)) static void start(void) {
 }
 
 __attribute__((destructor)) static void finish(void) {
-    if (is_on)
-        log_summary();
+    if (!is_on)
+        return;
+    log_summary();
+    linux_call_recorder();
 }
 
 /* Nearly every object's _init calls this for the profiler's sake: after it has been relocated, and

@@ -2,6 +2,7 @@
 
 #include "memo.h"
 #include "offers.h"
+#include "recording.h"
 #include "sidecar/ptx_text.h"
 
 #include <stdatomic.h>
@@ -27,9 +28,11 @@ struct wrapper {
     const void *members;
 };
 
-static const void *find_original(const void *original, size_t size, enum fate *fate) {
+static const void *find(struct image image, enum fate *fate) {
+    if (!image.size)
+        return NULL;
     struct sidecar_hash key =
-        sidecar_key_add((struct sidecar_hash){0}, sidecar_hash(original, size));
+        sidecar_key_add((struct sidecar_hash){0}, sidecar_hash(image.data, image.size));
     struct offers offers;
     offers.count = 0;
     for (const struct store *store = stores_newest(); store; store = store->earlier)
@@ -37,22 +40,23 @@ static const void *find_original(const void *original, size_t size, enum fate *f
     return offers_choose(&offers);
 }
 
-/* `limit` is SIZE_MAX for an image that has only its own form to end it. */
-static const void *find(const char *image, size_t limit, enum fate *fate) {
+/* It is empty for anything else. `limit` is SIZE_MAX where only its own form ends it. */
+static struct image measure(const char *data, size_t limit) {
     const size_t header_size = SIDECAR_FATBIN_HEADER_SIZE;
-    if (limit >= header_size && strncmp(image, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0) {
+    const struct image none = {0};
+    if (limit >= header_size && strncmp(data, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0) {
         uint64_t size;
-        memcpy(&size, image + 8, sizeof size);
-        return size <= limit - header_size ? find_original(image, header_size + size, fate) : NULL;
+        memcpy(&size, data + 8, sizeof size);
+        return size <= limit - header_size ? (struct image){data, header_size + size, true} : none;
     }
-    size_t size = limit == SIZE_MAX ? strlen(image) : strnlen(image, limit);
-    size_t start = ptx_text_skip_blanks(image, size);
-    if (start == size || image[start] != '.')
-        return NULL;
-    size_t end = start + ptx_text_length(image + start, size - start);
-    if (end == start || end + ptx_text_skip_blanks(image + end, size - end) != size)
-        return NULL;
-    return find_original(image + start, end - start, fate);
+    size_t size = limit == SIZE_MAX ? strlen(data) : strnlen(data, limit);
+    size_t start = ptx_text_skip_blanks(data, size);
+    if (start == size || data[start] != '.')
+        return none;
+    size_t end = start + ptx_text_length(data + start, size - start);
+    if (end + ptx_text_skip_blanks(data + end, size - end) != size)
+        return none;
+    return (struct image){data + start, end - start, false};
 }
 
 static bool may_change_code(const int *options, unsigned count) {
@@ -68,7 +72,9 @@ static const void *choose(const char *loader, const void *image, size_t limit, c
     if (!image || offers_gave(image))
         return image;
     enum fate fate = may_change_code(options, count) ? FATE_JIT_OPTION : FATE_NOT_STORED;
-    const void *stored = fate == FATE_JIT_OPTION ? NULL : find(image, limit, &fate);
+    struct image measured = measure(image, limit);
+    recording_note(measured, fate == FATE_JIT_OPTION ? PASSAGE_WITH_JIT_OPTIONS : PASSAGE_PLAIN);
+    const void *stored = fate == FATE_JIT_OPTION ? NULL : find(measured, &fate);
     log_count(stored ? FATE_SERVED : fate, 1);
     if (stored)
         log_line("swapped an image for %s", loader);
@@ -130,6 +136,8 @@ typedef int load_data_ex_type(void *module, const void *image, unsigned count, i
 typedef int load_library_type(void *library, const void *image, int *options, void **values,
                               unsigned count, void *own_options, void **own_values,
                               unsigned own_count);
+typedef int add_to_link_type(void *link, int kind, void *data, size_t size, const char *name,
+                             unsigned count, int *options, void **values);
 typedef int get_address_type(const char *name, function *found, int version, uint64_t flags);
 typedef int get_address_v2_type(const char *name, function *found, int version, uint64_t flags,
                                 void *status);
@@ -167,6 +175,16 @@ static int load_library_file(function real, void *library, const void *path, int
         swap_file("cuLibraryLoadFromFile", path, options, count, "cuLibraryLoadData", &real);
     return ((load_library_type *)real)(library, stored ? stored : path, options, values, count,
                                        own_options, own_values, own_count);
+}
+
+/* A linker takes no stored cubin, so its input is only counted. */
+static int add_to_link(function real, void *link, int kind, void *data, size_t size,
+                       const char *name, unsigned count, int *options, void **values) {
+    struct last_error saved = platform_save_error();
+    if (data && recording_is_on())
+        recording_note(measure(data, size), PASSAGE_TO_LINKER);
+    platform_restore_error(saved);
+    return ((add_to_link_type *)real)(link, kind, data, size, name, count, options, values);
 }
 
 /* Asked for itself, it gives the form that goes with the caller's CUDA. */
@@ -220,6 +238,9 @@ DEFINE(load_library,
 DEFINE(load_library_file,
        (void *a, const void *b, int *c, void **d, unsigned e, void *f, void **g, unsigned h), a, b,
        c, d, e, f, g, h)
+DEFINE(add_to_link,
+       (void *a, int b, void *c, size_t d, const char *e, unsigned f, int *g, void **h), a, b, c, d,
+       e, f, g, h)
 DEFINE(get_address, (const char *a, function *b, int c, uint64_t d), a, b, c, d)
 DEFINE(get_address_v2, (const char *a, function *b, int c, uint64_t d, void *e), a, b, c, d, e)
 
@@ -232,6 +253,7 @@ static const struct loader {
     ROW("cuModuleLoad", load_file),         ROW("cuModuleLoadDataEx", load_data_ex),
     ROW("cuLibraryLoadData", load_library), ROW("cuLibraryLoadFromFile", load_library_file),
     ROW("cuGetProcAddress", get_address),   ROW("cuGetProcAddress_v2", get_address_v2),
+    ROW("cuLinkAddData", add_to_link),      ROW("cuLinkAddData_v2", add_to_link),
 };
 
 static const struct loader *loader_named(const char *name) {

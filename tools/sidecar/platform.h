@@ -44,6 +44,12 @@ struct identity {
 bool platform_identify(const void *address, struct identity *identity);
 /* A new file that all may read, if that is permitted. */
 void platform_create(const char *path, const char *text);
+/* A private file that appears whole or not at all. One that is there is left. */
+void platform_keep(const char *path, const void *data, size_t size);
+/* Whether the address shows a part of the file of a loaded library or program. */
+bool platform_lies_in_library(const void *address);
+/* Has the pages that lie wholly in this part of a mapped file count as unread. */
+void platform_drop_pages(const void *data, size_t size);
 /* Another function of the library that has this one; NULL if there is none. */
 function platform_sibling(function known, const char *name);
 /* False if it is not set, is empty or is 0. `value` has PATH_SIZE bytes, or is NULL. */

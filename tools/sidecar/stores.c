@@ -1,6 +1,7 @@
 #include "stores.h"
 
 #include "memo.h"
+#include "recording.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -95,8 +96,11 @@ static const struct sidecar_pack *read_pack(const struct search *search, const c
     if (pack &&
         (pack->module_count != search->module_count || !is_whole(search->store, pack, size, hash)))
         pack = NULL;
-    if (pack && size > COPIED_SIZE)
+    /* A recorder sees only what is mapped. */
+    if (pack && (size > COPIED_SIZE || (pack->module_count > 1 && recording_is_on()))) {
+        recording_forget(pack, size);
         return pack;
+    }
     void *copy = pack ? malloc(size) : NULL;
     if (copy)
         memcpy(copy, data, size);

@@ -123,6 +123,46 @@ void platform_create(const char *path, const char *text) {
     (void)path, (void)text;
 }
 
+void platform_keep(const char *path, const void *data, size_t size) {
+    char draft[PATH_SIZE];
+    struct wide from;
+    struct wide to;
+    DWORD written = 0;
+    if (GetFileAttributesW(widen(&to, path)) != INVALID_FILE_ATTRIBUTES ||
+        snprintf(draft, sizeof draft, "%s.%lu", path, GetCurrentProcessId()) >= PATH_SIZE)
+        return;
+    HANDLE file = open_file(draft, GENERIC_WRITE, CREATE_NEW);
+    if (file == INVALID_HANDLE_VALUE)
+        return;
+    WriteFile(file, data, (DWORD)size, &written, NULL);
+    CloseHandle(file);
+    widen(&from, draft);
+    if (written != size || !MoveFileW(from.text, to.text))
+        DeleteFileW(from.text);
+}
+
+/* Only the section table tells a file's own data from the zeros that follow it. */
+bool platform_lies_in_library(const void *address) {
+    MEMORY_BASIC_INFORMATION page;
+    if (!VirtualQuery(address, &page, sizeof page) || page.Type != MEM_IMAGE)
+        return false;
+    const char *base = page.AllocationBase;
+    const IMAGE_NT_HEADERS64 *headers =
+        (const void *)(base + ((const IMAGE_DOS_HEADER *)base)->e_lfanew);
+    const IMAGE_SECTION_HEADER *sections = IMAGE_FIRST_SECTION(headers);
+    for (size_t i = 0; i < headers->FileHeader.NumberOfSections; i++) {
+        uintptr_t offset = (uintptr_t)address - (uintptr_t)base - sections[i].VirtualAddress;
+        if (offset < sections[i].SizeOfRawData)
+            return true;
+    }
+    return false;
+}
+
+/* This is the documented effect of unlocking pages that are not locked. */
+void platform_drop_pages(const void *data, size_t size) {
+    VirtualUnlock((void *)data, size);
+}
+
 static HMODULE module_at(function address, DWORD flag) {
     HMODULE module = NULL;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */

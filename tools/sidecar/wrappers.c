@@ -2,6 +2,7 @@
 
 #include "memo.h"
 #include "offers.h"
+#include "recording.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,8 +61,10 @@ static struct sidecar_hash find_key(const struct search *search, const struct fi
         log_line("%s has no stamp, so its modules are read in full", loaded->path);
     key = (struct sidecar_hash){0};
     for (const struct sidecar_wrapper *each = fit->wrappers; each < fit->wrappers + fit->count;
-         each++)
+         each++) {
         key = sidecar_key_add(key, sidecar_hash(loaded->base + each->address, each->size));
+        recording_forget(loaded->base + each->address, each->size);
+    }
     /* If the file has changed meanwhile, no file will ever fit this stamp. */
     if (has_identity)
         platform_create(stamp, sidecar_key_text(key).text);

@@ -240,6 +240,11 @@ bool directory_create_one(const char *path, struct error *error) {
     return mkdir(path, 0777) == 0 || FAIL_ERRNO(error, "create the directory", path);
 }
 
+bool directory_create_private(const char *path, struct error *error) {
+    return mkdir(path, 0700) == 0 || (errno == EEXIST && file_info(path).kind == FILE_DIRECTORY) ||
+           FAIL_ERRNO(error, "create the directory", path);
+}
+
 mode_t posix_take_group(int descriptor, const struct stat *directory) {
     mode_t mode = directory->st_mode & 07777;
     /* A group's rights must not pass to another. */

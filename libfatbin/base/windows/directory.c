@@ -66,6 +66,10 @@ bool directory_create_shared(const char *path, struct error *error) {
     return directory_create_one(path, error) || file_info(path).kind == FILE_DIRECTORY;
 }
 
+bool directory_create_private(const char *path, struct error *error) {
+    return directory_create_shared(path, error);
+}
+
 bool directory_create_guarded(const char *path, struct error *error) {
     return directory_create_shared(path, error);
 }

@@ -25,7 +25,7 @@ const char *results_hash_options(struct pool *pool, const struct fatbin_options 
     faults_add_to_hash(&hasher);
     add_texts(&hasher, options->ptxas);
     FOR_EACH_OPTION (row) {
-        if (row->traits & OPTION_SHAPES && row->kind == OPTION_TEXTS)
+        if (row->traits & OPTION_SHAPES && row->commands & FOR_MIRROR && row->kind == OPTION_TEXTS)
             add_texts(&hasher, option_texts(row, options));
     }
     struct digest digest = hasher_finish(&hasher);

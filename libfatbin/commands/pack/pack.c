@@ -162,7 +162,8 @@ static bool pack(struct session *session, struct error *error) {
     struct packing packing = {.session = session};
     if (!packing_read(&packing, error) || !check_output(&packing, error))
         return false;
-    if (!packing_plan(&packing, error) || !session_compile(session, error))
+    if (!packing_plan(&packing, error) || !session_look_up(session, error) ||
+        !session_compile(session, (struct interlude){0}, error))
         return false;
     return packing_take_results(&packing, error) && write_fatbin(&packing, error);
 }

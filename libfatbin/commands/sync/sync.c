@@ -120,7 +120,7 @@ static bool find_status(struct input *input, struct session *session, struct err
         return false;
     if (!requests.list.count)
         return true;
-    if (!requests.source && !input->state)
+    if (!requests.source && !input->state && !requests_select(&requests))
         fingerprint = fingerprint_take(input->root.location);
     if (fingerprint_is_remembered(session, input->root.location, fingerprint))
         return true;

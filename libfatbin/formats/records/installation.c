@@ -14,7 +14,6 @@ struct update {
     const char *environment; /* Its root; may be NULL. */
     string_list python_records;
     struct recorded_files files;
-    size_t count;
 };
 
 const char *const environment_markers[] = {"conda-meta", "pyvenv.cfg", NULL};
@@ -153,7 +152,10 @@ static bool update_record(struct update *update, struct pool *pool, const char *
               : conda_record_update_text(pool, path, &text, &update->files, error)))
         return false;
     bool changes = !bytes_equal(text, old);
-    update->count += changes;
+    if (changes &&
+        !table_put_text(&input->pool, &input->updated_records,
+                        pool_copy(&input->pool, bytes_of_text(path), error), input, error))
+        return false;
     /* conda-meta lists the RECORD too, which a killed run or one beside us may have changed. */
     struct recorded_file record = {.unread = changes ? output.destination : path,
                                    .may_keep_size = true};
@@ -238,13 +240,16 @@ bool installation_update(struct input *input, const node_list *files, bool ahead
     bool updated = list_patched(&update, files, ahead, error) &&
                    (!update.files.by_path.count || update_all(&update, error));
     pool_free(&update.pool);
-    return updated &&
-           (!update.count ||
-            node_add_note(&input->root,
-                          pool_format(&input->pool, error,
-                                      "%zu package record%s brought up to date", update.count,
-                                      update.count == 1 ? " was" : "s were"),
-                          error));
+    return updated;
+}
+
+bool installation_add_note(struct input *input, struct error *error) {
+    size_t count = input->updated_records.count;
+    return !count ||
+           node_add_note(&input->root,
+                         pool_format(&input->pool, error, "%zu package record%s brought up to date",
+                                     count, count == 1 ? " was" : "s were"),
+                         error);
 }
 
 bool installation_audit(struct node *node, string_list *faults, struct error *error) {

@@ -23,6 +23,8 @@ bool installation_check_frozen(struct input *input, struct error *error);
  * goes by the results that are about to be written. */
 bool installation_update(struct input *input, const node_list *files, bool ahead,
                          struct error *error);
+/* Tells how many records that has changed. */
+bool installation_add_note(struct input *input, struct error *error);
 /* A directory's `audit`, of the files with GPU code. */
 bool installation_audit(struct node *node, string_list *faults, struct error *error);
 

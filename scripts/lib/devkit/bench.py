@@ -204,6 +204,15 @@ class Bench:
             self.remarks.append(f"The store adds {more * 1000:.1f} ms of CPU time to `{code}`")
         shutil.rmtree(prefix)
 
+    def record(self) -> None:
+        """The program computes on the CPU, since there is no GPU."""
+        python = corpus.old_tensorflow_environment() / "bin/python"
+        work = "import tensorflow as tf\nfor _ in range(%d): tf.ones((999, 999)) @ tf.ones((999, 999))"
+        for name, steps, repeats in (("`import tensorflow`", 0, 15), ("It and 1000 steps", 1000, 5)):
+            program: Command = [python, "-c", work % steps]
+            ours = [self.program, "run", "-q", "--record=usage", "--", *program]
+            self.compare(f"{name}, recorded", ours, "Without a record", program, repeats)
+
     def store(self) -> None:
         """The smaller site has a tenth of the environments, and a tenth of the modules."""
         ptxas = corpus.newest_cuda() / "ptxas"
@@ -346,6 +355,7 @@ WORKS: dict[str, Callable[[Bench], None]] = {
     "status": Bench.status,
     "image": Bench.image,
     "sidecar": Bench.sidecar,
+    "record": Bench.record,
     "store": Bench.store,
     "scale": Bench.scale,
     "many": Bench.many,

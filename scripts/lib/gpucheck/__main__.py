@@ -10,7 +10,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from gpucheck import cubins, installed, pages, programs
+from gpucheck import cubins, installed, pages, programs, records
 from gpucheck.answers import Answer, State, attempt
 from gpucheck.machine import Machine
 
@@ -28,6 +28,7 @@ QUESTIONS = [
     ("negation", 1, "What is max(max(-a, b), c) for -5, 1 and 2?", cubins.negation),
     ("compiler", 2, "Are our cubins those of the driver's compiler?", cubins.drivers_compiler),
     ("5", 1, "Which modules' PTX does the driver read?", pages.ptx_that_is_read),
+    ("record", 2, "After a run is recorded, does the next need no JIT?", records.next_run),
     ("6", 6, "How long is a framework's first step before and after?", installed.frameworks),
     ("4", 6, "Do cuBLAS, cuDNN and cuFFT run from a store?", installed.nvidias_libraries),
 ]

@@ -86,11 +86,11 @@ class Environment:
         return self.is_covered(name, flags) and (SIDECAR in flags or not self.is_outside(name))
 
     def recorded(self):
-        """The flags for each GPU, as a reader of TOML finds them."""
+        """The flags for each GPU and all modules, as a reader of TOML finds them."""
         record = self.path / RECORD
         found = {}
         requests = tomllib.loads(record.read_text()).get("request", []) if record.exists() else []
-        for request in requests:
+        for request in (each for each in requests if "used" not in each):
             for gpu in request["gpus"].split(","):
                 found.setdefault(gpu.strip(), set()).update(implied(request.get("options", [])))
         return found

@@ -6,9 +6,10 @@ import re
 import shutil
 from pathlib import Path
 
-from support import sidecars, wheels
+from support import sidecars, usage, wheels
 from support.sequences import packages
 from support.sequences.state import (
+    LOAD,
     NVIDIA,
     ONLY,
     RECORD,
@@ -238,6 +239,25 @@ def add_arch(world, env, gpus, *arguments):
 def patch(world, env, gpu, options=""):
     words = options.replace(NAMED, f"{NAMED}={world.named_store}").split()
     add_arch(world, env, gpu.split(","), gpu, env.path, *words)
+
+
+@step
+def patch_used(world, env, gpu, name):
+    """Records a process that uses only this package."""
+    seen, contents = world.observe(env), contents_of(env)
+    if not seen[name].has_ptx:
+        return
+    record, runner = world.new_path("usage"), world.fatpatch["run"]
+    runner.ptxas = []
+    libraries = (usage.empty_driver(world.build), env.library(name))
+    runner.run("--record", record, "--", env.path / "bin/python", "-Bc", LOAD, *libraries)
+    options = (gpu, env.path, "--used", record, NVIDIA)
+    status = world.ask("add-arch", *options)["status"]
+    note_changed_files(world, env, contents)
+    env.packages[name].owed.add(gpu)
+    if env.uses_named_store:
+        env.packages[name].lent.add(gpu)
+    world.expect(4, status == world.ask("check", *options)["status"] == 0, "what is used is served")
 
 
 def run_sync(world, env, *arguments):
