@@ -105,7 +105,7 @@ int cuModuleLoadData(void **module, const char *image) {
         return LAUNCH_FAILED;
     if (used_jit && (is("CUDA_DISABLE_PTX_JIT", "1") || is("FAULT", "no-jit")))
         return NO_BINARY;
-    return hits("refuse") ? INVALID_IMAGE : 0;
+    return hits("refuse") || is("FAULT", "refuse-all") ? INVALID_IMAGE : 0;
 }
 
 int cuModuleUnload(void) {

@@ -95,6 +95,14 @@ def test_jit_that_nothing_removes(doctor, env, build):
     assert "not known to be safe" in finding["text"] and not finding["commands"]
 
 
+@pytest.mark.parametrize("name", ["libsolver.so", "libcublas.so.12"])
+def test_an_empty_module_is_no_more_a_fault_than_to_check(fatpatch, doctor, env, build, name):
+    text = ".version 7.0\n.target sm_52\n.address_size 64\n"
+    env.library(f"lib/{name}", build.pack(text, "52", "--cmdline=--never-heard-of"))
+    assert fatpatch["check"].json("sm_120", env.path).verdicts("after") == ["jit"]
+    doctor.expect(env.path, "sm_120")
+
+
 def test_a_gpu_that_is_too_new(doctor, env, build):
     env.torch(sass(build, 60, 90), "2.5.1", "12.4")
     finding = doctor.expect(env.path, "rtx5090", faults=["no-kernel-image"])

@@ -24,6 +24,7 @@ LAYERS = [
     "report",
     "commands",
     "doctor",
+    "fix",
 ]
 
 

@@ -139,6 +139,7 @@ def test_json(fatpatch, build, venv):
         fatpatch["pack"].json("sm_120", build.write("a.ptx", build.ptx()), "-o", "a.fatbin"),
         fatpatch["cache"].json("info"),
         fatpatch["check"].json("--site", site, venv.path, status=1),
+        fatpatch["fix"].json("--arch=sm_120", venv.path, status=1),
         fatpatch.json("sm_120", venv.path),
         fatpatch["status"].json(venv.path),
         fatpatch["sync"].json(venv.path),

@@ -53,6 +53,13 @@ def test_a_function_for_each_command(fatpatch, build):
     assert api.prune(path, keep=["sm_70"], output="pruned").inputs[0].files[0].pruning.dropped_size
 
 
+def test_fix_plans_until_it_is_told_yes(venv):
+    plan = api.fix(venv.path, arch="rtx5090")
+    assert (plan.status, plan.fix.done, plan.fix.measures[0].kind) == (1, False, "compile")
+    assert api.fix(venv.path, arch="rtx5090", yes=True).fix.cured[0].name == "jit"
+    assert api.check("sm_120", venv.path).status == 0
+
+
 def test_usage_errors_raise_and_a_bad_input_is_a_result(fatpatch, build):
     for arguments, options in ((("sm_1", "."), {}), (("sm_120", "."), {"outptu": "a"})):
         with pytest.raises(api.UsageError, match=r"sm_1\b|--outptu"):

@@ -15,20 +15,6 @@ pytestmark = [pytest.mark.full, pytest.mark.parametrize("fatpatch", ["build"], i
 
 TENSORFLOW = "lib/python3.9/site-packages/tensorflow/python/_pywrap_tensorflow_internal.so"
 CUDNN = ("lib/libcudnn_ops_infer.so.8.2.1", "lib/libcudnn_cnn_infer.so.8.2.1")
-READS = """
-import ctypes, json, os, sys, time
-import tensorflow
-ctypes.CDLL(sys.argv[1])
-for path, spans in json.loads(sys.argv[2]).items():
-    ctypes.CDLL(path)
-    rows = [line.split() for line in open("/proc/self/maps") if line.rstrip().endswith(path)]
-    for offset, size in spans:
-        row = [row for row in rows if int(row[2], 16) <= offset and row[1][0] == "r"][-1]
-        ctypes.string_at(int(row[0].split("-")[0], 16) + offset - int(row[2], 16), size)
-if sys.argv[3] == "kill":
-    time.sleep(2)
-    os.kill(os.getpid(), 9)
-"""
 
 
 def run_as(fatpatch, *words, **options):
@@ -61,7 +47,7 @@ def test_a_tenth_of_tensorflow_and_cudnn(fatpatch, build, ending):
         read[path] = random.Random(ending).sample(modules, len(modules) // 10)
         content = path.read_bytes()
         spans[str(path)] = [place_of_ptx(content, module) for module in read[path]]
-    child = (prefix / "bin/python", "-c", READS, usage.empty_driver(build), json.dumps(spans), ending)
+    child = (prefix / "bin/python", "-c", usage.READS, usage.empty_driver(build), json.dumps(spans), ending)
     run_as(fatpatch, "--record=usage", "--", "sh", "-c", '"$@"; true', "sh", *child)
 
     for path, wanted in read.items():

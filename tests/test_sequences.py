@@ -93,6 +93,10 @@ class Sequences(RuleBasedStateMachine):
     def patch(self, env, gpu, way):
         self.take_in(env, "patch", gpu, way)
 
+    @rule(env=indexes, gpu=gpus, options=st.sampled_from(["", "--include-nvidia"]))
+    def fix(self, env, gpu, options):
+        self.take_in(env, "fix", gpu, options)
+
     @rule(env=indexes, gpu=gpus, which=indexes)
     def patch_used(self, env, gpu, which):
         if installed := pick(self.world.environments.values(), env).packages:

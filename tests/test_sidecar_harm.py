@@ -21,6 +21,8 @@ def launcher(fatpatch, way, served, *others):
         root = fatpatch.directory / "root"
         sidecars.add_with_libraries(root, served, *others, "/lib/x86_64-linux-gnu/libdl.so.2")
         return sidecars.enter(sidecars.fill_image(fatpatch, root))
+    # To root, Lmod shows only what all may read.
+    fatpatch.directory.chmod(0o755)
     store = fill(fatpatch, served)
     if way == "run-with-a-space":
         store = store.rename(store.with_name("a store"))

@@ -163,6 +163,8 @@ def test_a_dry_run_counts_shared_modules_once(fatpatch, build, new_site):
 def test_a_module_turns_the_store_on(fatpatch, build, new_site, system):
     program = fatpatch.copy(build.executable(sidecars.DIRECT), "envs/a/app")
     before = snapshot(program.parent)
+    # To root, Lmod shows only what all may read.
+    fatpatch.directory.chmod(0o755)
     store = fatpatch.directory / 'st"o[r]e'
     result = fatpatch.run(
         "--site", new_site, program.parent, "--sidecar-only", "--sidecar-dir", store

@@ -131,6 +131,7 @@ def test_the_last_restore_leaves_what_a_modulefile_names(fatpatch, build, first)
 
 @pytest.mark.full
 def test_lmod_shows_the_help(fatpatch, first):
+    fatpatch.directory.chmod(0o755)
     store = fill(fatpatch, first)
     script = f"source {corpus.lmod()}; module use {store}/modulefiles; module help fatpatch-sidecar"
     assert "FATPATCH_SIDECAR_SUMMARY" in sidecars.start("bash", "-c", script).stderr

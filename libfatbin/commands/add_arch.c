@@ -6,6 +6,7 @@
 #include "commands/loop.h"
 #include "commands/site/site.h"
 #include "commands/sync/remember.h"
+#include "commands/trials.h"
 #include "decide/advice.h"
 #include "deliver/changes.h"
 #include "deliver/jobs.h"
@@ -95,8 +96,9 @@ static bool deliver_what_is_ready(struct input *input, struct session *session,
         has_any = has_any || is_ready(*file);
     if (!has_any)
         return true;
-    if (!patch_check_sizes(input, session, error) || !remember_request(input, session, error) ||
-        !store_write_early(input, session, error))
+    if (!trials_run(session, error) || !patch_check_sizes(input, session, error))
+        return false;
+    if (!remember_request(input, session, error) || !store_write_early(input, session, error))
         return false;
     FOR_EACH (file, &input->root.children) {
         if (!is_ready(*file))
@@ -129,6 +131,7 @@ void add_arch_window(struct session *session) {
     loop_step(session, estimate_window);
     loop_step(session, ranks_assign);
     loop_step(session, compile);
+    loop_step(session, trials_run);
     loop_for_each(session, jobs_check_results);
     loop_for_each(session, patch_check_sizes);
     loop_for_each(session, settle_and_advise);
@@ -155,7 +158,8 @@ enum caller {
 };
 
 static struct fatbin_report *add_arch(const char *const *paths,
-                                      const struct fatbin_options *options, enum caller caller) {
+                                      const struct fatbin_options *options, enum caller caller,
+                                      wheel_set *lacking) {
     struct session session;
     if (!loop_open(&session, &add_arch_purpose, paths, options))
         return NULL;
@@ -165,22 +169,29 @@ static struct fatbin_report *add_arch(const char *const *paths,
     loop_enqueue(&session, &session.paths);
     while (loop_next_window(&session))
         add_arch_window(&session);
+    if (lacking)
+        *lacking |= session.toolchains.lacking;
     return loop_close(&session);
 }
 
 struct fatbin_report *add_arch_for_request(const char *const *paths,
                                            const struct fatbin_options *options) {
-    return add_arch(paths, options, CALLED_FOR_REQUEST);
+    return add_arch(paths, options, CALLED_FOR_REQUEST, NULL);
+}
+
+struct fatbin_report *add_arch_for_fix(const char *const *paths,
+                                       const struct fatbin_options *options, wheel_set *lacking) {
+    return add_arch(paths, options, CALLED_FOR_REQUEST, lacking);
 }
 
 struct fatbin_report *add_arch_for_root(const char *const *paths,
                                         const struct fatbin_options *options) {
-    return add_arch(paths, options, CALLED_FOR_ROOT);
+    return add_arch(paths, options, CALLED_FOR_ROOT, NULL);
 }
 
 struct fatbin_report *fatbin_add_arch(const char *const *paths,
                                       const struct fatbin_options *options) {
     if (site_is_given(options))
         return site_run(&add_arch_purpose, fatbin_add_arch, paths, options);
-    return add_arch(paths, options, CALLED_BY_USER);
+    return add_arch(paths, options, CALLED_BY_USER, NULL);
 }

@@ -156,6 +156,8 @@ bool ptxas_choose(struct toolchains *toolchains, struct demand demand, struct ch
     if (demand.links && !linkers_find(toolchains, error))
         return false;
     struct ptxas *ptxas = best_found(toolchains, demand, demand.links);
+    if (!ptxas && !toolchains->were_named)
+        toolchains->lacking |= wheel_bit(demand_wheel(demand));
     if (!ptxas)
         return explain_choice(toolchains, demand, choice, error);
     *choice = (struct choice){.ptxas = ptxas};

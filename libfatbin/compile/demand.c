@@ -28,6 +28,16 @@ static const struct ptxas_wheel wheels[] = {
      "nvidia-nvjitlink-cu12==12.9.86"},
 };
 
+wheel_set wheel_bit(const struct ptxas_wheel *wheel) {
+    return wheel ? 1U << (wheel - wheels) : 0;
+}
+
+const struct ptxas_wheel *wheels_take(wheel_set *set) {
+    const struct ptxas_wheel *wheel = *set ? &wheels[__builtin_ctz(*set)] : NULL;
+    *set &= *set - 1;
+    return wheel;
+}
+
 bool demand_driver_loads(struct demand demand, struct ptxas_version version) {
     return !demand.driver || driver_for_cuda(version.major) <= demand.driver;
 }

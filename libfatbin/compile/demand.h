@@ -24,6 +24,13 @@ struct ptxas_wheel {
     const char *linker;      /* The requirement that adds a linker: "" if it has one, or NULL. */
 };
 
+/* One bit for each. */
+typedef unsigned wheel_set;
+
+wheel_set wheel_bit(const struct ptxas_wheel *wheel);
+/* Takes one out of the set; NULL if that is empty. */
+const struct ptxas_wheel *wheels_take(wheel_set *set);
+
 bool demand_driver_loads(struct demand demand, struct ptxas_version version);
 /* The program's linker may be as old as this, and refuses what a later release compiled. */
 struct release demand_oldest_linker(struct demand demand);

@@ -56,6 +56,8 @@ struct job {
     struct digest key;
 
     struct job_result result;
+    bool was_tried;      /* On this machine's driver, if that can judge it. */
+    const char *refusal; /* The driver's error, if it did not load the result. */
 };
 
 typedef VECTOR(struct job *) job_list;

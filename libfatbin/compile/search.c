@@ -110,13 +110,12 @@ static bool search_tool_environments(const struct search *search) {
 
 static const struct releases_place {
     const char *variable;
-    const char *glob;
+    const char *inner;
     const char *for_shell;
 } releases_places[] = {
-    {"LOCALAPPDATA", "fatpatch/ptxas/*/" IN_SITE_PACKAGES, "%LOCALAPPDATA%\\fatpatch\\ptxas\\"},
-    {"XDG_DATA_HOME", "fatpatch/ptxas/*/" IN_SITE_PACKAGES, "$XDG_DATA_HOME/fatpatch/ptxas/"},
-    {"HOME", ".local/share/fatpatch/ptxas/*/" IN_SITE_PACKAGES,
-     "$HOME/.local/share/fatpatch/ptxas/"},
+    {"LOCALAPPDATA", "fatpatch/ptxas", "%LOCALAPPDATA%\\fatpatch\\ptxas\\"},
+    {"XDG_DATA_HOME", "fatpatch/ptxas", "$XDG_DATA_HOME/fatpatch/ptxas/"},
+    {"HOME", ".local/share/fatpatch/ptxas", "$HOME/.local/share/fatpatch/ptxas/"},
 };
 
 static const struct releases_place *releases_place(void) {
@@ -127,6 +126,12 @@ static const struct releases_place *releases_place(void) {
 
 const char *search_releases_directory(void) {
     return releases_place()->for_shell;
+}
+
+bool search_find_releases(struct pool *pool, const char **path, struct error *error) {
+    const char *home = system_variable(releases_place()->variable);
+    *path = home ? path_join(pool, home, releases_place()->inner, error) : NULL;
+    return !home || *path;
 }
 
 static bool search_toolkits(const struct search *search) {
@@ -149,8 +154,9 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
         if (!search_prefix(&search, system_variable(prefixes[i])))
             return false;
     }
-    const struct releases_place *place = releases_place();
-    if (!search_program(&search, system_variable(place->variable), place->glob))
+    const char *releases;
+    if (!search_find_releases(pool, &releases, error) ||
+        !search_program(&search, releases, "*/" IN_SITE_PACKAGES))
         return false;
     return search_own_prefix(&search) && search_tool_environments(&search) &&
            search_toolkits(&search);

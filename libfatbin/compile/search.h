@@ -9,6 +9,8 @@ bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor,
 
 /* The user's directory for further releases, as a shell's words, with a separator at its end. */
 const char *search_releases_directory(void);
+/* The same as a path. Sets NULL for a user with no home. */
+bool search_find_releases(struct pool *pool, const char **path, struct error *error);
 
 /* One of fatpatch's own programs: beside this one, else on PATH. Sets NULL if there is none. */
 bool search_for_companion(struct pool *pool, const char *name, const char **path,

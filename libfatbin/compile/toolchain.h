@@ -3,6 +3,7 @@
 #define COMPILE_TOOLCHAIN_H
 
 #include "base/digest.h"
+#include "compile/demand.h"
 #include "fatbin/release.h"
 #include "fatbin/targets.h"
 
@@ -34,6 +35,7 @@ struct toolchains {
     bool were_named;      /* By the user, who may take any release. */
     string_list unusable; /* Why each of the others was passed over. */
     bool linkers_sought;
+    wheel_set lacking; /* The releases that would have met a demand that none of these did. */
 };
 
 /* Uses only the `given` paths, up to a NULL, if there are any. */

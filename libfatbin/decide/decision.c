@@ -167,6 +167,8 @@ static void take_result(struct decision *decision) {
         keep_as_served(decision);
     } else if (policy_has_flag(decision->file->policy, FATBIN_DRY_RUN)) {
         return;
+    } else if (job->refusal) {
+        leave(decision, FATBIN_REASON_DRIVER_REFUSED, job->refusal);
     } else if (job->result.state == JOB_REFUSED) {
         leave(decision, why_refused(job), job->result.message);
     } else if (job->result.state == JOB_COMPILED || job->result.state == JOB_CACHED) {

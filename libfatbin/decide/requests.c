@@ -70,7 +70,7 @@ static bool read_gpus(struct pool *pool, const char *value, arch_list *gpus, str
     return true;
 }
 
-static bool read_value(struct pool *pool, const char *key, const char *value,
+static bool read_value(struct pool *pool, const char *directory, const char *key, const char *value,
                        struct request *request, struct error *error) {
     struct fatbin_options *options = &request->options;
     struct bytes text = bytes_of_text(value);
@@ -82,8 +82,11 @@ static bool read_value(struct pool *pool, const char *key, const char *value,
                FAIL(error, FATBIN_ERROR_USAGE, "'%.40s' is not a driver's version", value);
     bool is_flag = strcmp(key, "options") == 0 && text_take(&text, "--");
     FOR_EACH_OPTION (row) {
-        if (is_kept(row, OPTION_TEXTS) && strcmp(key, row->name) == 0)
-            return add_text(pool, row, options, value, error);
+        if (is_kept(row, OPTION_TEXTS) && strcmp(key, row->name) == 0) {
+            if (row->traits & OPTION_SELECTS && directory && !path_root_length(value))
+                value = path_join(pool, directory, value, error);
+            return value && add_text(pool, row, options, value, error);
+        }
         if (is_flag && is_kept(row, OPTION_FLAG) && text_is(text, row->name)) {
             options->flags |= row->flag;
             return true;
@@ -98,7 +101,7 @@ bool requests_take(struct pool *pool, struct requests *requests, const struct to
     struct error fault;
     FOR_EACH (pair, &table->pairs) {
         FOR_EACH (value, &pair->values) {
-            if (read_value(pool, pair->key, *value, &request, &fault))
+            if (read_value(pool, requests->directory, pair->key, *value, &request, &fault))
                 continue;
             *error = fault;
             return fault.status != FATBIN_ERROR_SYSTEM &&
@@ -110,7 +113,23 @@ bool requests_take(struct pool *pool, struct requests *requests, const struct to
     return VECTOR_PUSH(pool, error, &requests->list, request);
 }
 
-static bool read_head(struct requests *requests, const struct toml_table *head,
+static bool read_settings(struct pool *pool, struct requests *requests,
+                          const struct toml_pair *pair, struct error *error) {
+    FOR_EACH (text, &pair->values) {
+        struct setting setting;
+        struct error fault;
+        if (!setting_parse(pool, *text, &setting, &fault)) {
+            *error = fault;
+            return fault.status != FATBIN_ERROR_SYSTEM &&
+                   toml_fail(requests->path, pair->line, fault.cause, REMEDY, error);
+        }
+        if (!settings_add(pool, &requests->settings, setting, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_head(struct pool *pool, struct requests *requests, const struct toml_table *head,
                       struct error *error) {
     bool has_version = false;
     requests->comments = head->comments;
@@ -121,13 +140,29 @@ static bool read_head(struct requests *requests, const struct toml_table *head,
             requests->source = value;
         if (strcmp(pair->key, "files") == 0)
             requests->files = pair->values;
+        if (strcmp(pair->key, "settings") == 0 && !read_settings(pool, requests, pair, error))
+            return false;
     }
     return has_version ||
            FAIL_WITH(error, FATBIN_ERROR_USAGE, "upgrade fatpatch, or move that file away",
                      "%s does not start with version = " VERSION, requests->path);
 }
 
-static bool put_request(struct buffer *text, struct request *request) {
+static bool put_texts(struct buffer *text, const char *directory, const struct option_row *row,
+                      const struct request *request) {
+    string_list texts = {0};
+    for (const char *const *each = option_texts(row, &request->options); *each; each++) {
+        bool is_path = directory && row->traits & OPTION_SELECTS;
+        const char *inner = is_path ? path_beneath(directory, *each) : NULL;
+        if (!VECTOR_PUSH(text->pool, text->error, &texts, inner ? inner : *each))
+            return false;
+    }
+    toml_put_comments(text, &request->comments, row->name);
+    toml_put_list(text, row->name, &texts);
+    return true;
+}
+
+static bool put_request(struct buffer *text, const char *directory, struct request *request) {
     const toml_comment_list *comments = &request->comments;
     const char *gpus = targets_text(text->pool, &request->gpus, text->error);
     string_list flags = {0};
@@ -151,11 +186,8 @@ static bool put_request(struct buffer *text, struct request *request) {
     toml_put_comments(text, comments, "options");
     toml_put_list(text, "options", &flags);
     FOR_EACH_OPTION (row) {
-        if (!is_kept(row, OPTION_TEXTS))
-            continue;
-        string_list texts = list_of(option_texts(row, &request->options));
-        toml_put_comments(text, comments, row->name);
-        toml_put_list(text, row->name, &texts);
+        if (is_kept(row, OPTION_TEXTS) && !put_texts(text, directory, row, request))
+            return false;
     }
     toml_put_comments(text, comments, TOML_END);
     return true;
@@ -163,7 +195,7 @@ static bool put_request(struct buffer *text, struct request *request) {
 
 bool requests_put(struct buffer *text, struct requests *requests) {
     FOR_EACH (request, &requests->list) {
-        if (request->gpus.count && !put_request(text, request))
+        if (request->gpus.count && !put_request(text, requests->directory, request))
             return false;
     }
     return !text->failed;
@@ -182,6 +214,14 @@ static bool format(struct pool *pool, struct requests *requests, struct bytes *b
         toml_put_text(&text, "source", requests->source);
     toml_put_comments(&text, &requests->comments, "files");
     toml_put_list(&text, "files", &requests->files);
+    string_list settings = {0};
+    FOR_EACH (setting, &requests->settings) {
+        const char *line = setting_text(pool, *setting, error);
+        if (!line || !VECTOR_PUSH(pool, error, &settings, line))
+            return false;
+    }
+    toml_put_comments(&text, &requests->comments, "settings");
+    toml_put_list(&text, "settings", &settings);
     toml_put_comments(&text, &requests->comments, TOML_END);
     if (!requests_put(&text, requests))
         return false;
@@ -192,14 +232,15 @@ static bool format(struct pool *pool, struct requests *requests, struct bytes *b
 bool requests_read(struct pool *pool, const char *directory, struct requests *requests,
                    struct error *error) {
     toml_table_list tables = {0};
-    *requests = (struct requests){.path = path_join(pool, directory, REQUESTS_NAME, error)};
+    *requests = (struct requests){.path = path_join(pool, directory, REQUESTS_NAME, error),
+                                  .directory = directory};
     if (!requests->path)
         return false;
     requests->is_there = file_info(requests->path).kind != FILE_MISSING;
     if (!requests->is_there)
         return true;
     if (!toml_read(pool, requests->path, &tables, error) ||
-        !read_head(requests, tables.items, error))
+        !read_head(pool, requests, tables.items, error))
         return false;
     for (size_t i = 1; i < tables.count; i++) {
         if (!requests_take(pool, requests, &tables.items[i], error))

@@ -3,6 +3,7 @@
 #define DECIDE_REQUESTS_H
 
 #include "base/toml.h"
+#include "decide/setting.h"
 #include "tree/node.h"
 
 #define REQUESTS_NAME "fatpatch.toml"
@@ -15,10 +16,12 @@ struct request {
 
 struct requests {
     const char *path;
+    const char *directory; /* A record of use in it goes by its path from there. May be NULL. */
     bool is_there;
     VECTOR(struct request) list;
     const char *source; /* The environment that a layer is made from; else NULL. */
     string_list files;  /* Of a layer, each as "SIZE PATH". */
+    setting_list settings;
     toml_comment_list comments;
     struct bytes as_read; /* As it would be written. */
 };

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "formats/formats.h"
+#include "usage/generated.h"
 
 static const char *root_of(const struct input *input, const struct sidecar *store) {
     return store->is_of_root ? OWN_ROOT : input->root.location;
@@ -43,7 +44,7 @@ static bool is_of_input(const struct input *input, const struct sidecar *store,
  * generated stays, whichever records a later run is given. */
 static bool find_if_seen(struct root *root, const char *path, bool *is_seen, struct error *error) {
     bool is_generated =
-        strstr(path, "/" USAGE_GENERATED "/") && !path_beneath(root->input->root.location, path);
+        strstr(path, "/" USAGE_GENERATED "/") && !generated_is_walked(&root->input->root, path);
     *is_seen = !is_generated && is_of_input(root->input, root->store, &root->old, path);
     if (!*is_seen || root->store->is_in_image || file_may_be_read(path))
         return true;

@@ -1,5 +1,8 @@
 /* Why an environment will not run on a GPU, or will be slow to start there. */
+#include "doctor/doctor.h"
+
 #include "commands/loop.h"
+#include "decide/advice.h"
 #include "doctor/checks.h"
 #include "doctor/environment.h"
 #include "doctor/frameworks.h"
@@ -169,21 +172,79 @@ static bool diagnose(struct input *input, struct session *session, struct error 
     return (!survey.binaries.count && input->binaries.count) || conclude(&survey);
 }
 
+static bool add_word(struct input *input, string_list *words, const char *word,
+                     struct error *error) {
+    return word && VECTOR_PUSH(&input->pool, error, words, word);
+}
+
+static bool spell_fix(struct input *input, string_list *words, struct error *error) {
+    const struct fatbin_options *options = &input->tree->options;
+    struct pool *pool = &input->pool;
+    const char *path = input->source.path;
+    bool spelled =
+        add_word(input, words, "fatpatch", error) && add_word(input, words, "fix", error) &&
+        add_word(input, words, pool_format(pool, error, "%s%s", *path == '-' ? "./" : "", path),
+                 error);
+    if (options->targets)
+        spelled = spelled && add_word(input, words, "--arch", error) &&
+                  add_word(input, words, input->tree->target_names, error);
+    if (options->oldest_driver)
+        spelled =
+            spelled && add_word(input, words, "--driver", error) &&
+            add_word(input, words, pool_format(pool, error, "%u", options->oldest_driver), error);
+    return spelled && VECTOR_PUSH(pool, error, words, NULL);
+}
+
+/* It is offered where it would do what the findings say. */
+static bool offer_fix(struct input *input, struct session *session, size_t prescribed_before,
+                      struct error *error) {
+    const struct prescriptions *prescriptions = session->state;
+    const struct fatbin_options *options = &session->tree.options;
+    struct advice advice = advice_for(input, ALL_GPUS);
+    string_list words = {0};
+    bool is_narrowed = options->sidecar_dir || (options->excludes && *options->excludes) ||
+                       session->policy.usage.modules.count;
+    bool helps =
+        advice.has_safe || advice.nvidia_flags || prescriptions->list.count > prescribed_before;
+    if (input->root.format != &environment_format || !session->tree.targets.count || is_narrowed ||
+        !helps)
+        return true;
+    return spell_fix(input, &words, error) &&
+           input_add_step(input, "to have fatpatch cure what it can", words.items, error);
+}
+
+static bool diagnose_and_offer(struct input *input, struct session *session, struct error *error) {
+    const struct prescriptions *prescriptions = session->state;
+    size_t before = prescriptions->list.count;
+    return diagnose(input, session, error) && offer_fix(input, session, before, error);
+}
+
 /* Each environment has a driver of its own, so the plans are made for any. */
-struct fatbin_report *fatbin_doctor(const char *const *paths,
-                                    const struct fatbin_options *options) {
+struct fatbin_report *doctor_prescribe(const char *const *paths,
+                                       const struct fatbin_options *options,
+                                       struct prescriptions *prescriptions) {
     static const struct purpose purpose = {"doctor", AIM_DIAGNOSE, .reads = images_keep,
                                            .examine = examine};
     struct session session;
     if (!loop_open(&session, &purpose, paths, options))
         return NULL;
+    session.state = prescriptions;
     loop_step(&session, default_to_native);
     loop_enqueue(&session, &session.paths);
     while (loop_next_window(&session)) {
-        loop_for_each(&session, diagnose);
+        loop_for_each(&session, diagnose_and_offer);
         loop_for_each(&session, store_findings_add);
         loop_for_each(&session, faulty_cubins_report);
         loop_for_each(&session, sort_findings);
     }
     return loop_close(&session);
+}
+
+struct fatbin_report *fatbin_doctor(const char *const *paths,
+                                    const struct fatbin_options *options) {
+    struct pool pool = {0};
+    struct fatbin_report *report =
+        doctor_prescribe(paths, options, &(struct prescriptions){.pool = &pool});
+    pool_free(&pool);
+    return report;
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "doctor/frameworks.h"
 #include "doctor/images.h"
+#include "doctor/settings.h"
 
 static bool has_match(struct survey *survey, const char *globs) {
     string_list paths = {0};
@@ -148,7 +149,8 @@ static bool activation_is_unseen(struct survey *survey) {
                                   : "etc/conda/activate.d/*.sh:conda-meta/state",
                   &scripts);
     FOR_EACH (script, &scripts) {
-        if (text_contains(survey_read(survey, *script),
+        if (!text_starts_with(path_name(*script), "fatpatch.") &&
+            text_contains(survey_read(survey, *script),
                           survey->windows ? "%PATH%" : "LD_LIBRARY_PATH"))
             return true;
     }
@@ -159,10 +161,13 @@ static void survey_directory(struct survey *survey) {
     survey->conda = has_match(survey, "conda-meta");
     find_sites(survey);
     list_packages(survey);
+    settings_survey(survey);
+    settings_add_directories(survey, "PATH", SETTING_STARTS_WITH, &survey->program_path);
     if (survey->is_local)
         find_local_path(survey);
     else
         find_foreign_path(survey);
+    settings_add_directories(survey, "PATH", SETTING_ENDS_WITH, &survey->program_path);
     survey->sees_search_paths &= !activation_is_unseen(survey);
     survey->root_is_site = has_match(survey, "*.dist-info");
     survey->sees_all_packages =

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "doctor/phrases.h"
+#include "doctor/settings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -58,7 +59,8 @@ static void check_place(struct survey *survey, const struct arch *gpu) {
 /* How much room compiled code takes there was never measured, so PTX stands in for it. Other
  * programs share the cache, hence the warning from half of it on. */
 static bool report_if_small(struct survey *survey, const struct arch *gpu, uint64_t ptx_size) {
-    const char *given = survey->is_local ? survey_variable(survey, "CUDA_CACHE_MAXSIZE") : NULL;
+    const char *given = survey->is_local ? survey_variable(survey, "CUDA_CACHE_MAXSIZE")
+                                         : settings_value(survey, "CUDA_CACHE_MAXSIZE");
     uint64_t limit =
         given && is_digit(given[0]) ? MIN(strtoull(given, NULL, 10), LARGEST_LIMIT) : DEFAULT_LIMIT;
     if (ptx_size <= limit / 2 || limit == LARGEST_LIMIT)
@@ -82,6 +84,7 @@ static bool report_if_small(struct survey *survey, const struct arch *gpu, uint6
                 : "since CUDA_CACHE_MAXSIZE is not set");
     finding.report.remedy = "Enlarge the cache to the most that the driver allows.";
     const char *largest = SURVEY_FORMAT(survey, "%" PRIu64, LARGEST_LIMIT);
+    settings_offer_value(survey, &finding, "CUDA_CACHE_MAXSIZE", largest);
     if (survey->windows)
         finding_add_cmd_step(&finding, "set it for all that starts later",
                              (const char *const[]){"setx", "CUDA_CACHE_MAXSIZE", largest, NULL});

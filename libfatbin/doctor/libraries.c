@@ -6,6 +6,7 @@
 #include "doctor/loader.h"
 #include "doctor/needs.h"
 #include "doctor/phrases.h"
+#include "doctor/settings.h"
 #include "tree/nvidia.h"
 
 typedef VECTOR(const struct need *) need_list;
@@ -276,6 +277,9 @@ static void check_strays(struct survey *survey) {
     finding.report.remedy = survey->windows ? "Put their directories on PATH."
                                             : "Put their directories on LD_LIBRARY_PATH.";
     step_extend_search_path(survey, &finding, "add them", &directories);
+    /* Where a package may load them itself, a longer search path could do more harm than good. */
+    if (certain || lost.items[0]->framework)
+        settings_offer_directories(survey, &finding, &directories);
     survey_report(survey, &finding);
 }
 

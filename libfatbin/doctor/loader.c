@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "doctor/environment.h"
+#include "doctor/settings.h"
 #include "doctor/shared_libraries.h"
 
 /* Adds its DT_RUNPATH, or its DT_RPATH, if that is the one it has. */
@@ -70,6 +71,7 @@ static void add_elf_directories(struct survey *survey, const library_list *impor
     if (inherits && survey->python)
         add_own_path(survey, survey->python, false, directories);
     survey_add_variable(survey, "LD_LIBRARY_PATH", directories);
+    settings_add_directories(survey, "LD_LIBRARY_PATH", SETTING_ENDS_WITH, directories);
     for (size_t i = 0; i < chain.count; i++) {
         if (i < importers->count || imports(chain.items[i], name))
             add_own_path(survey, chain.items[i], true, directories);

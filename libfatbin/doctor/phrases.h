@@ -6,7 +6,7 @@
 
 #define SYMPTOM_NO_KERNEL_IMAGE "\"no kernel image is available for execution on the device\""
 
-#define NO_PATCH "No patch reaches kernels that are made at run time."
+#define NO_PATCH "No patch changes how kernels are made at run time."
 
 /* "672 MB" */
 const char *phrase_size(struct survey *survey, uint64_t bytes);

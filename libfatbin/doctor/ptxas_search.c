@@ -67,6 +67,16 @@ const char *ptxas_of_tensorflow(struct survey *survey) {
     return NULL;
 }
 
+bool ptxas_of_tensorflow_hides_path(struct survey *survey) {
+    const struct framework *tensorflow = &survey->frameworks.items[FRAMEWORK_TENSORFLOW];
+    string_list directories = {0};
+    if (!fact_holds(FACT_TENSORFLOW_PREFERS_PATH, tensorflow->version))
+        add_cuda_roots(survey, tensorflow, &directories);
+    else if (fact_about(FACT_TENSORFLOW_FIRST_PTXAS, tensorflow->version).version)
+        add_data_directory(survey, &directories);
+    return find_ptxas(survey, &directories) != NULL;
+}
+
 struct demand ptxas_demand(const struct survey *survey, const struct arch *gpu,
                            unsigned newest_cuda) {
     unsigned number = gpu ? gpu->number : 80;

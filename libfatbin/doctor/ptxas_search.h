@@ -6,6 +6,8 @@
 #include "doctor/survey.h"
 
 const char *ptxas_of_tensorflow(struct survey *survey);
+/* Whether it finds one before it looks at PATH. */
+bool ptxas_of_tensorflow_hides_path(struct survey *survey);
 /* The one from NVIDIA's wheel, which JAX takes and newer TensorFlows fall back on. */
 const char *ptxas_of_wheel(struct survey *survey);
 

@@ -6,6 +6,7 @@
 #define DOCTOR_SURVEY_H
 
 #include "base/path.h"
+#include "decide/setting.h"
 #include "doctor/catalog.h"
 #include "doctor/facts.h"
 #include "formats/formats.h"
@@ -98,7 +99,8 @@ struct survey {
     const struct node
         *file_system; /* NULL unless it lies in an image. All paths are then in that. */
     const struct view *view;
-    string_list variables; /* The image's: "NAME=VALUE", the latest last. */
+    string_list variables; /* The image's or the hooks': "NAME=VALUE", the latest last. */
+    setting_list settings; /* Those that the environment's hooks apply. */
 
     const char *root; /* NULL unless it is a directory. */
     bool is_environment;

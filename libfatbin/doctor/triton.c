@@ -5,6 +5,7 @@
 #include "doctor/compiler.h"
 #include "doctor/phrases.h"
 #include "doctor/ptxas_search.h"
+#include "doctor/settings.h"
 
 struct choice_of_ptxas {
     const char *variable; /* That names another. */
@@ -56,9 +57,13 @@ static void advise_other_ptxas(struct survey *survey, struct finding *finding, s
                                const char *variable) {
     finding->report.remedy = finding_text(finding, "Set %s to %s, or do without torch.compile.",
                                           variable, ptxas_to_prescribe(survey, finding, demand));
+    const char *path = ptxas_that_meets(survey, demand);
+    const char *copy =
+        survey->windows ? PRESCRIBED_DIRECTORY "/bin/ptxas.exe" : PRESCRIBED_DIRECTORY "/bin/ptxas";
+    settings_offer_ptxas(survey, finding, (struct setting){variable, SETTING_IS, copy}, demand,
+                         path);
     if (survey->windows)
         return;
-    const char *path = ptxas_that_meets(survey, demand);
     if (!path && !(path = ptxas_install(survey, finding, demand)))
         return;
     if (!strchr(variable, '-'))

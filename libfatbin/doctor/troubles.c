@@ -18,7 +18,7 @@ static bool cannot_run(const struct decision *decision) {
 
 static bool needs_jit(const struct decision *decision) {
     return decision->today == FATBIN_NEEDS_JIT && decision->is_loaded &&
-           !reason_has(decision->reason, REASON_IS_DOUBTFUL);
+           reason_matters(decision->reason) && !reason_has(decision->reason, REASON_IS_DOUBTFUL);
 }
 
 static bool add_in_order(struct pool *pool, arch_list *list, struct arch arch,

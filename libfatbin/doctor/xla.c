@@ -3,6 +3,7 @@
 #include "doctor/compiler.h"
 #include "doctor/phrases.h"
 #include "doctor/ptxas_search.h"
+#include "doctor/settings.h"
 
 /* XLA looks only where the wheels before CUDA 13 put their ptxas. */
 static void add_ptxas_steps(struct survey *survey, struct finding *finding, struct demand demand,
@@ -18,6 +19,19 @@ static void add_ptxas_steps(struct survey *survey, struct finding *finding, stru
     else
         finding_add_step(finding, "make it the environment's ptxas",
                          (const char *const[]){"ln", "-s", "--backup=numbered", ptxas, link, NULL});
+}
+
+/* Where PATH does not come first, XLA's own flag does. */
+static void offer_ptxas(struct survey *survey, const struct finding *finding, struct demand demand,
+                        bool path_helps) {
+    struct setting on_path = {"PATH", SETTING_STARTS_WITH, PRESCRIBED_DIRECTORY "/bin"};
+    struct setting by_flag = {"XLA_FLAGS", SETTING_IS,
+                              "--xla_gpu_cuda_data_dir=" PRESCRIBED_DIRECTORY};
+    /* The flag's value ends at a space, and JAX sets it itself. */
+    if (path_helps ||
+        (survey->frameworks.items[FRAMEWORK_TENSORFLOW].has_gpu_code && !strchr(survey->root, ' ')))
+        settings_offer_ptxas(survey, finding, path_helps ? on_path : by_flag, demand,
+                             ptxas_that_meets(survey, demand));
 }
 
 static void check_against_driver(struct survey *survey, const struct arch *gpu, const char *user,
@@ -70,19 +84,17 @@ static void judge_ptxas(struct survey *survey, const struct arch *gpu, const cha
                      "support CC %u.%u\"",
                      finding.report.target, gpu->number / 10, gpu->number % 10);
     compiler_add_evidence(survey, &finding, &ptxas);
-    const struct framework *tensorflow = &survey->frameworks.items[FRAMEWORK_TENSORFLOW];
     const char *wheel = ptxas_of_wheel(survey);
     bool from_wheel = wheel && file_is_same(survey_info(survey, wheel), survey_info(survey, path));
-    const char *on_path = survey_find(survey, &survey->program_path, path_name(path));
-    bool prefers_path =
-        tensorflow->has_gpu_code && fact_holds(FACT_TENSORFLOW_PREFERS_PATH, tensorflow->version);
-    bool path_helps = prefers_path || (!from_wheel && on_path && strcmp(on_path, path) == 0);
+    bool path_helps = survey->frameworks.items[FRAMEWORK_TENSORFLOW].has_gpu_code &&
+                      !ptxas_of_tensorflow_hides_path(survey);
     /* Where only the wheel's counts, that must be replaced by one of the same name. */
     unsigned newest_cuda = from_wheel && !path_helps ? version_major(ptxas.release) : 0;
     struct demand demand = ptxas_demand(survey, gpu, newest_cuda);
     finding.report.remedy = finding_text(
         &finding, "%s %s%s; the rest of CUDA can stay.", path_helps ? "Put" : "Replace it with",
         ptxas_to_prescribe(survey, &finding, demand), path_helps ? " first on PATH" : "");
+    offer_ptxas(survey, &finding, demand, path_helps);
     if (from_wheel || path_helps)
         add_ptxas_steps(survey, &finding, demand, from_wheel);
     survey_report(survey, &finding);
@@ -143,6 +155,7 @@ void check_ptxas_is_found(struct survey *survey) {
         ptxas_demand(survey, targets->count ? &targets->items[targets->count - 1] : NULL, 0);
     finding.report.remedy =
         finding_text(&finding, "Put %s on PATH.", ptxas_to_prescribe(survey, &finding, demand));
+    offer_ptxas(survey, &finding, demand, true);
     add_ptxas_steps(survey, &finding, demand,
                     !survey->windows &&
                         fact_holds(FACT_TENSORFLOW_FINDS_PTXAS_WHEEL, tensorflow->version));

@@ -77,7 +77,7 @@ enum fatbin_flag {
     FATBIN_ALLOW_RETARGET = 1 << 9,    /* Compile PTX that was built for one other GPU. */
     FATBIN_ALLOW_LOWERING = 1 << 10,   /* Compile PTX for a GPU older than its target. */
     FATBIN_DROP_PTX = 1 << 11,         /* Prune the PTX that the targets do not need, too. */
-    FATBIN_CONFIRMED = 1 << 12,        /* Prune in place, which cannot be undone. */
+    FATBIN_CONFIRMED = 1 << 12,        /* Prune in place, or carry a fix out. */
     FATBIN_LIST_KERNELS = 1 << 13,     /* Name each entry's kernels, which takes longer. */
     FATBIN_ONLY_PTX = 1 << 14,         /* Extract no cubins. */
     FATBIN_ONLY_CUBINS = 1 << 15,      /* Extract no PTX. */
@@ -88,6 +88,7 @@ enum fatbin_flag {
     FATBIN_ON_GPU = 1 << 20,      /* Verify that this machine's driver loads each module. */
     FATBIN_ALL_KERNELS = 1 << 21, /* There, compare every added cubin with JIT, and not a sample. */
     FATBIN_TABULATE = 1 << 22, /* Give a check its table, even for fewer than two environments. */
+    FATBIN_DEFAULT_PATH = 1 << 23, /* With no path, take the active or the project's environment. */
 };
 
 /* What gives a report the exit status 1. */
@@ -133,6 +134,7 @@ struct fatbin_options {
         *used;          /* Records of use: only their modules are compiled, and set a status. */
     const char *record; /* For recording: the directory of the record. */
     uint64_t pid;       /* For recording: a process that is running already. */
+    const char *const *ignored; /* The names of findings that are accepted, and so are no faults. */
 };
 
 /* ---- Reports ---- */
@@ -206,6 +208,7 @@ enum fatbin_reason {
     FATBIN_REASON_PERHAPS_UNSEEN = 49,
     FATBIN_REASON_UNUSED = 50,
     FATBIN_REASON_GENERATED = 51,
+    FATBIN_REASON_DRIVER_REFUSED = 52,
 };
 
 struct fatbin_reason_info {
@@ -386,6 +389,7 @@ struct fatbin_finding {
     size_t step_count;
     const struct fatbin_step *const *steps;
     enum fatbin_effect effect;
+    bool is_ignored;
 };
 
 /* What may hold GPU code, and was not looked into. */
@@ -525,6 +529,24 @@ struct fatbin_estimate {
     double seconds;     /* On the cores that this run may use. */
 };
 
+/* One thing that fatbin_fix does, or would do. */
+struct fatbin_measure {
+    const char *kind; /* "set", "copy", "fetch", "record" or "compile". */
+    const char *text; /* As an instruction: "set CUDA_CACHE_MAXSIZE to 4294967296". */
+};
+
+struct fatbin_fix {
+    bool is_done; /* Otherwise it is a plan. */
+    size_t measure_count;
+    const struct fatbin_measure *const *measures;
+    size_t cured_count; /* The findings that are gone, or would be. The input has the others. */
+    const struct fatbin_finding *const *cured;
+    uint64_t nvidia_modules; /* FATBIN_INCLUDE_NVIDIA would serve these too, in about this time. */
+    double nvidia_seconds;
+    const char *record;           /* Where the command is to be recorded; or NULL. */
+    const char *const *variables; /* For that command, as "NAME=VALUE". A NULL follows them. */
+};
+
 struct fatbin_partition {
     const char *name; /* Without a site, that of the target. */
     const char *target;
@@ -573,6 +595,7 @@ struct fatbin_report {
     size_t remark_count; /* What else the user should know after add-arch. None is a fault. */
     const struct fatbin_finding *const *remarks;
     const struct fatbin_usage *usage; /* From fatbin_record. */
+    const struct fatbin_fix *fix;     /* From fatbin_fix. */
 };
 
 /* ---- Functions ---- */
@@ -600,6 +623,11 @@ FATBIN_API struct fatbin_report *fatbin_verify(const char *const *paths,
 /* Diagnoses environments without running them. The default target is the GPU that is here. */
 FATBIN_API struct fatbin_report *fatbin_doctor(const char *const *paths,
                                                const struct fatbin_options *options);
+/* Plans all that fatpatch can do for one environment, and with FATBIN_CONFIRMED does it. The
+ * default target is the GPU that is here. With `will_record` it compiles nothing: record a program
+ * as the report's `fix` says, and call it again with that record in `used`. */
+FATBIN_API struct fatbin_report *fatbin_fix(const char *const *paths, bool will_record,
+                                            const struct fatbin_options *options);
 /* Drops the code that the targets never run. */
 FATBIN_API struct fatbin_report *fatbin_prune(const char *const *paths,
                                               const struct fatbin_options *options);

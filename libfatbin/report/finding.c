@@ -1,5 +1,7 @@
 #include "report/finding.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -64,11 +66,28 @@ void finding_add_cmd_step(struct finding *finding, const char *purpose,
     add_step(finding, (struct fatbin_step){purpose, arguments, true});
 }
 
+/* Letter case does not count, and an underscore is a dash. */
+static bool is_ignored(const char *name, const char *const *ignored) {
+    for (; ignored && *ignored; ignored++) {
+        struct bytes rest = bytes_of_text(*ignored);
+        for (struct bytes word; text_take_word(&rest, ", ", &word);) {
+            size_t i = 0;
+            while (i < word.size && name[i] == to_lower(word.data[i] == '_' ? '-' : word.data[i]))
+                i++;
+            if (i == word.size && !name[i])
+                return true;
+        }
+    }
+    return false;
+}
+
 bool finding_finish(struct finding *finding, struct input *input) {
     struct fatbin_finding *report = allocate(finding, 1, sizeof *report);
     if (!report)
         return false;
     *report = finding->report;
+    report->is_ignored = is_ignored(report->name, input->tree->options.ignored);
+    report->is_fault &= !report->is_ignored;
     report->evidence_count = finding->evidence.count;
     report->evidence = finding->evidence.items;
     report->step_count = finding->steps.count;

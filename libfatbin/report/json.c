@@ -197,6 +197,7 @@ static void describe_finding(struct json_writer *out, const struct fatbin_findin
     static const char *const effects[] = {NULL, "fails", "may-fail", "slows"};
     TEXT(finding, name);
     write_flag(out, "fault", finding->is_fault);
+    write_flag(out, "ignored", finding->is_ignored);
     write_text(out, "effect", effects[finding->effect]);
     write_text(out, "arch", finding->target);
     TEXT(finding, summary);
@@ -346,6 +347,19 @@ static void describe_usage(struct json_writer *out, const struct fatbin_usage *u
     FLAG(usage, has_whole_libraries);
 }
 
+static void describe_measure(struct json_writer *out, const struct fatbin_measure *measure) {
+    TEXT(measure, kind);
+    TEXT(measure, text);
+}
+
+static void describe_fix(struct json_writer *out, const struct fatbin_fix *fix) {
+    write_flag(out, "done", fix->is_done);
+    OBJECTS("measures", fix->measure_count, describe_measure(out, fix->measures[i]));
+    OBJECTS("cured", fix->cured_count, describe_finding(out, fix->cured[i]));
+    NUMBER(fix, nvidia_modules);
+    write_seconds(out, "nvidia_seconds", fix->nvidia_seconds);
+}
+
 static void describe_ptxas(struct json_writer *out, const struct fatbin_ptxas *ptxas) {
     TEXT(ptxas, path);
     TEXT(ptxas, version);
@@ -370,6 +384,7 @@ static void describe_report(struct json_writer *out, const struct fatbin_report 
     OPTIONAL_OBJECT(report, table, describe_table);
     OPTIONAL_OBJECT(report, estimate, describe_estimate);
     OPTIONAL_OBJECT(report, usage, describe_usage);
+    OPTIONAL_OBJECT(report, fix, describe_fix);
     OBJECTS("remarks", report->remark_count, describe_finding(out, report->remarks[i]));
     if (report->part_count)
         OBJECTS("parts", report->part_count, describe_report(out, report->parts[i]));

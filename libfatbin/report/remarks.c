@@ -3,6 +3,8 @@
 #include "base/system.h"
 #include "base/text.h"
 
+#define UNCHECKED "unchecked"
+
 /* PTX that the driver will still compile, on the GPU that has the most. */
 struct jit {
     uint64_t size;
@@ -59,7 +61,8 @@ static void assess(const struct fatbin_report *report, struct situation *situati
         bool is_written = input->action == FATBIN_WRITTEN;
         situation->has_any_left |= input->status != FATBIN_OK || input->has_finding;
         situation->has_environment |= has_kind(input, "environment");
-        situation->may_be_undone |= has_kind(input, "environment") && is_written && !input->sidecar;
+        situation->may_be_undone |=
+            has_kind(input, "environment") && is_written && input->file_count && !input->sidecar;
         situation->has_package |=
             is_written && (has_kind(input, "wheel") || has_kind(input, "conda"));
         for (size_t j = 0; j < input->file_count && input->status == FATBIN_OK; j++)
@@ -101,7 +104,7 @@ static void add_remaining_jit(struct remarks *remarks, const struct situation *s
     add(remarks, remark);
 }
 
-static void add_after_patch(struct remarks *remarks, const struct situation *situation) {
+static void add_warnings(struct remarks *remarks, const struct situation *situation) {
     if (situation->has_tensorflow)
         add(remarks,
             (struct fatbin_finding){
@@ -116,6 +119,9 @@ static void add_after_patch(struct remarks *remarks, const struct situation *sit
                          "torch-still-warns",
                          .summary = "PyTorch will still warn that this GPU is not compatible: that "
                                     "comes from a list fixed at build time, not from the code."});
+}
+
+static void add_after_patch(struct remarks *remarks, const struct situation *situation) {
     if (situation->has_package || situation->has_environment)
         add(remarks,
             (struct fatbin_finding){
@@ -142,12 +148,24 @@ static void add_after_patch(struct remarks *remarks, const struct situation *sit
                          .remedy = "As a test, CUDA_DISABLE_PTX_JIT=1 makes any an error."});
 }
 
-bool remarks_make(struct pool *pool, struct fatbin_report *report, struct error *error) {
+bool remarks_make(struct pool *pool, struct fatbin_report *report, bool is_unchecked,
+                  struct error *error) {
     struct situation situation = {.is_for_windows = system_is_windows};
     struct remarks remarks = {pool, error, .failed = false};
     assess(report, &situation);
-    for (size_t i = 0; i < report->part_count; i++)
-        assess(report->parts[i], &situation);
+    for (size_t i = 0; i < report->part_count; i++) {
+        const struct fatbin_report *part = report->parts[i];
+        assess(part, &situation);
+        is_unchecked |= part->remark_count && strcmp(part->remarks[0]->name, UNCHECKED) == 0;
+    }
+    if (is_unchecked)
+        add(&remarks, (struct fatbin_finding){
+                          UNCHECKED,
+                          .summary = "The new code is unchecked, since this machine's driver could "
+                                     "not be asked to load it. The GPU may be busy.",
+                          .remedy = "'fatpatch verify --gpu' asks it later."});
+    if (situation.is_patched)
+        add_warnings(&remarks, &situation);
     if (situation.largest)
         add_remaining_jit(&remarks, &situation);
     if (situation.has_nvidias_left)

@@ -5,6 +5,7 @@
 #include "base/pool.h"
 
 /* Gives the report its `remarks`, from its inputs or from those of its parts. */
-bool remarks_make(struct pool *pool, struct fatbin_report *report, struct error *error);
+bool remarks_make(struct pool *pool, struct fatbin_report *report, bool is_unchecked,
+                  struct error *error);
 
 #endif

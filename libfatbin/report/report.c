@@ -302,8 +302,8 @@ static struct fatbin_report keep_session(struct report *report, struct session *
     }
     const struct fatbin_shard *shard =
         session->batch.shard.count ? keep(report, &session->batch.shard, sizeof *shard) : NULL;
-    struct fatbin_estimate *estimate =
-        session_has_flag(session, FATBIN_DRY_RUN) ? session->estimate : NULL;
+    bool is_plan = session_has_flag(session, FATBIN_DRY_RUN) || session->fix_facts;
+    struct fatbin_estimate *estimate = is_plan ? session->estimate : NULL;
     FOR_EACH (part, &session->parts) {
         const struct fatbin_estimate *more = (*part)->estimate;
         if (more && (estimate || (estimate = keep(report, NULL, sizeof *estimate))))
@@ -328,6 +328,7 @@ static struct fatbin_report keep_session(struct report *report, struct session *
                                 .table = session->table,
                                 .estimate = estimate,
                                 .usage = session->usage_facts,
+                                .fix = session->fix_facts,
                             };
 }
 
@@ -341,6 +342,7 @@ static int exit_status_of(const struct report *report, const struct session *ses
             return EXIT_ERROR;
     }
     bool has_finding = report->has_finding || (public->cache && public->cache->damaged_entries);
+    has_finding |= public->fix && !public->fix->is_done && public->fix->measure_count;
     FOR_EACH (part, &session->parts) {
         if ((*part)->exit_status > EXIT_FINDING)
             return (*part)->exit_status;
@@ -356,7 +358,8 @@ struct fatbin_report *report_finish(struct session *session) {
     struct fatbin_report *public = &report->public;
     *public = keep_session(report, session);
     if (session->purpose.aim == AIM_ADD && !session->has_failed && !report->failed)
-        report->failed = !remarks_make(&report->pool, public, &report->error);
+        report->failed =
+            !remarks_make(&report->pool, public, session->is_unchecked, &report->error);
     if (session->has_failed)
         report->error = session->error;
     if (session->has_failed || report->failed) {

@@ -17,7 +17,7 @@ enum {
 
 #define LAST_SECOND_OF_9999 253402300799
 
-#define LAST_FLAG FATBIN_TABULATE
+#define LAST_FLAG FATBIN_DEFAULT_PATH
 
 /* An older caller's struct is shorter. A newer one's is longer, and may only leave the rest zero.
  */
@@ -138,11 +138,42 @@ static bool check_path(const struct session *session, const char *path, struct e
     return true;
 }
 
+static bool take_if_environment(struct session *session, const char *path, struct error *error) {
+    return session->paths.count || !path || !installation_is_environment(path) ||
+           VECTOR_PUSH(&session->pool, error, &session->paths, path);
+}
+
+/* A virtual environment that is active lies over any of conda's. */
+static bool take_default_path(struct session *session, struct error *error) {
+    static const char *const of_projects[] = {".venv", ".pixi/envs/default"};
+    struct pool *pool = &session->pool;
+    if (!take_if_environment(session, system_variable("VIRTUAL_ENV"), error) ||
+        !take_if_environment(session, system_variable("CONDA_PREFIX"), error))
+        return false;
+    const char *directory = path_resolve(pool, ".", error);
+    for (const char *last = ""; directory && strcmp(directory, last) != 0;) {
+        for (size_t i = 0; i < COUNT_OF(of_projects); i++) {
+            const char *path = path_join(pool, directory, of_projects[i], error);
+            if (!path || !take_if_environment(session, path, error))
+                return false;
+        }
+        last = directory;
+        directory = path_parent(pool, directory, error);
+    }
+    return session->paths.count ||
+           (directory &&
+            FAIL_WITH(error, FATBIN_ERROR_USAGE, "activate one, or give its path",
+                      "no environment is active, and the project has no .venv or .pixi"));
+}
+
 static bool take_paths(struct session *session, const char *const *paths, struct error *error) {
     for (; paths && *paths; paths++) {
         if (!path_expand_argument(&session->pool, *paths, &session->paths, error))
             return false;
     }
+    if (!session->paths.count && session_has_flag(session, FATBIN_DEFAULT_PATH) &&
+        !take_default_path(session, error))
+        return false;
     FOR_EACH (path, &session->paths) {
         if (!check_path(session, *path, error))
             return false;

@@ -6,6 +6,7 @@
 #include "decide/decision.h"
 
 struct session;
+struct trials;
 
 /* How a command changes the files that it writes. */
 struct change {
@@ -60,6 +61,9 @@ struct session {
     struct toolchains toolchains;
     struct caches caches;
     struct batch batch;
+    /* The driver of this machine, once it has been asked to try new code. */
+    struct trials *trials;
+    bool is_unchecked; /* It could not. */
     bool has_compiled;
     bool has_warned_of_fault;
     unsigned warned_driver;
@@ -91,6 +95,7 @@ struct session {
     VECTOR(const struct fatbin_report *) parts;
     const struct fatbin_gpu *gpu_facts;
     const struct fatbin_usage *usage_facts;
+    const struct fatbin_fix *fix_facts;
 };
 
 static inline struct session *session_of(const struct node *node) {

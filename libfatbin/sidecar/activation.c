@@ -140,6 +140,12 @@ bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
     return true;
 }
 
+bool activation_find_sites(struct pool *pool, const char *root, string_list *sites,
+                           struct error *error) {
+    return path_expand(pool, root, "lib*/python*/site-packages", sites, error) &&
+           path_expand(pool, root, "Lib/site-packages", sites, error);
+}
+
 bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, activation_list *files,
                            struct error *error) {
     string_list sites = {0};
@@ -148,8 +154,7 @@ bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, act
         return false;
     if (!sidecar->is_of_root)
         return true;
-    if (!path_expand(pool, sidecar->root, "lib*/python*/site-packages", &sites, error) ||
-        !path_expand(pool, sidecar->root, "Lib/site-packages", &sites, error))
+    if (!activation_find_sites(pool, sidecar->root, &sites, error))
         return false;
     /* Any of them may be a link. Python names the hook by the path that leads through that. */
     FOR_EACH (site, &sites) {

@@ -13,6 +13,9 @@ bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
                                activation_list *files, struct error *error);
 bool activation_list_site(struct pool *pool, const char *site, const char *inner,
                           activation_list *files, struct error *error);
+/* Adds the directories of an environment's Python packages. Some may be links to others. */
+bool activation_find_sites(struct pool *pool, const char *root, string_list *sites,
+                           struct error *error);
 /* Whether it is one of the files for Python, or made from one. */
 bool activation_owns(const char *path);
 /* Whether fatpatch made a file of this name and content. No other is replaced or removed. */

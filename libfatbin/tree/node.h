@@ -10,6 +10,9 @@
 #include "object/object.h"
 #include "tree/loose.h"
 
+/* In an environment: its hooks, its copies of ptxas and its record of use. No walk enters it. */
+#define OWN_DIRECTORY "etc/fatpatch"
+
 struct format;
 struct input;
 struct node;

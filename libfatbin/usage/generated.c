@@ -1,6 +1,7 @@
 #include "usage/generated.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "tree/format.h"
 
 static bool add_node(struct node *root, const char *path, struct error *error) {
@@ -18,12 +19,17 @@ static bool add_node(struct node *root, const char *path, struct error *error) {
     return walk_child(root, model, &kept, error) || FAIL_IN(error, "%s", path);
 }
 
+bool generated_is_walked(const struct node *root, const char *path) {
+    const char *inner = path_beneath(root->location, path);
+    return inner && !text_starts_with(inner, OWN_DIRECTORY "/");
+}
+
 bool generated_add_nodes(struct node *root, const struct usage *usage, struct error *error) {
     struct table names = {0};
     FOR_EACH (path, &usage->generated) {
         /* Records may have a module in common, and the walk has met one that lies in the input. */
         bool is_known =
-            table_get_text(&names, path_name(*path)) || path_beneath(root->location, *path);
+            table_get_text(&names, path_name(*path)) || generated_is_walked(root, *path);
         if (!table_put_text(&root->input->pool, &names, path_name(*path), root, error))
             return false;
         if (!is_known && !add_node(root, *path, error))

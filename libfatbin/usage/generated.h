@@ -5,6 +5,8 @@
 #include "tree/node.h"
 #include "usage/usage.h"
 
+/* Whether the walk of the input comes to that file of a record by itself. */
+bool generated_is_walked(const struct node *root, const char *path);
 /* For a directory that has been walked. */
 bool generated_add_nodes(struct node *root, const struct usage *usage, struct error *error);
 /* Tells of what the record has, and no store of the input can serve. */

@@ -3,7 +3,7 @@
 _fatpatch() {
     local program=${1/#\~/$HOME} typed=$2 command=${COMP_WORDS[1]} words=
     if ((COMP_CWORD == 1)); then
-        words="--help --version $("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\).*/\1/p')"
+        words="--help --version $("$program" --help | sed -n '/^Commands/,/^$/s/^  \([a-z-]*\).*/\1/p')"
     elif [[ $typed == -* ]]; then
         words=$("$program" "$command" --help | sed -n 's/^  .... *\(--[a-z-]*\).*/\1/p')
     elif [[ $command == cache ]] && ((COMP_CWORD == 2)); then

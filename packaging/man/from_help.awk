@@ -28,8 +28,8 @@ function add_item(section, line,    is_rest) {
 
 section == "" {
     section = sub(/^Usage: */, "") ? "SYNOPSIS" \
-            : sub(/^Commands:/, "") ? "COMMANDS" \
-            : sub(/^Options:/, "") ? "OPTIONS" \
+            : /^Commands.*:$/ ? "COMMANDS" \
+            : sub(/^(Options|More options):/, "") ? "OPTIONS" \
             : sub(/^Examples?:/, "") ? "EXAMPLES" \
             : sub(/^Exit status: */, "") ? "EXIT STATUS" : "DESCRIPTION"
     if (section in body && !/^ /)

@@ -20,8 +20,16 @@ if TYPE_CHECKING:
     from ._program import Gpus, Path, Paths
 
 __all__ = ["Error", "Progress", "Report", "UsageError"]
-__all__ += ["add_arch", "cache", "check", "doctor", "extract", "list", "mirror", "pack"]
+__all__ += ["add_arch", "cache", "check", "doctor", "extract", "fix", "list", "mirror", "pack"]
 __all__ += ["program", "prune", "restore", "run", "status", "sync", "verify"]
+
+
+def fix(
+    environment: Path | None = None, command: Iterable[Path] = (), **options: Unpack[o.Fix]
+) -> Report:
+    """Plans all that fatpatch can do for an environment, and with `yes` does it."""
+    before = () if environment is None else (os.path.abspath(environment),)
+    return call("fix", None, command, options, before)
 
 
 def add_arch(gpus: Gpus | None, paths: Paths, **options: Unpack[o.AddArch]) -> Report:
@@ -29,27 +37,27 @@ def add_arch(gpus: Gpus | None, paths: Paths, **options: Unpack[o.AddArch]) -> R
     return call("add-arch", gpus, paths, options)
 
 
-def check(gpus: Gpus | None, paths: Paths, **options: Unpack[o.Check]) -> Report:
+def check(gpus: Gpus | None = None, paths: Paths = (), **options: Unpack[o.Check]) -> Report:
     """Says what will happen on the GPUs. With `site`, `exactly` or a baseline, give None."""
     return call("check", gpus, paths, options)
 
 
-def doctor(paths: Paths, **options: Unpack[o.Doctor]) -> Report:
+def doctor(paths: Paths = (), **options: Unpack[o.Doctor]) -> Report:
     """Says why environments will fail or start slowly."""
     return call("doctor", None, paths, options)
 
 
-def status(paths: Paths, **options: Unpack[o.Status]) -> Report:
+def status(paths: Paths = (), **options: Unpack[o.Status]) -> Report:
     """Says whether an installer has undone a patch."""
     return call("status", None, paths, options)
 
 
-def sync(paths: Paths, **options: Unpack[o.Sync]) -> Report:
+def sync(paths: Paths = (), **options: Unpack[o.Sync]) -> Report:
     """Patches environments again, as they were asked for."""
     return call("sync", None, paths, options)
 
 
-def restore(paths: Paths, **options: Unpack[o.Restore]) -> Report:
+def restore(paths: Paths = (), **options: Unpack[o.Restore]) -> Report:
     """Undoes `add_arch`."""
     return call("restore", None, paths, options)
 

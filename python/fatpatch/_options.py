@@ -14,14 +14,45 @@ class Common(TypedDict, total=False):
     progress: Callable[[Progress], object] | None
 
 
+class Fix(Common, total=False):
+    arch: Gpus
+    dry_run: bool
+    used: Paths
+    yes: bool
+    include_nvidia: bool
+    driver: int | str
+    allow_retarget: bool
+    allow_lowering: bool
+    sidecar_only: bool
+    ignore: Iterable[str]
+    override_frozen: bool
+    drop_signature: bool
+    exclude: Iterable[str]
+    loader: Iterable[str]
+    ptxas: Paths
+    jobs: int
+    split_compile: int
+    max_memory: str
+    timeout: int
+    cache_dir: Path | None
+    read_cache: Paths
+    no_cache: bool
+    fail_on: str
+    verbose: bool
+
+
 class AddArch(Common, total=False):
-    site: Path | None
+    arch: Gpus
     output: Path | None
     dry_run: bool
+    sidecar: bool
+    used: Paths
+    include_nvidia: bool
+    driver: int | str
+    site: Path | None
     strict: bool
     allow_retarget: bool
     allow_lowering: bool
-    sidecar: bool
     sidecar_only: bool
     sidecar_dir: Path | None
     copy_unchanged: bool
@@ -31,12 +62,10 @@ class AddArch(Common, total=False):
     keep_name: bool
     bump_build_number: bool
     override_frozen: bool
-    include_nvidia: bool
     drop_signature: bool
     exclude: Iterable[str]
     loader: Iterable[str]
     ptxas: Paths
-    driver: int | str
     jobs: int
     shard: str
     split_compile: int
@@ -49,7 +78,22 @@ class AddArch(Common, total=False):
     verbose: bool
 
 
+class Doctor(Common, total=False):
+    arch: Gpus
+    used: Paths
+    driver: int | str
+    sidecar_dir: Path | None
+    ignore: Iterable[str]
+    exclude: Iterable[str]
+    fail_on: str
+    verbose: bool
+
+
 class Check(Common, total=False):
+    arch: Gpus
+    used: Paths
+    include_nvidia: bool
+    driver: int | str
     site: Path | None
     exactly: Gpus
     baseline: Path | None
@@ -58,25 +102,16 @@ class Check(Common, total=False):
     allow_retarget: bool
     allow_lowering: bool
     sidecar_dir: Path | None
-    include_nvidia: bool
+    ignore: Iterable[str]
     drop_signature: bool
     exclude: Iterable[str]
     loader: Iterable[str]
-    driver: int | str
-    fail_on: str
-    verbose: bool
-
-
-class Doctor(Common, total=False):
-    arch: Gpus
-    sidecar_dir: Path | None
-    exclude: Iterable[str]
-    driver: int | str
     fail_on: str
     verbose: bool
 
 
 class Status(Common, total=False):
+    ignore: Iterable[str]
     cache_dir: Path | None
     verbose: bool
 
@@ -107,6 +142,69 @@ class Restore(Common, total=False):
     verbose: bool
 
 
+class Mirror(Common, total=False):
+    arch: Gpus
+    output: Path | None
+    dry_run: bool
+    driver: int | str
+    allow_retarget: bool
+    allow_lowering: bool
+    drop_signature: bool
+    exclude: Iterable[str]
+    loader: Iterable[str]
+    ptxas: Paths
+    jobs: int
+    shard: str
+    split_compile: int
+    max_memory: str
+    timeout: int
+    cache_dir: Path | None
+    read_cache: Paths
+    no_cache: bool
+    fail_on: str
+    verbose: bool
+
+
+class Prune(Common, total=False):
+    keep: Gpus
+    arch: Gpus
+    output: Path | None
+    dry_run: bool
+    yes: bool
+    drop_ptx: bool
+    copy_unchanged: bool
+    skip_existing: bool
+    build_tag: str
+    local_version: str
+    keep_name: bool
+    bump_build_number: bool
+    override_frozen: bool
+    drop_signature: bool
+    exclude: Iterable[str]
+    loader: Iterable[str]
+    fail_on: str
+    verbose: bool
+
+
+class Verify(Common, total=False):
+    sidecar_dir: Path | None
+    ignore: Iterable[str]
+    gpu: bool
+    all_kernels: bool
+    exclude: Iterable[str]
+    timeout: int
+    fail_on: str
+    verbose: bool
+
+
+class Cache(Common, total=False):
+    dry_run: bool
+    older_than: str
+    max_size: str
+    cache_dir: Path | None
+    verbose: bool
+
+
 class List(Common, total=False):
     exclude: Iterable[str]
     fail_on: str
@@ -124,64 +222,13 @@ class Extract(Common, total=False):
     verbose: bool
 
 
-class Verify(Common, total=False):
-    sidecar_dir: Path | None
-    gpu: bool
-    all_kernels: bool
-    exclude: Iterable[str]
-    timeout: int
-    fail_on: str
-    verbose: bool
-
-
-class Prune(Common, total=False):
-    keep: Gpus
-    output: Path | None
-    dry_run: bool
-    drop_ptx: bool
-    yes: bool
-    copy_unchanged: bool
-    skip_existing: bool
-    build_tag: str
-    local_version: str
-    keep_name: bool
-    bump_build_number: bool
-    override_frozen: bool
-    drop_signature: bool
-    exclude: Iterable[str]
-    loader: Iterable[str]
-    fail_on: str
-    verbose: bool
-
-
-class Mirror(Common, total=False):
-    output: Path | None
-    dry_run: bool
-    allow_retarget: bool
-    allow_lowering: bool
-    drop_signature: bool
-    exclude: Iterable[str]
-    loader: Iterable[str]
-    ptxas: Paths
-    driver: int | str
-    jobs: int
-    shard: str
-    split_compile: int
-    max_memory: str
-    timeout: int
-    cache_dir: Path | None
-    read_cache: Paths
-    no_cache: bool
-    fail_on: str
-    verbose: bool
-
-
 class Pack(Common, total=False):
+    arch: Gpus
     output: Path | None
     dry_run: bool
+    driver: int | str
     libdevice: Path | None
     ptxas: Paths
-    driver: int | str
     jobs: int
     split_compile: int
     max_memory: str
@@ -189,12 +236,4 @@ class Pack(Common, total=False):
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool
-    verbose: bool
-
-
-class Cache(Common, total=False):
-    dry_run: bool
-    older_than: str
-    max_size: str
-    cache_dir: Path | None
     verbose: bool

@@ -89,8 +89,8 @@ def conclude(text: bytes, status: int, said: str) -> Report:
     return report
 
 
-def call(command: str, first: Gpus | None, paths: Paths, options: Mapping[str, Any]) -> Report:
-    words = [program(), command, "--json", "--json-progress"]
+def call(command: str, first: Gpus | None, paths: Paths, options: Mapping[str, Any], before: Iterable[str] = ()) -> Report:
+    words = [program(), command, "--json", "--json-progress", *before]
     for name, value in options.items():
         words += spell(name, value) if name != "progress" else ()
     words += ["--", *([] if first is None else [",".join(each(first))]), *each(paths)]

@@ -46,6 +46,7 @@ class Finding:
 
     name: str
     fault: bool
+    ignored: bool
     effect: Optional[str]
     arch: Optional[str]
     summary: str
@@ -338,6 +339,25 @@ class Gpu:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """One thing that fix does, or would do."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What fix has done, or its plan."""
+
+    done: bool
+    measures: Tuple[Measure, ...]
+    cured: Tuple[Finding, ...]
+    nvidia_modules: int
+    nvidia_seconds: int
+
+
+@dataclass(frozen=True)
 class Report:
     """The result of a command. `status` is its exit status."""
 
@@ -356,6 +376,7 @@ class Report:
     cache: Optional[Cache]
     shard: Optional[Shard]
     gpu: Optional[Gpu]
+    fix: Optional[Fix]
     remarks: Tuple[Finding, ...]
 
 

@@ -29,3 +29,12 @@ def blocks(page):
 
 def commands(page, *starts):
     return [line for block in blocks(page) for line in block if line.startswith(starts)]
+
+
+def fenced(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def shapes(text):
+    """Its lines, without the times and sizes that depend on the machine."""
+    return [re.sub(r"[\d.]+ (s|min|[kM]B)\b", "N", line) for line in text.splitlines()]

@@ -14,6 +14,21 @@ from support.windows import MINGW
 COUNT = 12
 # Much more than the kernel maps around a page that is read.
 PADDING = 300_000
+# Its arguments are a driver, the spans to read of each library, and "exit" or "kill".
+READS = """
+import ctypes, json, os, sys, time
+import tensorflow
+ctypes.CDLL(sys.argv[1])
+for path, spans in json.loads(sys.argv[2]).items():
+    ctypes.CDLL(path)
+    rows = [line.split() for line in open("/proc/self/maps") if line.rstrip().endswith(path)]
+    for offset, size in spans:
+        row = [row for row in rows if int(row[2], 16) <= offset and row[1][0] == "r"][-1]
+        ctypes.string_at(int(row[0].split("-")[0], 16) + offset - int(row[2], 16), size)
+if sys.argv[3] == "kill":
+    time.sleep(2)
+    os.kill(os.getpid(), 9)
+"""
 
 
 def text(number):

@@ -8,9 +8,7 @@
     "an architecture and a path, such as: fatpatch add-arch sm_120 libtensorflow_cc.so.2"
 
 static struct fatbin_report *call(struct arguments *arguments) {
-    const char *const *paths = arguments->operands.items;
-    if (!arguments->options.site)
-        arguments->options.targets = *paths++;
+    const char *const *paths = arguments_take_gpus(arguments);
     if (*paths)
         return fatbin_add_arch(paths, &arguments->options);
     snprintf(arguments->mistake, sizeof arguments->mistake, "add-arch needs " OPERANDS_HINT);
@@ -47,7 +45,7 @@ const struct command add_arch_command = {
         "ARCH is sm_120, 12.0, a GPU such as rtx5090 or h100, or native (asks the driver).\n"
         "PATH is a library or an executable for Linux or Windows, a .fatbin, a wheel, a conda\n"
         "package, an archive, an image, an installed environment, or a directory of any of them.\n"
-        "With --site, ARCH is left out.",
+        "With --arch or --site, ARCH is left out.",
     .epilogue =
         "Examples:\n"
         "  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n"

@@ -165,18 +165,34 @@ static const struct option_row *row_at(size_t index) {
     return index < ROW_JSON ? &option_rows[index] : &own_rows[index - ROW_JSON];
 }
 
-void arguments_print_options(FILE *stream, const struct command *command) {
+const char *const *arguments_take_gpus(struct arguments *arguments) {
+    const char *const *operands = arguments->operands.items;
+    if (!arguments->options.targets && !arguments->options.site && *operands)
+        arguments->options.targets = *operands++;
+    return operands;
+}
+
+static size_t print_options(FILE *stream, const struct command *command, const char *heading,
+                            bool common) {
+    size_t count = 0;
     for (size_t i = 0; i < ROW_COUNT; i++) {
         const struct option_row *row = row_at(i);
-        if (!(row->commands & command->bit))
+        if (!(row->commands & command->bit) || !(row->traits & OPTION_IS_COMMON) == common)
             continue;
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", row->name, row->value ? row->value : "");
+        fputs(count++ ? "" : heading, stream);
         if (row->letter)
             fprintf(stream, "  -%c, %-21s  %s\n", row->letter, usage, row->help);
         else
             fprintf(stream, "      %-21s  %s\n", usage, row->help);
     }
+    return count;
+}
+
+void arguments_print_options(FILE *stream, const struct command *command) {
+    size_t count = print_options(stream, command, "Options:\n", true);
+    print_options(stream, command, count ? "\nMore options:\n" : "Options:\n", false);
 }
 
 static bool accepts(const struct command *command, const struct option_row *row) {
@@ -253,6 +269,7 @@ static void read_options(const struct command *command, int argc, char **argv,
         else
             refuse_word(arguments, command, argv[word], found == ':');
     }
+    arguments->before_dashes = operands->count;
     while (optind < argc)
         operands->items[operands->count++] = argv[optind++];
 }

@@ -15,12 +15,14 @@ struct word_list {
 struct arguments {
     struct fatbin_options options;
     struct word_list operands;
+    size_t before_dashes; /* How many of them stand before a "--". */
 
     int verbosity;
     bool json;
     bool json_progress;
     bool help;
     bool version;
+    char cured[512];   /* For fix: the names of the findings that its steps have cured so far. */
     char mistake[512]; /* The first one; empty if there is none. */
 };
 
@@ -29,6 +31,9 @@ struct arguments {
 void arguments_parse(const struct command *command, int argc, char **argv,
                      struct arguments *arguments);
 void arguments_free(struct arguments *arguments);
+
+/* Unless an option has named the GPUs, the first operand does. Gives the other operands. */
+const char *const *arguments_take_gpus(struct arguments *arguments);
 
 void arguments_print_options(FILE *stream, const struct command *command);
 

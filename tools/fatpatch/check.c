@@ -3,12 +3,17 @@
 #include "findings.h"
 #include "inputs.h"
 #include "matrix.h"
+#include "packages.h"
 #include "reasons.h"
 #include "table.h"
 
 #include <string.h>
+#include <unistd.h>
 
-#define OPERANDS_HINT "an architecture and a path, such as: fatpatch check rtx5090 libtorch_cuda.so"
+/* One operand alone may be the path or the GPUs. */
+static bool is_path(const char *word) {
+    return strpbrk(word, "/\\") || access(word, F_OK) == 0;
+}
 
 static struct fatbin_report *call(struct arguments *arguments) {
     struct fatbin_options *options = &arguments->options;
@@ -17,12 +22,13 @@ static struct fatbin_report *call(struct arguments *arguments) {
         snprintf(arguments->mistake, sizeof arguments->mistake, "give either --csv or --json");
         return NULL;
     }
-    if (!options->site && !options->targets && !options->baseline && !options->write_baseline)
-        options->targets = *paths++;
-    if (*paths)
+    if (options->baseline || options->write_baseline)
         return fatbin_check(paths, options);
-    snprintf(arguments->mistake, sizeof arguments->mistake, "check needs " OPERANDS_HINT);
-    return NULL;
+    if (arguments->operands.count != 1 || !is_path(*paths))
+        paths = arguments_take_gpus(arguments);
+    if (!options->site && !options->targets)
+        options->targets = "native";
+    return fatbin_check(paths, options);
 }
 
 static size_t count_ptx_too_new(const struct fatbin_file *file, size_t target) {
@@ -126,18 +132,8 @@ static const char *describe_gate(const struct fatbin_input *input,
     return options->write_baseline ? "has GPU code" : NULL;
 }
 
-static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
-                        const struct arguments *arguments) {
-    enum fatbin_grade grade = grade_of(report, input);
-    const char *gate = describe_gate(input, &arguments->options);
-    int verbosity = arguments->verbosity;
-    if (verbosity < 0 && !input->has_finding && !input->finding_count)
-        return;
-    if (gate)
-        console_heading(input->path, input->has_finding ? COLOUR_RED : COLOUR_GREEN, gate);
-    else
-        console_heading(input->path, grade_colour(grade), describe(report, input, grade));
-    putchar('\n');
+static void print_in_full(const struct fatbin_report *report, const struct fatbin_input *input,
+                          int verbosity) {
     for (size_t i = 0; i < input->file_count; i++) {
         const struct fatbin_file *file = input->files[i];
         bool is_brief = verbosity <= 0 && (input_is_collection(input) || report->target_count > 1);
@@ -156,10 +152,40 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     input_print_notes_and_steps(input);
 }
 
+static void print_briefly(const struct fatbin_report *report, const struct fatbin_input *input) {
+    size_t notes = input->note_count < BRIEF_NOTES ? input->note_count : BRIEF_NOTES;
+    size_t left = SCREEN_LINES - 1 - notes - 2 * input->step_count;
+    left -= packages_print(report, input, input->finding_count ? left / 2 : left);
+    findings_print_within(input->findings, input->finding_count, left);
+    input_print_notes(input, BRIEF_NOTES);
+    input_print_steps(input);
+}
+
+static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
+                        const struct arguments *arguments) {
+    enum fatbin_grade grade = grade_of(report, input);
+    const char *gate = describe_gate(input, &arguments->options);
+    int verbosity = arguments->verbosity;
+    if (verbosity < 0 && !input->has_finding && !input->finding_count)
+        return;
+    if (gate)
+        console_heading(input->path, input->has_finding ? COLOUR_RED : COLOUR_GREEN, gate);
+    else
+        console_heading(input->path, grade_colour(grade), describe(report, input, grade));
+    putchar('\n');
+    if (verbosity <= 0 && input_is_installed(input))
+        print_briefly(report, input);
+    else
+        print_in_full(report, input, verbosity);
+}
+
 /* Beside a table, only what that cannot show. */
 static void print_run(const struct fatbin_report *report, const struct arguments *arguments,
                       bool is_brief) {
-    if (!is_brief && report->status == FATBIN_OK && report->target_count > 1 &&
+    /* The lines of an environment's packages say the same. */
+    bool has_packages = arguments->verbosity == 0 && report->input_count == 1 &&
+                        input_is_installed(report->inputs[0]);
+    if (!is_brief && !has_packages && report->status == FATBIN_OK && report->target_count > 1 &&
         arguments->verbosity >= 0)
         matrix_print(report);
     for (size_t i = 0; i < report->input_count; i++) {
@@ -187,12 +213,14 @@ const struct command check_command = {
     .name = "check",
     .bit = FOR_CHECK,
     .purpose = "say what will happen on a GPU, and whether add-arch would fix it",
-    .usage = "ARCH[,ARCH...] PATH...",
+    .usage = "[ARCH[,ARCH...]] [PATH...]",
     .description =
         "Says whether each file runs natively on ARCH, needs JIT, or cannot run. It needs no GPU "
         "and\n"
         "no ptxas, and changes no input. With --driver it adds what that driver cannot load.\n\n"
-        "--site or --exactly takes the place of ARCH. With a baseline, ARCH may be left out.\n"
+        "The defaults are this machine's GPUs, and the active or the project's environment.\n"
+        "--arch, --site or --exactly takes the place of ARCH. With a baseline, ARCH may be left "
+        "out.\n"
         "Several environments are shown as one table.",
     .epilogue = "Examples:\n"
                 "  fatpatch check rtx5090 " ACTIVE_ENVIRONMENT "\n"
@@ -202,8 +230,7 @@ const struct command check_command = {
                 "Exit status: 0 all runs natively, or nothing is worse than the baseline; 1 "
                 "something needs\n"
                 "JIT, cannot run, was not examined, or fails --exactly or --baseline; 2 an error.",
-    .least_operands = 1,
-    .operands_hint = OPERANDS_HINT,
+    .has_default_path = true,
     .call = call,
     .print = print,
 };

@@ -22,6 +22,7 @@ struct command {
     const char *usage;       /* What follows the options. */
     const char *description; /* Before the options in --help. */
     const char *epilogue;    /* After them: examples, and the exit status. */
+    bool has_default_path; /* With none given, it takes the active or the project's environment. */
     size_t least_operands;
     const char *operands_hint; /* Completes "NAME needs ". */
 
@@ -37,6 +38,7 @@ extern const struct command cache_command;
 extern const struct command check_command;
 extern const struct command doctor_command;
 extern const struct command extract_command;
+extern const struct command fix_command;
 extern const struct command list_command;
 extern const struct command mirror_command;
 extern const struct command pack_command;

@@ -12,7 +12,7 @@ static void print_usage(FILE *stream, const struct command *command) {
 
 static void print_help(const struct command *command) {
     print_usage(stdout, command);
-    printf("\n%s\n\nOptions:\n", command->description);
+    printf("\n%s\n\n", command->description);
     arguments_print_options(stdout, command);
     printf("\n%s\n", command->epilogue);
 }
@@ -31,7 +31,8 @@ static bool was_printed(const struct fatbin_report *report, size_t part,
 
 static void print_errors(const struct command *command, const struct fatbin_report *report) {
     bool interrupted = report->status == FATBIN_ERROR_CANCELLED;
-    bool resumes = interrupted && command == &add_arch_command && report->input_count;
+    bool resumes = interrupted && (command == &add_arch_command || command == &fix_command) &&
+                   report->input_count;
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
         if (input->error)
@@ -71,6 +72,8 @@ static int call_and_present(const struct command *command, struct arguments *arg
     if (!arguments->mistake[0] && arguments->operands.count < command->least_operands)
         snprintf(arguments->mistake, sizeof arguments->mistake, "%s needs %s", command->name,
                  command->operands_hint);
+    if (command->has_default_path)
+        arguments->options.flags |= FATBIN_DEFAULT_PATH;
     struct progress progress = {.verbosity = arguments->verbosity,
                                 .is_json = arguments->json_progress};
     arguments->options.callbacks = progress_callbacks(&progress);

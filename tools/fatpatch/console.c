@@ -57,23 +57,36 @@ void console_line(const char *label, const char *text) {
     putchar('\n');
 }
 
-void console_paragraph(const char *label, const char *text) {
+/* Without a stream it only counts the lines. */
+static size_t wrap(FILE *stream, const char *label, const char *text) {
     const size_t width = 100;
     size_t indent = strspn(label, " ");
     size_t column = strlen(label);
+    size_t lines = 1;
     indent += indent < column ? 2 : 0;
-    fputs(label, stdout);
     while (*text) {
         size_t length = strcspn(text, " ");
-        print_escaped(stdout, text, length, NULL);
+        if (stream)
+            print_escaped(stream, text, length, NULL);
         column += length + 1;
         text += length + strspn(text + length, " ");
-        if (*text && column + strcspn(text, " ") > width)
-            printf("\n%*s", (int)(column = indent), "");
-        else if (*text)
-            putchar(' ');
+        bool breaks = *text && column + strcspn(text, " ") > width;
+        column = breaks ? indent : column;
+        lines += breaks;
+        if (stream && *text)
+            fprintf(stream, "%c%*s", breaks ? '\n' : ' ', breaks ? (int)indent : 0, "");
     }
+    return lines;
+}
+
+void console_paragraph(const char *label, const char *text) {
+    fputs(label, stdout);
+    wrap(stdout, label, text);
     putchar('\n');
+}
+
+size_t console_measure(const char *label, const char *text) {
+    return wrap(NULL, label, text);
 }
 
 void console_heading(const char *path, enum colour colour, const char *verdict) {

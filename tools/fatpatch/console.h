@@ -6,6 +6,11 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* By default an environment or an image takes no more. */
+enum {
+    SCREEN_LINES = 25
+};
+
 enum colour {
     COLOUR_RED = 31,
     COLOUR_GREEN = 32,
@@ -27,6 +32,8 @@ void console_coloured(FILE *stream, enum colour colour, const char *text);
 void console_line(const char *label, const char *text);
 /* The same, but wrapped, with later lines indented. */
 void console_paragraph(const char *label, const char *text);
+/* How many lines that would print. */
+size_t console_measure(const char *label, const char *text);
 /* "PATH: VERDICT" on stdout, without a line end. */
 void console_heading(const char *path, enum colour colour, const char *verdict);
 

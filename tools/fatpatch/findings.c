@@ -1,5 +1,6 @@
 #include "findings.h"
 
+#include "cli.h"
 #include "console.h"
 #include "inputs.h"
 
@@ -7,10 +8,6 @@
 
 enum {
     EVIDENCE_SHOWN = 6,
-    /* These keep a brief report to a screen. */
-    BRIEF_EVIDENCE = 2,
-    BRIEF_FINDINGS = 4,
-    LINE_WIDTH = 100,
 };
 
 static size_t count_faults(const struct fatbin_input *input) {
@@ -29,14 +26,25 @@ static void print_for_cmd(const char *const *arguments) {
     }
 }
 
-/* Returns the number of columns that it took. */
-static size_t print_label(const struct fatbin_finding *finding) {
+static const char *label_of(const struct fatbin_finding *finding) {
     static const char *const labels[] = {"fault", "will fail", "may fail", "will be slow"};
-    const char *label = finding->is_fault ? labels[finding->effect] : "note";
-    console_coloured(stdout, finding->is_fault ? COLOUR_RED : COLOUR_YELLOW, label);
-    int rest = printf(" (%s%s%s)", finding->name, finding->target ? ", " : "",
-                      finding->target ? finding->target : "");
-    return strlen(label) + (rest > 0 ? (size_t)rest : 0);
+    if (finding->is_ignored)
+        return "ignored";
+    return finding->is_fault ? labels[finding->effect] : "note";
+}
+
+static void print_label(const struct fatbin_finding *finding) {
+    console_coloured(stdout, finding->is_fault ? COLOUR_RED : COLOUR_YELLOW, label_of(finding));
+    printf(" (%s%s%s)", finding->name, finding->target ? ", " : "",
+           finding->target ? finding->target : "");
+}
+
+static void print_step(const struct fatbin_step *step, const char *indent) {
+    fputs(indent, stdout);
+    if (step->for_cmd)
+        print_for_cmd(step->arguments);
+    else
+        console_command(stdout, step->arguments);
 }
 
 static void print_in_full(const struct fatbin_finding *finding, size_t evidence_limit) {
@@ -56,12 +64,9 @@ static void print_in_full(const struct fatbin_finding *finding, size_t evidence_
         console_paragraph("    Remedy: ", finding->remedy);
     for (size_t i = 0; i < finding->step_count; i++) {
         const struct fatbin_step *step = finding->steps[i];
-        printf("    next, %s%s:\n      ", step->for_cmd ? "in the environment's cmd prompt, " : "",
+        printf("    next, %s%s:\n", step->for_cmd ? "in the environment's cmd prompt, " : "",
                step->purpose);
-        if (step->for_cmd)
-            print_for_cmd(step->arguments);
-        else
-            console_command(stdout, step->arguments);
+        print_step(step, "      ");
     }
 }
 
@@ -69,33 +74,143 @@ void finding_print(const struct fatbin_finding *finding, int verbosity) {
     print_in_full(finding, verbosity > 0 ? finding->evidence_count : EVIDENCE_SHOWN);
 }
 
-/* Its first sentence, or as many words of it as fit. */
-static void print_in_a_line(const struct fatbin_finding *finding) {
-    fputs("    ", stdout);
-    size_t used = strlen("    : ") + strlen(" ...") + print_label(finding);
-    size_t room = used < LINE_WIDTH ? LINE_WIDTH - used : 0;
-    const char *summary = finding->summary;
-    const char *stop = strstr(summary, ". ");
-    size_t length = stop ? (size_t)(stop - summary) + 1 : strlen(summary);
-    bool is_cut = length > room;
-    for (length = is_cut ? room : length; is_cut && length && summary[length] != ' ';)
-        length--;
-    char line[LINE_WIDTH + 1];
-    snprintf(line, sizeof line, "%.*s%s", (int)length, summary, is_cut ? " ..." : "");
-    console_line(": ", line);
+/* How much of a finding a brief report shows. Each is made of whole sentences. */
+enum form {
+    FORM_NAME,
+    FORM_SENTENCE,
+    FORM_CURE,     /* With its remedy and its commands too. */
+    FORM_EVIDENCE, /* With what the user may have seen, and the first evidence too. */
+};
+
+struct brief {
+    char label[96];
+    char sentence[1024];
+};
+
+static struct brief brief_of(const struct fatbin_finding *finding) {
+    struct brief brief;
+    const char *stop = strstr(finding->summary, ". ");
+    size_t length = stop ? (size_t)(stop - finding->summary) + 1 : strlen(finding->summary);
+    snprintf(brief.label, sizeof brief.label, "  %s (%s%s%s): ", label_of(finding), finding->name,
+             finding->target ? ", " : "", finding->target ? finding->target : "");
+    snprintf(brief.sentence, sizeof brief.sentence, "%.*s", (int)length, finding->summary);
+    return brief;
 }
 
-/* The findings come in their order of weight. */
-static void print_briefly(const struct fatbin_input *input, size_t count) {
+#define SYMPTOM_LABEL "    You may have seen: "
+#define REMEDY_LABEL "    Remedy: "
+
+static size_t measure(const struct fatbin_finding *finding, enum form form) {
+    struct brief brief = brief_of(finding);
+    size_t lines = form >= FORM_SENTENCE ? console_measure(brief.label, brief.sentence) : 0;
+    if (form >= FORM_CURE)
+        lines += (finding->remedy ? console_measure(REMEDY_LABEL, finding->remedy) : 0) +
+                 finding->step_count;
+    if (form >= FORM_EVIDENCE)
+        lines += (finding->symptom ? console_measure(SYMPTOM_LABEL, finding->symptom) : 0) +
+                 (finding->evidence_count > 0);
+    return lines;
+}
+
+static void print_in_form(const struct fatbin_finding *finding, enum form form) {
+    struct brief brief = brief_of(finding);
+    console_paragraph(brief.label, brief.sentence);
+    if (form >= FORM_EVIDENCE && finding->symptom)
+        console_paragraph(SYMPTOM_LABEL, finding->symptom);
+    if (form >= FORM_EVIDENCE && finding->evidence_count)
+        console_line("    - ", finding->evidence[0]);
+    if (form >= FORM_CURE && finding->remedy)
+        console_paragraph(REMEDY_LABEL, finding->remedy);
+    for (size_t i = 0; form >= FORM_CURE && i < finding->step_count; i++)
+        print_step(finding->steps[i], finding->steps[i]->for_cmd ? "      in cmd: " : "      ");
+}
+
+enum {
+    BRIEF_LIMIT = 32
+};
+
+struct screen {
+    const struct fatbin_finding *const *findings;
+    size_t count;
+    enum form forms[BRIEF_LIMIT];
+    size_t room;
+};
+
+/* A fault with a command comes before one that only another framework would cure. */
+enum urgency {
+    URGENCY_CURABLE,
+    URGENCY_FAULT,
+    URGENCY_NOTE,
+};
+
+static enum urgency urgency_of(const struct fatbin_finding *finding) {
+    if (!finding->is_fault)
+        return URGENCY_NOTE;
+    return finding->step_count ? URGENCY_CURABLE : URGENCY_FAULT;
+}
+
+static void widen(struct screen *screen, enum urgency urgency, enum form form) {
+    for (size_t i = 0; i < screen->count; i++) {
+        const struct fatbin_finding *finding = screen->findings[i];
+        if (urgency_of(finding) != urgency || screen->forms[i] != form - 1 || finding->is_ignored)
+            continue;
+        size_t more = measure(finding, form) - measure(finding, screen->forms[i]);
+        if (more > screen->room)
+            continue;
+        screen->room -= more;
+        screen->forms[i] = form;
+    }
+}
+
+void findings_print_within(const struct fatbin_finding *const *findings, size_t count,
+                           size_t lines) {
+    static const struct {
+        enum urgency urgency;
+        enum form form;
+    } turns[] = {
+        {URGENCY_CURABLE, FORM_SENTENCE}, {URGENCY_FAULT, FORM_SENTENCE},
+        {URGENCY_CURABLE, FORM_CURE},     {URGENCY_FAULT, FORM_CURE},
+        {URGENCY_NOTE, FORM_SENTENCE},    {URGENCY_CURABLE, FORM_EVIDENCE},
+        {URGENCY_FAULT, FORM_EVIDENCE},   {URGENCY_NOTE, FORM_CURE},
+    };
+    struct screen screen = {findings, count < BRIEF_LIMIT ? count : BRIEF_LIMIT,
+                            .room = lines ? lines - 1 : 0};
+    for (size_t i = 0; i < COUNT_OF(turns); i++)
+        widen(&screen, turns[i].urgency, turns[i].form);
+    for (size_t i = 0; i < screen.count; i++) {
+        if (screen.forms[i])
+            print_in_form(findings[i], screen.forms[i]);
+    }
+    const char *separator = "  also: ";
+    for (size_t i = 0; i < count; i++) {
+        if (i < screen.count && screen.forms[i])
+            continue;
+        printf("%s%s", separator, findings[i]->name);
+        separator = ", ";
+    }
     if (count)
-        print_in_full(input->findings[0], BRIEF_EVIDENCE);
-    if (count > 1)
-        puts("\n  Also, which -v explains:");
-    size_t end = count <= BRIEF_FINDINGS + 2 ? count : BRIEF_FINDINGS + 1;
-    for (size_t i = 1; i < end; i++)
-        print_in_a_line(input->findings[i]);
-    if (end < count)
-        printf("    and %zu more\n", count - end);
+        puts(separator[0] == ',' ? "; -v explains each finding"
+                                 : "  -v explains each finding in full");
+}
+
+size_t findings_print_sentences(const struct fatbin_finding *const *findings, size_t count,
+                                size_t lines) {
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t more = measure(findings[i], FORM_SENTENCE);
+        if (used + more + (i + 1 < count) > lines) {
+            printf("  and %zu more\n", count - i);
+            return used + 1;
+        }
+        print_in_form(findings[i], FORM_SENTENCE);
+        used += more;
+    }
+    return used;
+}
+
+static void print_briefly(const struct fatbin_input *input, size_t count) {
+    size_t used = 1 + input_print_notes(input, BRIEF_NOTES) + 2 * input->step_count;
+    findings_print_within(input->findings, count, SCREEN_LINES - used);
 }
 
 static void print_findings(const struct fatbin_input *input, bool faults, int verbosity) {
@@ -123,15 +238,15 @@ static void print_inputs(const struct fatbin_report *report, const char *all_cle
                         : input->incomplete ? NOT_ALL_EXAMINED
                                             : all_clear);
         putchar('\n');
-        for (size_t j = 0; j < input->note_count; j++)
-            console_line(" note: ", input->notes[j]);
         if (briefly) {
             print_briefly(input, verbosity < 0 ? faults : input->finding_count);
-            continue;
+        } else {
+            input_print_notes(input, SIZE_MAX);
+            print_findings(input, true, verbosity);
         }
-        print_findings(input, true, verbosity);
-        if (verbosity >= 0)
+        if (!briefly && verbosity >= 0)
             print_findings(input, false, verbosity);
+        input_print_steps(input);
     }
 }
 

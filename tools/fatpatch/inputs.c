@@ -31,6 +31,11 @@ bool input_is_package(const struct fatbin_input *input) {
     return has_kind(input, "wheel") || has_kind(input, "conda");
 }
 
+bool input_is_installed(const struct fatbin_input *input) {
+    return has_kind(input, "environment") || has_kind(input, "image") ||
+           has_kind(input, "squashfs") || has_kind(input, "sif");
+}
+
 bool input_is_store(const struct fatbin_input *input) {
     return has_kind(input, "store");
 }
@@ -69,11 +74,23 @@ void input_print_file_name(const struct fatbin_file *file) {
                                            : " (excluded)");
 }
 
-void input_print_notes_and_steps(const struct fatbin_input *input) {
-    for (size_t i = 0; i < input->note_count; i++)
+size_t input_print_notes(const struct fatbin_input *input, size_t lines) {
+    size_t count = input->note_count <= lines ? input->note_count : lines - 1;
+    for (size_t i = 0; i < count; i++)
         console_line(" note: ", input->notes[i]);
+    if (count < input->note_count)
+        printf(" and %zu more notes, which -v shows\n", input->note_count - count);
+    return count + (count < input->note_count);
+}
+
+void input_print_steps(const struct fatbin_input *input) {
     for (size_t i = 0; i < input->step_count; i++) {
         printf(" next, %s:\n  ", input->steps[i]->purpose);
         console_command(stdout, input->steps[i]->arguments);
     }
+}
+
+void input_print_notes_and_steps(const struct fatbin_input *input) {
+    input_print_notes(input, SIZE_MAX);
+    input_print_steps(input);
 }

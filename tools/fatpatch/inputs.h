@@ -34,6 +34,15 @@ bool input_is_shown(const struct fatbin_report *report, const struct fatbin_inpu
 
 /* On a line of its own, with why it is left alone if it is. */
 void input_print_file_name(const struct fatbin_file *file);
+enum {
+    BRIEF_NOTES = 4
+};
+
+/* Whether it is an environment or an image, whose many files are shown by their packages. */
+bool input_is_installed(const struct fatbin_input *input);
+/* In at most so many lines. Gives how many it took. */
+size_t input_print_notes(const struct fatbin_input *input, size_t lines);
+void input_print_steps(const struct fatbin_input *input);
 void input_print_notes_and_steps(const struct fatbin_input *input);
 
 #endif

@@ -6,20 +6,39 @@
 #include <fatbin.h>
 #include <string.h>
 
-static const struct command *const commands[] = {
-    &add_arch_command, &check_command,  &doctor_command, &status_command,  &sync_command,
-    &restore_command,  &run_command,    &list_command,   &extract_command, &verify_command,
-    &prune_command,    &mirror_command, &pack_command,   &cache_command,
+/* A heading stands before the first command of its group. */
+static const struct {
+    const struct command *command;
+    const char *heading;
+} commands[] = {
+    {&fix_command, "Commands to start with"},
+    {&add_arch_command, NULL},
+    {&doctor_command, "Commands for your environment"},
+    {&check_command, NULL},
+    {&run_command, NULL},
+    {&status_command, NULL},
+    {&sync_command, NULL},
+    {&restore_command, NULL},
+    {&mirror_command, "Commands for those who ship packages or look after a site"},
+    {&prune_command, NULL},
+    {&verify_command, NULL},
+    {&cache_command, NULL},
+    {&list_command, "Commands for those who work with GPU code"},
+    {&extract_command, NULL},
+    {&pack_command, NULL},
 };
 
 static void print_usage(FILE *stream) {
     fputs("fatpatch adds machine code for new GPUs to CUDA libraries that are already built,\n"
           "so that the driver has nothing to compile at start-up.\n\n"
-          "Usage: fatpatch COMMAND [OPTION...] ARGUMENT...\n\nCommands:\n",
+          "Usage: fatpatch COMMAND [OPTION...] ARGUMENT...\n",
           stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->purpose);
-    fputs("\nExample:\n  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n\n"
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].heading)
+            fprintf(stream, "\n%s:\n", commands[i].heading);
+        fprintf(stream, "  %-10s %s\n", commands[i].command->name, commands[i].command->purpose);
+    }
+    fputs("\nExamples:\n  fatpatch fix\n  fatpatch add-arch sm_120 libtensorflow_cc.so.2\n\n"
           "'fatpatch COMMAND --help' lists a command's options.\n",
           stream);
 }
@@ -46,9 +65,9 @@ static int dispatch(int argc, char **argv) {
     spelling_offer(&spelling, "", "--help");
     spelling_offer(&spelling, "", "--version");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i]->name) == 0)
-            return command_run(commands[i], argc - 1, argv + 1);
-        spelling_offer(&spelling, "", commands[i]->name);
+        if (strcmp(name, commands[i].command->name) == 0)
+            return command_run(commands[i].command, argc - 1, argv + 1);
+        spelling_offer(&spelling, "", commands[i].command->name);
     }
     console_error("'%s' is not a command%s; see 'fatpatch --help'", name, spelling.question);
     return EXIT_ERROR;

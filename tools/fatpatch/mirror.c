@@ -6,9 +6,15 @@
 
 #include <stdlib.h>
 
+#define OPERANDS_HINT                                                                              \
+    "an architecture and a source, such as: fatpatch mirror sm_120 channel/ -o public/"
+
 static struct fatbin_report *call(struct arguments *arguments) {
-    arguments->options.targets = arguments->operands.items[0];
-    return fatbin_mirror(arguments->operands.items + 1, &arguments->options);
+    const char *const *paths = arguments_take_gpus(arguments);
+    if (*paths)
+        return fatbin_mirror(paths, &arguments->options);
+    snprintf(arguments->mistake, sizeof arguments->mistake, "mirror needs " OPERANDS_HINT);
+    return NULL;
 }
 
 /* Most of a channel has no GPU code, and would bury the rest. */
@@ -69,9 +75,8 @@ const struct command mirror_command = {
         "  fatpatch mirror rtx5090 wheels/ -o public/pypi/ --fail-on cannot-run\n\n"
         "Exit status: 0 every package is served; 1 some still need JIT, cannot run, or were left\n"
         "out; 2 an error, and the other packages were mirrored; 130 interrupted.",
-    .least_operands = 2,
-    .operands_hint =
-        "an architecture and a source, such as: fatpatch mirror sm_120 channel/ -o public/",
+    .least_operands = 1,
+    .operands_hint = OPERANDS_HINT,
     .call = call,
     .print = print,
 };

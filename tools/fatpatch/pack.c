@@ -3,9 +3,15 @@
 
 #include <inttypes.h>
 
+#define OPERANDS_HINT                                                                              \
+    "an architecture and an input, such as: fatpatch pack sm_120 kernels.ll -o kernels.fatbin"
+
 static struct fatbin_report *call(struct arguments *arguments) {
-    arguments->options.targets = arguments->operands.items[0];
-    return fatbin_pack(arguments->operands.items + 1, &arguments->options);
+    const char *const *paths = arguments_take_gpus(arguments);
+    if (*paths)
+        return fatbin_pack(paths, &arguments->options);
+    snprintf(arguments->mistake, sizeof arguments->mistake, "pack needs " OPERANDS_HINT);
+    return NULL;
 }
 
 static void print_entry(const struct fatbin_entry *entry) {
@@ -51,9 +57,8 @@ const struct command pack_command = {
                 "  fatpatch pack sm_86,sm_120 kernels.ll helpers.bc -o kernels.fatbin\n"
                 "  fatpatch pack sm_90,sm_120 kernels.ptx tuned.sm_90.cubin -o kernels.fatbin\n\n"
                 "Exit status: 0 done; 2 an error, and nothing was written; 130 interrupted.",
-    .least_operands = 2,
-    .operands_hint =
-        "an architecture and an input, such as: fatpatch pack sm_120 kernels.ll -o kernels.fatbin",
+    .least_operands = 1,
+    .operands_hint = OPERANDS_HINT,
     .call = call,
     .print = print,
 };

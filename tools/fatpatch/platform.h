@@ -17,6 +17,11 @@ int platform_columns(FILE *stream);
 void platform_print_coloured(FILE *stream, enum colour colour, const char *text);
 void platform_redraw(FILE *stream, const char *text, int length);
 
+/* Whether there is someone to answer a question. */
+bool platform_can_ask(void);
+/* Reads a line of the answer. False at the end of the input, or after an interrupt. */
+bool platform_read_line(char *line, int size);
+
 /* As one argument for the system's shell. */
 void platform_print_quoted(FILE *stream, const char *text);
 
@@ -26,9 +31,10 @@ double platform_seconds(void);
 struct launch {
     const char *store;
     const char *const *command;
-    const char *const *variables; /* More of them, as "NAME=VALUE". It may be NULL. */
-    char *mistake;                /* This says why it could not be started. */
+    const char *const *variables[2]; /* Lists of more of them, as "NAME=VALUE"; or NULL. */
+    char *mistake;                   /* This says why it could not be started. */
     size_t mistake_size;
+    bool keeps_output_clear; /* Its standard output goes to our standard error. */
     intptr_t child;
 };
 

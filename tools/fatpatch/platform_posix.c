@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -106,6 +107,19 @@ void platform_print_coloured(FILE *stream, enum colour colour, const char *text)
 
 void platform_redraw(FILE *stream, const char *text, int length) {
     fprintf(stream, "\r%.*s\033[K", length, text);
+}
+
+bool platform_can_ask(void) {
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+/* A read would be restarted after an interrupt, and poll never is. */
+bool platform_read_line(char *line, int size) {
+    while (!interrupted && poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) < 0)
+        continue;
+    ssize_t got = interrupted ? 0 : read(STDIN_FILENO, line, (size_t)size - 1);
+    line[got > 0 ? got : 0] = 0;
+    return got > 0;
 }
 
 void platform_print_quoted(FILE *stream, const char *text) {

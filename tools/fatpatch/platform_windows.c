@@ -151,6 +151,17 @@ static void set_quoted(FILE *stream, bool *is_quoted, bool wanted) {
 /* Two read the line. cmd knows no \", and expands %NAME% and !NAME! even between quotes, so those
  * marks stand outside them, where any name would have a quote in it. To the program, backslashes
  * are special only before a quote. */
+/* The C library takes NUL for a terminal too. */
+bool platform_can_ask(void) {
+    DWORD mode;
+    return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode) &&
+           GetConsoleMode(GetStdHandle(STD_OUTPUT_HANDLE), &mode);
+}
+
+bool platform_read_line(char *line, int size) {
+    return fgets(line, size, stdin) && !interrupted;
+}
+
 void platform_print_quoted(FILE *stream, const char *text) {
     static const char special[] = "%!\"";
     bool is_quoted = false;

@@ -89,3 +89,57 @@ void reasons_print(const struct fatbin_file *file, size_t target, int verbosity)
     }
     print_empty_kernels(file, target, verbosity);
 }
+
+struct tally {
+    size_t count;
+    size_t cannot_run;
+    const char *detail;
+};
+
+static void count_in_file(const struct fatbin_file *file, size_t target_count,
+                          enum fatbin_reason reason, struct tally *tally) {
+    for (size_t i = 0; i < file->module_count; i++) {
+        const struct fatbin_verdict *found = NULL;
+        for (size_t j = 0; j < target_count; j++)
+            found = file->modules[i]->verdicts[j]->reason == reason ? file->modules[i]->verdicts[j]
+                                                                    : found;
+        if (!found)
+            continue;
+        tally->count++;
+        tally->cannot_run += found->result == FATBIN_CANNOT_RUN;
+        tally->detail = tally->detail ? tally->detail : found->detail;
+    }
+}
+
+static bool is_worth_a_line(enum fatbin_reason reason) {
+    return reason != FATBIN_REASON_HAS_SASS && reason != FATBIN_REASON_HAS_PTX &&
+           reason != FATBIN_REASON_UNUSED && reason != FATBIN_REASON_VARIANT &&
+           reason != FATBIN_REASON_EMPTY;
+}
+
+size_t reasons_print_once(const struct fatbin_report *report, const struct fatbin_input *input,
+                          size_t lines, bool prints) {
+    size_t used = 0;
+    for (enum fatbin_reason reason = 0; fatbin_reason_info(reason); reason++) {
+        const struct fatbin_reason_info *info = fatbin_reason_info(reason);
+        struct tally tally = {0};
+        for (size_t i = 0; is_worth_a_line(reason) && i < input->file_count; i++) {
+            if (input->files[i]->sets_status && input->files[i]->action != FATBIN_EXCLUDED)
+                count_in_file(input->files[i], report->target_count, reason, &tally);
+        }
+        size_t more = 1U + (tally.detail != NULL) +
+                      (info->remedy ? console_measure("    ", info->remedy) : 0);
+        if (!tally.count || used + more > lines)
+            continue;
+        used += more;
+        if (!prints)
+            continue;
+        printf("  %s %s: %s\n", figure_count(tally.count).text,
+               state_of(reason, tally.count, tally.cannot_run), info->explanation);
+        if (tally.detail)
+            console_line("    ", tally.detail);
+        if (info->remedy)
+            console_paragraph("    ", info->remedy);
+    }
+    return used;
+}

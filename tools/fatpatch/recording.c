@@ -7,7 +7,7 @@
 static uint32_t start(void *context, const char *store, const char *const *variables) {
     struct launch *launch = context;
     launch->store = launch->store ? launch->store : store;
-    launch->variables = variables;
+    launch->variables[1] = variables;
     return platform_spawn(launch);
 }
 
@@ -35,11 +35,16 @@ static void print_usage(const char *directory, const struct fatbin_usage *usage)
 }
 
 struct fatbin_report *recording_run(struct arguments *arguments, const char *const *command,
-                                    int *ending) {
-    struct launch launch = {arguments->options.sidecar_dir, command, .mistake = arguments->mistake,
-                            .mistake_size = sizeof arguments->mistake};
-    struct fatbin_report *report =
-        fatbin_record(*command ? start : NULL, &launch, &arguments->options);
+                                    const char *const *variables, int *ending) {
+    struct launch launch = {arguments->options.sidecar_dir,
+                            command,
+                            {variables},
+                            .mistake = arguments->mistake,
+                            .mistake_size = sizeof arguments->mistake,
+                            .keeps_output_clear = arguments->json && variables};
+    struct fatbin_options options = arguments->options;
+    options.flags &= ~(uint64_t)FATBIN_DEFAULT_PATH;
+    struct fatbin_report *report = fatbin_record(*command ? start : NULL, &launch, &options);
     if (arguments->mistake[0]) {
         fatbin_report_free(report);
         return NULL;

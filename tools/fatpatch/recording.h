@@ -5,8 +5,9 @@
 #include "arguments.h"
 
 /* Records the command, or with none the process of --pid, and says in one line what the record has.
- * Sets how the command ended. Gives the report, or fills in the `mistake` and gives NULL. */
+ * The command gets the variables too, which may be NULL. Sets how the command ended. Gives the
+ * report, or fills in the `mistake` and gives NULL. */
 struct fatbin_report *recording_run(struct arguments *arguments, const char *const *command,
-                                    int *ending);
+                                    const char *const *variables, int *ending);
 
 #endif

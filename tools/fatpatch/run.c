@@ -9,7 +9,8 @@
 /* A record that has failed is no reason to hide how the command ended. */
 static struct fatbin_report *record(struct arguments *arguments) {
     int ending = NOT_STARTED;
-    struct fatbin_report *report = recording_run(arguments, arguments->operands.items, &ending);
+    struct fatbin_report *report =
+        recording_run(arguments, arguments->operands.items, NULL, &ending);
     if (ending == NOT_STARTED)
         return report;
     if (!report || report->error)

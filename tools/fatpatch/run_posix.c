@@ -47,6 +47,12 @@ static bool preload(const char *directory, const char *machine) {
     return prepend("LD_PRELOAD", path);
 }
 
+static bool put_all(const char *const *variables) {
+    while (variables && *variables && putenv((char *)*variables) == 0)
+        variables++;
+    return !variables || !*variables;
+}
+
 static bool set_variables(const struct launch *launch) {
     const char *store = launch->store;
     struct utsname system;
@@ -68,13 +74,11 @@ static bool set_variables(const struct launch *launch) {
         return false;
     }
     snprintf(library, sizeof library, "%s/preload/%s/" PRELOADED, directory, system.machine);
-    bool is_set = true;
+    bool is_set = put_all(launch->variables[0]) && put_all(launch->variables[1]);
     if (access(library, R_OK) == 0)
-        is_set = preload(directory, system.machine);
+        is_set = is_set && preload(directory, system.machine);
     else
         fprintf(stderr, RUN_OUTDATED_WARNING, store);
-    for (const char *const *variable = launch->variables; variable && *variable; variable++)
-        is_set = is_set && putenv((char *)*variable) == 0;
     return is_set || refuse(launch);
 }
 
@@ -128,6 +132,8 @@ uint32_t platform_spawn(struct launch *launch) {
     if (child < 0)
         refuse(launch);
     if (child == 0) {
+        if (launch->keeps_output_clear)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         platform_run(launch);
         (void)!write(line[1], launch->mistake, strlen(launch->mistake) + 1);
         _exit(EXIT_ERROR);

@@ -119,28 +119,30 @@ static BOOL WINAPI leave_to_child(DWORD event) {
     return true;
 }
 
-/* With `are_set` false, it removes them again. */
-static void set_variables(const char *const *variables, bool are_set) {
+static void set_variables(const char *const *variables) {
     static wchar_t wide[LONGEST_VARIABLE];
     for (; variables && *variables; variables++) {
         if (!MultiByteToWideChar(CP_UTF8, 0, *variables, -1, wide, LONGEST_VARIABLE))
             continue;
         size_t length = wcscspn(wide, L"=");
         wide[length] = 0;
-        SetEnvironmentVariableW(wide, are_set ? wide + length + 1 : NULL);
+        SetEnvironmentVariableW(wide, wide + length + 1);
     }
 }
 
+/* They stay set here, where they do no harm: no program that we start loads the library. */
 static bool create(const struct launch *launch, wchar_t *line, PROCESS_INFORMATION *child) {
     STARTUPINFOW start = {.cb = sizeof start};
-    set_variables(launch->variables, true);
-    bool is_created =
-        CreateProcessW(NULL, line, NULL, NULL, true, CREATE_SUSPENDED, NULL, NULL, &start, child);
-    if (!is_created)
-        snprintf(launch->mistake, launch->mistake_size, "cannot run %s: Windows error %lu",
-                 launch->command[0], GetLastError());
-    set_variables(launch->variables, false);
-    return is_created;
+    start.dwFlags = launch->keeps_output_clear ? STARTF_USESTDHANDLES : 0;
+    start.hStdInput = GetStdHandle(STD_INPUT_HANDLE);
+    start.hStdOutput = start.hStdError = GetStdHandle(STD_ERROR_HANDLE);
+    set_variables(launch->variables[0]);
+    set_variables(launch->variables[1]);
+    if (CreateProcessW(NULL, line, NULL, NULL, true, CREATE_SUSPENDED, NULL, NULL, &start, child))
+        return true;
+    snprintf(launch->mistake, launch->mistake_size, "cannot run %s: Windows error %lu",
+             launch->command[0], GetLastError());
+    return false;
 }
 
 uint32_t platform_spawn(struct launch *launch) {

@@ -35,7 +35,7 @@ const struct command status_command = {
     .name = "status",
     .bit = FOR_STATUS,
     .purpose = "say whether an installer has undone a patch",
-    .usage = "ENV|STORE...",
+    .usage = "[ENV|STORE...]",
     .description =
         "Says whether each environment, or layer of one, still has what add-arch was asked for.\n"
         "That is recorded in its fatpatch.toml. Of a sidecar store, it says which roots have "
@@ -44,8 +44,7 @@ const struct command status_command = {
     .epilogue =
         "Example:\n  fatpatch status .venv\n\n"
         "Exit status: 0 nothing has drifted; 1 something has, or was not examined; 2 an error.",
-    .least_operands = 1,
-    .operands_hint = "an environment, such as: fatpatch status .venv",
+    .has_default_path = true,
     .call = call_status,
     .print = print_status,
 };
@@ -73,15 +72,14 @@ const struct command sync_command = {
     .name = "sync",
     .bit = FOR_SYNC,
     .purpose = "patch an environment again, as it was asked for",
-    .usage = "ENV|STORE...",
+    .usage = "[ENV|STORE...]",
     .description = "Runs add-arch again on each environment, or layer of one, with the GPUs, the "
                    "driver and the\n"
                    "options that its fatpatch.toml records. What is in the compile cache is not "
                    "compiled again.\n"
                    "Given a sidecar store, it does so for each root, and frees what no root needs.",
     .epilogue = "Example:\n  fatpatch sync .venv\n\nExit status: as for add-arch.",
-    .least_operands = 1,
-    .operands_hint = "an environment, such as: fatpatch sync .venv",
+    .has_default_path = true,
     .call = call_sync,
     .print = print_sync,
 };

@@ -2,9 +2,15 @@
 
 #include "console.h"
 #include "inputs.h"
+#include "packages.h"
 #include "reasons.h"
 
 #include <inttypes.h>
+
+/* Of a screen, this much is kept for the estimate and the remarks. */
+enum {
+    CLOSING_LINES = 8
+};
 
 static void print_target(const struct fatbin_file *file, size_t target, const char *name,
                          int verbosity) {
@@ -105,11 +111,35 @@ static void print_files(const struct fatbin_report *report, const struct fatbin_
         printf(" %zu file%s with GPU code needed nothing\n", unremarkable, plural(unremarkable));
 }
 
-static void print_input(const struct fatbin_report *report, const struct fatbin_input *input,
-                        bool in_place, int verbosity) {
+static size_t print_driver(const struct fatbin_input *input) {
+    uint32_t driver = 0;
+    for (size_t i = 0; i < input->file_count; i++) {
+        if (file_gains(input->files[i]) && input->files[i]->oldest_driver > driver)
+            driver = input->files[i]->oldest_driver;
+    }
+    if (driver)
+        printf("  driver: %" PRIu32 " or later\n", driver);
+    return driver != 0;
+}
+
+/* Gives the number of lines that are left of the screen. */
+static size_t print_briefly(const struct fatbin_report *report, const struct fatbin_input *input) {
+    size_t notes = input->note_count < BRIEF_NOTES ? input->note_count : BRIEF_NOTES;
+    size_t used = 1U + (input->sidecar != NULL) + notes + 2 * input->step_count;
+    size_t wanted = used + 1 + CLOSING_LINES + 2;
+    used += packages_print(report, input, 2 + (wanted < SCREEN_LINES ? SCREEN_LINES - wanted : 0));
+    used += print_driver(input);
+    input_print_notes(input, BRIEF_NOTES);
+    input_print_steps(input);
+    return used < SCREEN_LINES ? SCREEN_LINES - used : 0;
+}
+
+/* Gives the number of lines that may follow. */
+static size_t print_input(const struct fatbin_report *report, const struct fatbin_input *input,
+                          bool in_place, int verbosity) {
     bool modules_left = input->has_finding;
     if (verbosity < 0 && !modules_left)
-        return;
+        return SIZE_MAX;
     console_heading(input->path, modules_left ? COLOUR_YELLOW : COLOUR_GREEN,
                     describe_action(input, modules_left));
     if (input->output && (!in_place || input_is_package(input))) {
@@ -119,8 +149,11 @@ static void print_input(const struct fatbin_report *report, const struct fatbin_
     putchar('\n');
     if (input->sidecar)
         console_line(" store: ", input->sidecar);
+    if (verbosity <= 0 && input_is_installed(input))
+        return print_briefly(report, input);
     print_files(report, input, verbosity);
     input_print_notes_and_steps(input);
+    return SIZE_MAX;
 }
 
 static void print_estimate(const struct fatbin_estimate *estimate) {
@@ -133,29 +166,38 @@ static void print_estimate(const struct fatbin_estimate *estimate) {
                figure_size(estimate->disk_size).text);
 }
 
-static void print_remarks(const struct fatbin_report *report) {
-    if (report->remark_count)
-        putchar('\n');
+void summary_print_remarks(const struct fatbin_report *report, size_t lines) {
+    size_t used = 1;
     for (size_t i = 0; i < report->remark_count; i++) {
         const struct fatbin_finding *remark = report->remarks[i];
+        size_t more = console_measure("", remark->summary);
+        size_t for_remedy = remark->remedy ? console_measure("  ", remark->remedy) : 0;
+        if (used + more > lines)
+            continue;
+        if (used == 1)
+            putchar('\n');
         console_paragraph("", remark->summary);
-        if (remark->remedy)
-            console_paragraph("  ", remark->remedy);
+        used += more;
+        if (!for_remedy || used + for_remedy > lines)
+            continue;
+        console_paragraph("  ", remark->remedy);
+        used += for_remedy;
     }
 }
 
 void summary_print(const struct fatbin_report *report, bool in_place, int verbosity) {
     const struct fatbin_report *const *runs = report->part_count ? report->parts : &report;
     size_t count = report->part_count ? report->part_count : 1;
+    size_t lines = SIZE_MAX;
     for (size_t run = 0; run < count; run++) {
         for (size_t i = 0; i < runs[run]->input_count; i++) {
-            if (input_is_shown(runs[run], runs[run]->inputs[i]) &&
-                !input_is_store(runs[run]->inputs[i]))
-                print_input(runs[run], runs[run]->inputs[i], in_place, verbosity);
+            const struct fatbin_input *input = runs[run]->inputs[i];
+            if (input_is_shown(runs[run], input) && !input_is_store(input))
+                lines = print_input(runs[run], input, in_place, verbosity);
         }
     }
-    if (verbosity >= 0 && report->status == FATBIN_OK) {
-        print_estimate(report->estimate);
-        print_remarks(report);
-    }
+    if (verbosity < 0 || report->status != FATBIN_OK)
+        return;
+    print_estimate(report->estimate);
+    summary_print_remarks(report, report->estimate && lines >= 2 ? lines - 2 : lines);
 }

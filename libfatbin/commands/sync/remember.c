@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/sync/fingerprint.h"
 #include "decide/requests.h"
+#include "deliver/hooks.h"
 #include "formats/formats.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/installation.h"
@@ -260,6 +261,14 @@ bool remember_nothing(struct input *input, struct session *session, struct error
         return true;
     bool is_writable;
     const char *path = path_join(&input->pool, input->root.location, REQUESTS_NAME, error);
-    return path && find_if_writable(input, &is_writable, error) &&
-           (!is_writable || file_delete(path, error));
+    if (!path || !find_if_writable(input, &is_writable, error))
+        return false;
+    if (!is_writable)
+        return true;
+    bool had_hooks;
+    if (!hooks_remove(input, &had_hooks, error) || !file_delete(path, error))
+        return false;
+    if (had_hooks && input->action == FATBIN_UNCHANGED)
+        input->action = FATBIN_WRITTEN;
+    return !had_hooks || node_add_note(&input->root, "what fix had set up was removed", error);
 }

@@ -1,11 +1,15 @@
 /* sync: each request in an environment's fatpatch.toml, or of a store's root, is one more add-arch.
  * status asks of each what that would do. */
+#include "base/monitor.h"
 #include "base/path.h"
 #include "commands/add_arch.h"
 #include "commands/loop.h"
 #include "commands/sync/drift.h"
 #include "commands/sync/fingerprint.h"
 #include "commands/sync/store.h"
+#include "deliver/hooks.h"
+#include "formats/records/installation.h"
+#include "report/finding.h"
 
 typedef struct fatbin_report *command_for_request(const char *const *paths,
                                                   const struct fatbin_options *options);
@@ -29,7 +33,7 @@ static bool read_requests(struct input *input, struct requests *requests, struct
     if (!input->root.location ||
         !requests_read(&input->pool, input->root.location, requests, error))
         return false;
-    if (requests->list.count)
+    if (requests->list.count || requests->settings.count)
         return true;
     if (root)
         return node_add_note(&input->root, "it has no request, so its code stays as it is", error);
@@ -60,10 +64,41 @@ static const struct fatbin_report *run_request(struct input *input, const struct
     return loop_take_part(session, part, error) ? part : NULL;
 }
 
+/* Also where the user has taken the last setting out. A layer and a store's root have no hooks. */
+static bool list_stale_hooks(struct input *input, const struct requests *requests,
+                             string_list *paths, struct error *error) {
+    bool has_hooks = requests->directory && requests->is_there && !requests->source;
+    return !has_hooks || hooks_update(input, &requests->settings, false, paths, error);
+}
+
+static bool renew_hooks(struct input *input, const struct requests *requests, struct error *error) {
+    struct session *session = session_of(&input->root);
+    string_list paths = {0};
+    if (!list_stale_hooks(input, requests, &paths, error))
+        return false;
+    if (!paths.count || !session_writes_for_real(session))
+        return true;
+    monitor_message(session->tree.monitor, FATBIN_MESSAGE_NOTICE, "renewing the hooks of %s",
+                    input->source.path);
+    return installation_check_frozen(input, error) &&
+           hooks_update(input, &requests->settings, true, &paths, error);
+}
+
+static bool check_hooks(struct input *input, const struct requests *requests, struct error *error) {
+    struct finding finding = finding_start(session_of(&input->root), "stale-hooks", true, error);
+    string_list paths = {0};
+    finding.report.summary = "The environment's hooks are not those of its settings.";
+    if (!list_stale_hooks(input, requests, &paths, error))
+        return false;
+    FOR_EACH (path, &paths)
+        finding_add_evidence(&finding, "%s", *path);
+    return finding_finish_if_evident(&finding, input);
+}
+
 static bool sync_input(struct input *input, struct session *session, struct error *error) {
     (void)session;
     struct requests requests;
-    if (!read_requests(input, &requests, error))
+    if (!read_requests(input, &requests, error) || !renew_hooks(input, &requests, error))
         return false;
     FOR_EACH (request, &requests.list) {
         if (!run_request(input, &requests, request,
@@ -116,14 +151,14 @@ static bool find_status(struct input *input, struct session *session, struct err
     struct requests requests;
     struct fingerprint fingerprint = {0};
     bool is_clear = true;
-    if (!read_requests(input, &requests, error))
+    if (!read_requests(input, &requests, error) || !check_hooks(input, &requests, error))
         return false;
     if (!requests.list.count)
-        return true;
+        return !requests.settings.count || advise_sync(input, error);
     if (!requests.source && !input->state && !requests_select(&requests))
         fingerprint = fingerprint_take(input->root.location);
     if (fingerprint_is_remembered(session, input->root.location, fingerprint))
-        return true;
+        return advise_sync(input, error);
     FOR_EACH (request, &requests.list) {
         const struct fatbin_report *part =
             run_request(input, &requests, request, drift_find, error);

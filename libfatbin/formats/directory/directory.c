@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/scratch.h"
+#include "base/text.h"
 #include "formats/formats.h"
 #include "formats/records/base_environment.h"
 #include "formats/records/editable.h"
@@ -360,7 +361,7 @@ static bool add_entry(struct walk *walk, struct pool *pool, struct place place, 
                       struct error *error) {
     if (kind == FILE_REGULAR || kind == FILE_LINK)
         return VECTOR_PUSH(pool, error, &walk->batch, (struct entry_on_disk){place, .kind = kind});
-    return kind != FILE_DIRECTORY ||
+    return kind != FILE_DIRECTORY || text_ends_with(place.path, "/" OWN_DIRECTORY) ||
            (walk->output_info.kind == FILE_DIRECTORY &&
             file_is_same(file_link_info(place.path), walk->output_info)) ||
            table_get_text(&walk->input->tree->named, place.path) ||

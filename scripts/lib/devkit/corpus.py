@@ -28,6 +28,10 @@ def newest_cuda() -> Path:
     return ptxas_release("13.5.37")
 
 
+def newest_cuda_wheel() -> Path:
+    return wheel("nvidia-cuda-nvcc==13.5.37")
+
+
 def ptxas_release(version: str) -> Path:
     """The directory of any ptxas that pip can install."""
     major = int(version.partition(".")[0])
@@ -150,20 +154,41 @@ def tensorflow_windows_library() -> Path:
     return unpacked(archive, TENSORFLOW_WINDOWS_LIBRARY) / TENSORFLOW_WINDOWS_LIBRARY
 
 
-def tensorflow_windows_environment() -> Path:
-    """Python 3.7 for Windows with TensorFlow 2.7.0, to be run under Wine."""
-    prefix = conda("windows", "--platform", "win-64", "python=3.7")
+def windows_environment(name: str, *installs: list[str | Path]) -> Path:
+    """Python 3.7 for Windows, to be run under Wine, after `pip install` with each list."""
+    prefix = conda(name, "--platform", "win-64", "python=3.7")
 
     def install(marker: Path) -> None:
         # micromamba on Linux leaves a `lib`, which hides `Lib` from Wine.
         if (prefix / "lib").exists():
             (prefix / "lib").rename(marker)
         options = ["--platform", "win_amd64", "--python-version", "3.7", "--only-binary", ":all:"]
-        target = prefix / "Lib/site-packages"
-        pip("install", *options, "--target", target, tensorflow_windows_wheel(), "protobuf<3.21")
+        for arguments in installs:
+            pip("install", *options, "--target", prefix / "Lib/site-packages", *arguments)
 
-    once("conda/windows-tensorflow", "TensorFlow 2.7.0 for Windows and what it needs", install)
+    once(f"conda/{name}-tensorflow", "TensorFlow for Windows and what it needs", install)
     return prefix
+
+
+def tensorflow_windows_environment() -> Path:
+    return windows_environment("windows", [tensorflow_windows_wheel(), "protobuf<3.21"])
+
+
+def old_tensorflow_windows_environment(requirement: str) -> Path:
+    """For 1.15 or 2.1, which pin a release of gast that has no wheel."""
+    needs = "absl-py<1 astor gast<0.4 google-pasta keras-applications keras-preprocessing"
+    needs += " numpy<1.19 opt-einsum protobuf<3.21 termcolor wrapt<1.15"
+    name = f"windows-{requirement.replace('==', '-')}"
+    return windows_environment(name, ["--no-deps", requirement], [*needs.split()])
+
+
+def cuda11_runtime_for_windows() -> Path:
+    name = "nvidia/cuda_runtime/bin/cudart64_110.dll"
+    return unpacked(wheel("nvidia-cuda-runtime-cu11==11.8.89", "win_amd64"), name) / name
+
+
+def powershell() -> Path:
+    return conda("powershell", "powershell") / "bin/pwsh"
 
 
 def old_tensorflow_environment() -> Path:

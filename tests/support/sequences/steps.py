@@ -260,6 +260,24 @@ def patch_used(world, env, gpu, name):
     world.expect(4, status == world.ask("check", *options)["status"] == 0, "what is used is served")
 
 
+def run_fix(world, env, gpu, *arguments):
+    """It asks for nothing where nothing lacks, so its requests are not held to stay."""
+    seen, contents = world.observe(env, with_named_store=False), contents_of(env)
+    status = world.ask("fix", *arguments, "--yes")["status"]
+    note_changed_files(world, env, contents)
+    now = world.observe(env, with_named_store=False)
+    for name in env.packages:
+        if seen[name].has_ptx and env.is_reached(name, implied([SIDECAR, *arguments])):
+            world.expect(5, gpu in now[name].gpus, "fix ends the JIT", name)
+    lacks = any(gpu not in code.gpus for code in now.values())
+    world.expect(4, status == lacks, "fix gives 1 just if code lacks", lacks)
+
+
+@step
+def fix(world, env, gpu, options=""):
+    run_fix(world, env, gpu, env.path, f"--arch={gpu}", *options.split())
+
+
 def run_sync(world, env, *arguments):
     seen, originals = world.observe(env), originals_of(env)
     contents = contents_of(env)
@@ -350,8 +368,10 @@ def follow(world, env, adviser, gpu):
     # The user does not take up an offer to change a file that others may share.
     commands = [words for words in cures(report) if any(is_path_of(env, word) for word in words)]
     for verb, *arguments in commands:
-        assert verb in ("add-arch", "sync"), f"the model has no step for the cure {verb}"
-        if verb == "sync":
+        assert verb in ("add-arch", "fix", "sync"), f"the model has no step for the cure {verb}"
+        if verb == "fix":
+            run_fix(world, env, gpu, *arguments)
+        elif verb == "sync":
             run_sync(world, env, *arguments)
         else:
             add_arch(world, env, arguments[0].split(","), *arguments)
