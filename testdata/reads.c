@@ -11,7 +11,7 @@
 #define OPEN(path) LoadLibraryA(path)
 #define LOOK_UP(library, name) (const char *)(uintptr_t)GetProcAddress(library, name)
 #define SIGKILL SIGTERM
-#define PAUSE() Sleep(1000)
+#define PAUSE() Sleep(3000)
 #else
 #include <dlfcn.h>
 #include <unistd.h>

@@ -241,12 +241,12 @@ def test_a_dll_that_is_missing_or_off_the_path(doctor, windows_env, build):
     assert "Could not load dynamic library 'cudart64_101.dll'" in finding["symptom"]
     assert "cudart64_110.dll is another version" in finding["text"]
     shown = doctor.program.run("env", status=1).stdout
-    assert '  conda install -c conda-forge "cudatoolkit=10.1"\n' in shown
+    assert '  in cmd: conda install -c conda-forge "cudatoolkit=10.1"\n' in shown
 
     toolkit = "Program Files/NVIDIA GPU Computing Toolkit/CUDA/v10.1/bin"
     doctor.system.write(f"mnt/c/{toolkit}/cudart64_101.dll")
     doctor.expect(windows_env.path, "v100", faults=["library-off-path"], notes=[warning])
-    command = f'  set "PATH=C:/{toolkit};%PATH%"\n'.replace("/", "\\")
+    command = f'  in cmd: set "PATH=C:/{toolkit};%PATH%"\n'.replace("/", "\\")
     assert command in doctor.program.run("env", status=1).stdout
     (system32 / "cudart64_101.dll").touch()
     doctor.expect(windows_env.path, "v100", notes=[warning])
@@ -271,7 +271,9 @@ def test_a_library_that_is_missing_or_off_the_path(doctor, env, build):
 
     doctor.system.write("usr/local/cuda-11.8/lib64/libcublas.so.11")
     doctor.expect(env.path, "a100", faults=["library-off-path"])
-    export = doctor.program.run("env", status=1).stdout.split("add them:\n")[1].splitlines()[0]
+    export = (
+        doctor.program.run("-v", "env", status=1).stdout.split("add them:\n")[1].splitlines()[0]
+    )
     doctor.variables["LD_LIBRARY_PATH"] = run(
         "sh", "-c", f'{export}; printf %s "$LD_LIBRARY_PATH"', env={}
     )

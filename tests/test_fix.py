@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from devkit import corpus, synthetic
-from support import machine, usage
+from support import machine, usage, wheels
 from support.environments import Doctor, Environment, Findings, compiler, modern, ptx
 from support.tools import TESTDATA, read_until_closed, run, snapshot
 
@@ -72,7 +72,12 @@ def test_without_a_terminal_or_yes_it_shows_the_plan(fix, slow, options):
     before = whole(slow.path)
     said = fix.run("env", RTX_5090, *options, status=1, stdin=subprocess.DEVNULL).stdout
     assert said.startswith("env: fix can cure ") and whole(slow.path) == before
-    for words in ("compile the PTX for sm_120", "on this machine", "of disk", "Nothing was changed"):
+    for words in (
+        "compile the PTX for sm_120",
+        "on this machine",
+        "of disk",
+        "Nothing was changed",
+    ):
         assert words in said
 
 
@@ -176,7 +181,7 @@ def test_triton_gets_a_fit_ptxas(fix, env, build):
 def test_a_missing_ptxas_is_fetched_after_asking(fatpatch, fix, slow, installer):
     tools = fatpatch.directory / "tools"
     tools.mkdir()
-    (tools / installer).symlink_to(os.path.join(os.path.dirname(sys.executable), installer))
+    (tools / installer).symlink_to(wheels.BIN / installer)
     index = fatpatch.directory / "index"
     fix.ptxas = []
     fix.variables |= {"PATH": str(tools), "UV_PYTHON": sys.executable, "UV_NO_CACHE": "1"}
@@ -200,7 +205,9 @@ def test_a_wrong_package_is_left_to_its_installer(fix, env, build):
     said = fix.run("env", "--arch=v100", "--yes", status=1).stdout
     assert "conda install" in said and "cudnn>=8.6" in said and whole(env.path) == before
     for name in ("cudnn-mismatch", "jit, CUDNN_mismatch"):
-        assert Findings(fix.json("env", "--arch=v100", "--ignore", name))["cudnn-mismatch"]["ignored"]
+        assert Findings(fix.json("env", "--arch=v100", "--ignore", name))["cudnn-mismatch"][
+            "ignored"
+        ]
 
 
 def test_given_a_command_it_compiles_what_that_used(fatpatch, fix, env, build):

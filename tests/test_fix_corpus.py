@@ -22,7 +22,9 @@ on_linux = pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 
 
 def on_windows(test):
-    return pytest.mark.windows(pytest.mark.parametrize("fatpatch", [windows.BUILD], indirect=True)(test))
+    return pytest.mark.windows(
+        pytest.mark.parametrize("fatpatch", [windows.BUILD], indirect=True)(test)
+    )
 
 
 SITE = "lib/python3.9/site-packages"
@@ -44,7 +46,7 @@ def listing(root):
 
 
 @contextmanager
-def restored(big, source):
+def restored(big, source, false_records=()):
     """Gives an active clone, which `restore` must leave as it was."""
     prefix = clone(big, source)
     before = listing(prefix)
@@ -55,7 +57,8 @@ def restored(big, source):
     after = listing(prefix)
     assert after.keys() == before.keys()
     for name, _ in after.items() - before.items():
-        assert sha256(prefix / name) == sha256(source / name), name
+        is_false = any(name.match(glob) for glob in false_records)
+        assert sha256(prefix / name) == sha256(source / name) or is_false, name
 
 
 def in_activated(big, prefix, *command):
@@ -76,7 +79,9 @@ def test_tensorflow_on_an_rtx_5090(big, build):
         paths = (prefix / SITE / f"{IN_TENSORFLOW}.so", prefix / "lib/libcudnn_ops_infer.so.8.2.1")
         spans = {str(p): [(m["offset"], m["size"]) for m in small_modules(big, p)] for p in paths}
         arguments = [str(usage.empty_driver(build)), json.dumps(spans), "exit"]
-        (big.directory / "track.py").write_text(f"import sys; sys.argv[1:] = {arguments}{usage.READS}")
+        (big.directory / "track.py").write_text(
+            f"import sys; sys.argv[1:] = {arguments}{usage.READS}"
+        )
         big.variables |= {"PATH": f"{prefix}/bin:{os.defpath}", "TF_CPP_MIN_LOG_LEVEL": "3"}
         plan = manual.shapes(show(big, "fix", "--arch=rtx5090", status=1))
         quoted = manual.shapes(*manual.fenced("README.md", "text"))
@@ -97,11 +102,13 @@ def test_tensorflow_for_windows_on_an_rtx_5090(big, wine):
         content = path.read_bytes()
         for number, module in enumerate(small_modules(big, path)):
             fatbin = content[module["offset"] : module["offset"] + module["size"]]
-            texts = [e.payload.rstrip(b"\0") for e in fatbins.entries(fatbin) if e.kind == fatbins.PTX]
-            usage.write(big.directory / "usage", -1, name=f"{number}.txt", text=texts.__getitem__)
+            last = [entry for entry in fatbins.entries(fatbin) if entry.kind == fatbins.PTX][-1]
+            packed = last.field(0x10, 4)
+            stored = [last.stored[:packed] if packed else last.payload.partition(b"\0")[0]]
+            usage.write(big.directory / "usage", 0, name=f"{number}.txt", text=stored.__getitem__)
         show(big, "fix", "--arch=rtx5090", status=1)
         said = show(big, "fix", "--arch=rtx5090", "--yes", "--used=usage", status=1)
-        assert "Cured: jit" in said and "will still" in said
+        assert "Cured: ptxas-missing, jit" in said and "will still" in said
         big["check"].run("sm_120", "--used=usage")
         assert python_of(big, wine, prefix, COMPUTE).stdout.split() == ["64"]
 
@@ -121,7 +128,7 @@ def test_a_runtime_that_is_installed_but_not_found(big, wine):
     with restored(big, corpus.old_tensorflow_windows_environment("tensorflow==2.1.0")) as prefix:
         before = python_of(big, wine, prefix, "import tensorflow").stderr
         assert "Could not load dynamic library 'cudart64_101.dll'" in before
-        assert "Cured: library-off-path" in show(big, "fix", "--arch=v100", "--yes", status=1)
+        assert "Cured: library-off-path" in show(big, "fix", "--arch=rtx2080", "--yes", status=1)
         after = python_of(big, wine, prefix, "import tensorflow").stderr
         print(after)
         assert "Successfully opened dynamic library cudart64_101.dll" in after
@@ -189,8 +196,14 @@ def test_the_printed_command_cures_a_wrong_cudnn(big):
     # The installers append to these.
     shutil.move(prefix / "conda-meta", big.directory)
     shutil.copytree(big.directory / "conda-meta", prefix / "conda-meta")
-    variables = downloads.conda_variables() | {"CONDA_ALWAYS_YES": "1", "MAMBA_ALWAYS_YES": "1"}
-    variables |= {"CONDA_PKGS_DIRS": str(downloads.ROOT / "mamba/pkgs"), "CONDA_CHANNELS": "conda-forge"}
+    variables = downloads.conda_variables() | {
+        "CONDA_ALWAYS_YES": "true",
+        "MAMBA_ALWAYS_YES": "true",
+    }
+    variables |= {
+        "CONDA_PKGS_DIRS": str(downloads.ROOT / "mamba/pkgs"),
+        "CONDA_CHANNELS": "conda-forge",
+    }
     variables["PATH"] = f"{corpus.conda_tools()}:{downloads.micromamba().parent}:{os.defpath}"
     wrong = ("--override-channels", "-c", "conda-forge", "--no-deps", "cudnn=7.6.5.32")
     run(downloads.micromamba(), "install", "-p", prefix, *wrong, env=variables)
@@ -198,11 +211,11 @@ def test_the_printed_command_cures_a_wrong_cudnn(big):
     big.variables["PATH"] = str(corpus.cuda11())
     big.variables.pop("VIRTUAL_ENV", None)
     before = listing(prefix)
-    said = show(big, "fix", "--arch=v100", "--yes", status=1)
+    said = show(big, "fix", "--arch=t4", "--yes", status=1)
     assert listing(prefix) == before
     (command,) = re.findall(r"^ +(\w+ install .*cudnn.*)", said, re.M)
     run("bash", "-c", command, env=variables)
-    assert show(big, "fix", "--arch=v100").endswith("no fault found\n")
+    assert show(big, "fix", "--arch=t4").endswith("no fault found\n")
     assert "nothing" in show(big, "restore")
 
 
@@ -220,7 +233,9 @@ def test_a_driver_that_refuses_one_cubin(big, build):
     big.variables |= {"LD_LIBRARY_PATH": str(driver.parent), "FAULT": "refuse"}
     big.variables["FAULTY_SIZE"] = str(sizes.most_common()[-1][0])
     machine.load_driver(big, "590.44.01")
-    with restored(big, corpus.torchvision_environment()):
+    # conda-build changed the library after pip had recorded it, and `restore` leaves true hashes.
+    false_records = ("torchvision*/RECORD", "conda-meta/torchvision*")
+    with restored(big, corpus.torchvision_environment(), false_records):
         said = show(big, "fix", "--yes", KEPT_CACHE, status=1)
-        assert "driver did not load" in " ".join(said.split())
+        assert "driver did not load" in said and "fatpatch add-arch" not in said
         assert big["check"].json(status=1).input["totals"][0]["needs_jit"] == 1

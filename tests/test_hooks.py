@@ -70,7 +70,9 @@ def test_condas_hooks_for_sh(fatpatch, name, own):
     def shell(script, variables):
         return run(name, "-euc", script, env=variables | {"CONDA_PREFIX": str(root)})
 
-    hooks = (f'. "$CONDA_PREFIX/etc/conda/{way}.d/fatpatch.sh"' for way in ("activate", "deactivate"))
+    hooks = (
+        f'. "$CONDA_PREFIX/etc/conda/{way}.d/fatpatch.sh"' for way in ("activate", "deactivate")
+    )
     assert_round_trip(shell, root, *hooks, own)
 
 
@@ -120,7 +122,9 @@ def test_powershell(fatpatch, virtual, own):
         more["DOTNET_ROOT"] = str(corpus.powershell().parents[1] / "lib/dotnet")
         return run(corpus.powershell(), "-NoProfile", "-Command", script, env=variables | more)
 
-    hooks = (f'. "$env:CONDA_PREFIX/etc/conda/{w}.d/fatpatch.ps1"' for w in ("activate", "deactivate"))
+    hooks = (
+        f'. "$env:CONDA_PREFIX/etc/conda/{w}.d/fatpatch.ps1"' for w in ("activate", "deactivate")
+    )
     assert_round_trip(shell, root, *hooks, own)
     (script,) = virtual.glob("bin/[Aa]ctivate.ps1")
     assert_round_trip(shell, virtual, f". '{script}'", "deactivate", own)
@@ -153,7 +157,9 @@ def test_a_setting_that_the_user_takes_out_is_gone_after_sync(fatpatch):
     assert '"7"' in hook and "first" not in hook
 
 
-@pytest.mark.parametrize("setting", ["PATH is $(touch x)", 'PATH is \\"', "A;B is c", "PATH becomes b", "PATH is %B%"])
+@pytest.mark.parametrize(
+    "setting", ["PATH is $(touch x)", 'PATH is \\"', "A;B is c", "PATH becomes b", "PATH is %B%"]
+)
 def test_a_setting_is_never_a_command(fatpatch, setting):
     root = conda_environment(fatpatch)
     (root / "fatpatch.toml").write_text(f'version = 1\nsettings = ["{setting}"]\n')

@@ -75,7 +75,7 @@ def test_man_shows_every_word_of_every_help(variables):
         )
         assert (shown.returncode, shown.stderr) == (0, "")
         words = " ".join(shown.stdout.split())
-        for line in re.sub(r"(?m)^[A-Z][a-z]+( status)?:", "", text).splitlines():
+        for line in re.sub(r"(?m)^[A-Z][a-z]+( status| options)?:", "", text).splitlines():
             assert " ".join(line.split()) in words, name
     assert [name for name in helps if f"{name}(1)" not in words] == ["fatpatch"]
 

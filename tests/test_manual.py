@@ -130,7 +130,9 @@ def test_the_readme_shows_what_its_first_command_prints(shell, tmp_path):
     """tests/test_fix_corpus.py holds all of it against the real environment."""
     said = shell(manual.commands("README.md", "fatpatch ")[0])
     (shown,) = manual.fenced("README.md", "text")
-    assert set(manual.shapes(shown)[-2:]) < set(manual.shapes(said.replace(", NVIDIA's libraries included", "")))
+    assert set(manual.shapes(shown)[-2:]) < set(
+        manual.shapes(said.replace(", NVIDIA's libraries included", ""))
+    )
     assert record.read(tmp_path / "env/libfixture.so").original
 
 

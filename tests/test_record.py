@@ -57,7 +57,9 @@ def test_the_modules_that_were_read(fatpatch, record, build, library):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
-@pytest.mark.parametrize(("ending", "number"), [("kill", signal.SIGKILL), ("crash", signal.SIGSEGV)])
+@pytest.mark.parametrize(
+    ("ending", "number"), [("kill", signal.SIGKILL), ("crash", signal.SIGSEGV)]
+)
 def test_a_command_that_dies(fatpatch, record, build, library, ending, number):
     record.run("--", usage.reader(build), library, ending, "m3", status=-number)
     assert_recorded(fatpatch, library, 3)
@@ -130,7 +132,9 @@ def test_a_name_outlasts_a_patch_an_upgrade_and_another_system(fatpatch, record,
 def test_a_stores_own_reading_is_no_use(fatpatch, record, build, library):
     """It hashes the library and its pack, and the driver then reads the pack."""
     store = sidecars.fill(fatpatch, library, arch="sm_90")
-    result = record.run("-v", f"--sidecar-dir={store}", "--", usage.reader(build), library, "exit", "m4")
+    result = record.run(
+        "-v", f"--sidecar-dir={store}", "--", usage.reader(build), library, "exit", "m4"
+    )
     assert f"{usage.COUNT} modules served" in result.stderr
     found = used(fatpatch, library)
     assert 4 in found and len(found) < usage.COUNT
@@ -163,7 +167,9 @@ def generate(build, content, loader="cuModuleLoadData", option=sidecars.INFO_LOG
 def loaded(fatpatch, store, command):
     runner = fatpatch["run"]
     runner.ptxas = []
-    ((kind, digits),) = parse_observation(runner.run(f"--sidecar-dir={store}", "--", *command).stdout)
+    ((kind, digits),) = parse_observation(
+        runner.run(f"--sidecar-dir={store}", "--", *command).stdout
+    )
     return sidecars.cubins(digits) if kind == "bare" else kind
 
 

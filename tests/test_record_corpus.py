@@ -47,7 +47,14 @@ def test_a_tenth_of_tensorflow_and_cudnn(fatpatch, build, ending):
         read[path] = random.Random(ending).sample(modules, len(modules) // 10)
         content = path.read_bytes()
         spans[str(path)] = [place_of_ptx(content, module) for module in read[path]]
-    child = (prefix / "bin/python", "-c", usage.READS, usage.empty_driver(build), json.dumps(spans), ending)
+    child = (
+        prefix / "bin/python",
+        "-c",
+        usage.READS,
+        usage.empty_driver(build),
+        json.dumps(spans),
+        ending,
+    )
     run_as(fatpatch, "--record=usage", "--", "sh", "-c", '"$@"; true', "sh", *child)
 
     for path, wanted in read.items():

@@ -356,6 +356,32 @@ PINNED |= {
         ("ask_store", "a", "verify"),
         ("restore", "b"),
     ],
+    "a copy has a store of its own, and the named one is empty": [
+        *STORED,
+        ("patch", "a", "sm_90", "--sidecar-only"),
+        ("duplicate", "a", "b", "-a"),
+        ("delete_and_sync_store", "a"),
+        ("follow", "b", "doctor", "sm_120"),
+    ],
+    "a library becomes a link, and is put back": [
+        ALPHA,
+        ("patch", "a", "sm_120", "--sidecar"),
+        ("link_library", "a", "alpha"),
+        ("sync", "a"),
+        ("reinstall", "a", "alpha"),
+    ],
+    "site-packages becomes a link between two GPUs": [
+        WITH_NVIDIA,
+        ("patch", "a", "sm_90", "--sidecar-only --include-nvidia"),
+        ("link_site", "a"),
+        ("patch", "a", "sm_120", "--sidecar"),
+    ],
+    "a store has lost its hook, and serves nothing": [
+        ALPHA,
+        ("patch", "a", "sm_90,sm_120", "--sidecar"),
+        ("share_site", "a", "b"),
+        ("restore", "b"),
+    ],
     "a layer's site-packages becomes a link": [
         ALPHA,
         ("make_layer", "a", "sm_90"),

@@ -59,4 +59,4 @@ def test_an_unset_variable(fatpatch):
 def test_a_mistake_shows_the_usage_and_help_takes_a_command(fatpatch):
     text = run(fatpatch.path, "help", "add-arch")
     assert text == run(fatpatch.path, "add-arch", "--help")
-    assert text.splitlines()[0] in fatpatch.run("--arch", "sm_120", "x", status=2).stderr
+    assert text.splitlines()[0] in fatpatch.run("--gpus", "sm_120", "x", status=2).stderr

@@ -12,7 +12,10 @@ from support.tools import TESTDATA
 @pytest.fixture
 def path(fatpatch, build):
     """Three modules, on a machine with an RTX 5090. A fault hits the second one's new cubin."""
-    texts = (build.ptx().replace("scale", "scale" + hashlib.sha512().hexdigest()[: 60 * i]) for i in range(3))
+    texts = (
+        build.ptx().replace("scale", "scale" + hashlib.sha512().hexdigest()[: 60 * i])
+        for i in range(3)
+    )
     modules = build.write("modules.fatbin", b"".join(build.pack(t).read_bytes() for t in texts))
     sample = fatpatch.copy(modules, "sample.so")
     fatpatch.run("sm_120", sample)

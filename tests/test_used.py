@@ -145,7 +145,9 @@ def stack(fatpatch, build, env):
 
 
 def test_the_likeliest_libraries_come_first(fatpatch, stack):
-    state = fatpatch.use_script_as_ptxas('grep -o "k[0-9]*(" module.ptx >> "$state/order"; sleep .2')
+    state = fatpatch.use_script_as_ptxas(
+        'grep -o "k[0-9]*(" module.ptx >> "$state/order"; sleep .2'
+    )
     result = fatpatch.run("sm_120", stack.path, "--include-nvidia", "-j1", "--json-progress")
     order = [int(line[1:-1]) for line in (state / "order").read_text().split()]
     assert (set(order[:4]), order[4], set(order[5:7]), order[7]) == ({*NUMBERS}, 13, {11, 12}, 1000)
@@ -178,5 +180,7 @@ def test_each_library_takes_effect_when_it_is_done(fatpatch, stack, ending):
     fatpatch["sync"].run(stack.path)
 
     fatpatch.run("sm_120", twin, "--include-nvidia")
-    ours, theirs = ({n: c for n, c in snapshot(p).items() if "stamps" not in str(n)} for p in (stack.path, twin))
+    ours, theirs = (
+        {n: c for n, c in snapshot(p).items() if "stamps" not in str(n)} for p in (stack.path, twin)
+    )
     assert ours == theirs

@@ -239,7 +239,7 @@ def test_a_console_gets_a_bar_and_colour(fatpatch, build, no_color):
     fatpatch.copy(build.pack(), "Zoë.fatbin")
     with in_console(fatpatch, "sm_120", "Zoë.fatbin") as (process, terminal):
         shown = read_until_closed(terminal)
-    assert process.returncode == 0 and re.search(r"\[[#.]{24}\]", shown) and "Zoë.fatbin:" in shown
+    assert process.returncode == 0 and re.search(r"\[[#.]{12}\]", shown) and "Zoë.fatbin:" in shown
     assert ("\033[92mpatched" in shown) == (not no_color)
 
 

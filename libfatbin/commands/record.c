@@ -12,6 +12,7 @@
 
 /* A process that is killed gives no warning, so it is looked at often, within this share of a core.
  */
+#define LONGEST_PAUSE_ON_WINDOWS 0.2
 #define SHORTEST_PAUSE 0.02
 #define LONGEST_WAIT 0.2
 #define SHARE_OF_CORE 0.01
@@ -125,7 +126,11 @@ static bool watch(struct session *session, struct error *error) {
         double cost = system_seconds() - start - watcher->seconds_reading;
         /* Where modules have just been used, more will follow. */
         bool is_active = count < recording->usage.modules.count;
-        next = system_seconds() + MAX(SHORTEST_PAUSE, is_active ? 0 : cost / SHARE_OF_CORE);
+        double pause = is_active ? 0 : cost / SHARE_OF_CORE;
+        /* There, no process waits for a last look before it ends. */
+        if (system_is_windows)
+            pause = MIN(pause, LONGEST_PAUSE_ON_WINDOWS);
+        next = system_seconds() + MAX(SHORTEST_PAUSE, pause);
     }
     return true;
 }

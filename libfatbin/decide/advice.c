@@ -14,10 +14,11 @@ struct cure cure_of(const struct decision *decision) {
         return (struct cure){0};
 
     uint64_t to_compile = reasons_consent(decision->compile_blockers);
-    bool needs_store = decision->patch_blockers || !file->key.may_be_patched;
+    bool may_be_patched = file->key.may_be_patched && !file->task->stays_with_store;
+    bool needs_store = decision->patch_blockers || !may_be_patched;
     bool store_serves = decision->is_loaded && gpu_file_can_be_stored(file) &&
                         reasons_all_have(decision->patch_blockers, REASON_STORE_CURES);
-    bool patch_serves = file->key.may_be_patched && !gpu_file_is_left_out(file) &&
+    bool patch_serves = may_be_patched && !gpu_file_is_left_out(file) &&
                         reasons_all_take_consent(decision->patch_blockers);
     struct cure cure = {.exists = true};
     if (patch_serves)

@@ -8,6 +8,25 @@ static const char *root_of(const struct input *input, const struct sidecar *stor
     return store->is_of_root ? OWN_ROOT : input->root.location;
 }
 
+/* Files go by their real paths, and one may have been moved since, with a link left in its place.
+ */
+static bool read_manifest(struct pool *pool, const struct input *input, struct sidecar *store,
+                          struct manifest *manifest, struct error *error) {
+    if (!manifest_read(pool, store, root_of(input, store), manifest, error))
+        return false;
+    if (store->is_in_image)
+        return true;
+    FOR_EACH (file, &manifest->files) {
+        const char *path = manifest_file_path(pool, store, manifest, file, error);
+        const char *real = path ? path_resolve(pool, path, &(struct error){0}) : NULL;
+        if (!path)
+            return false;
+        if (real && !path_equal(real, path))
+            file->path = manifest_name_file(manifest_root_path(store, manifest), real);
+    }
+    return manifest_tidy(pool, manifest, error);
+}
+
 static const struct node *node_on_disk(const struct node *node) {
     while (!node->is_on_disk)
         node = node->parent;
@@ -245,7 +264,7 @@ static bool find_differences(struct root *root, struct error *error) {
 bool root_compare(struct root *root, bool fits_run, struct error *error) {
     struct comparison comparison = {root, fits_run, .error = error};
     struct pool *pool = &root->pool;
-    if (!manifest_read(pool, root->store, root_of(root->input, root->store), &root->old, error))
+    if (!read_manifest(pool, root->input, root->store, &root->old, error))
         return false;
     root->new = root->old;
     memset(&root->new.files, 0, sizeof root->new.files);
@@ -388,7 +407,7 @@ bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error 
     *lacks = false;
     if (!file->node->is_patched)
         return true;
-    bool is_read = manifest_read(&pool, store, root_of(file->node->input, store), &manifest, error);
+    bool is_read = read_manifest(&pool, file->node->input, store, &manifest, error);
     const char *path = is_read ? name_file(&pool, store, &manifest, file->node, error) : NULL;
     const struct stored_file *stored = path ? manifest_find(&manifest, path) : NULL;
     cubin_list cubins = is_original_of(stored, file) ? stored->cubins : (cubin_list){0};

@@ -2,25 +2,7 @@
 #ifndef DOCTOR_DOCTOR_H
 #define DOCTOR_DOCTOR_H
 
-#include "compile/demand.h"
-#include "decide/setting.h"
-
-/* A setting that cures a finding. */
-struct prescription {
-    const char *finding; /* Its name. */
-    struct setting setting;
-    /* If its target is not 0, a ptxas that meets it is to lie in DIRECTORY/bin, and the setting's
-     * value has PRESCRIBED_DIRECTORY in the place of that. */
-    struct demand demand;
-    const char *ptxas; /* One that the environment can see and that meets it; or NULL. */
-};
-
-#define PRESCRIBED_DIRECTORY "{ptxas}"
-
-struct prescriptions {
-    struct pool *pool;
-    VECTOR(struct prescription) list;
-};
+#include "doctor/prescription.h"
 
 /* fatbin_doctor. It adds to the prescriptions, which have their pool. */
 struct fatbin_report *doctor_prescribe(const char *const *paths,

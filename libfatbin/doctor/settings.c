@@ -76,13 +76,21 @@ void settings_offer_value(struct survey *survey, const struct finding *finding, 
           (struct prescription){finding->report.name, .setting = {name, SETTING_IS, value}});
 }
 
+/* A hook for Windows turns them back. */
+static const char *with_slashes(struct survey *survey, const char *path) {
+    char *copy = pool_copy(&survey->pool, bytes_of_text(path), survey->error);
+    for (char *slash = copy; slash && (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    return survey_keep(survey, copy);
+}
+
 /* As the environment's own system names it; NULL if that cannot be told. */
 static const char *name_directory(struct survey *survey, const char *directory) {
     const char *inner = path_beneath(survey->root, directory);
     if (inner || path_equal(survey->root, directory))
         return SURVEY_FORMAT(survey, SETTING_ROOT "%s%s", inner ? "/" : "", inner ? inner : "");
     if (survey->is_local)
-        return directory;
+        return survey->windows ? with_slashes(survey, directory) : directory;
     inner = path_beneath(environment_windows_path(survey, "C:"), directory);
     return inner ? SURVEY_FORMAT(survey, "C:/%s", inner) : NULL;
 }

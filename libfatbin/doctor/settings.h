@@ -2,7 +2,7 @@
 #ifndef DOCTOR_SETTINGS_H
 #define DOCTOR_SETTINGS_H
 
-#include "doctor/doctor.h"
+#include "doctor/prescription.h"
 #include "doctor/survey.h"
 
 /* Reads them, and adds the plain ones to the survey's variables. */

@@ -228,10 +228,31 @@ static bool would_be_cured(const struct fixing *fixing, const struct fatbin_find
     return is_cured_by_compiling(finding, fixing->options.flags);
 }
 
+/* Its own cure has just been tried, so that is not offered again. */
+static const struct fatbin_finding *
+as_tried(struct session *session, const struct fatbin_finding *finding, struct error *error) {
+    struct fatbin_finding *tried = POOL_NEW(session->report_pool, struct fatbin_finding, 1, error);
+    if (!tried)
+        return NULL;
+    *tried = *finding;
+    tried->step_count = 0;
+    tried->remedy = "Compiling was tried. The modules that were left come with their reasons.";
+    return tried;
+}
+
+static bool add_left(struct session *session, const struct fatbin_finding *finding,
+                     struct error *error) {
+    struct fixing *fixing = session->state;
+    if (!fixing_is_real(session) && would_be_cured(fixing, finding))
+        return true;
+    if (session->parts.count && is_cured_by_compiling(finding, fixing->options.flags))
+        finding = as_tried(session, finding, error);
+    return finding && VECTOR_PUSH(&fixing->input->pool, error, &fixing->input->findings, finding);
+}
+
 /* After the work, the doctor is asked again. */
 static bool sort_findings(struct session *session, struct error *error) {
     struct fixing *fixing = session->state;
-    struct input *input = fixing->input;
     const struct fatbin_input *before = fixing->diagnosis;
     VECTOR(const struct fatbin_finding *) cured = {0};
     bool is_done = fixing->facts->is_done = fixing_is_real(session);
@@ -245,9 +266,7 @@ static bool sort_findings(struct session *session, struct error *error) {
             return false;
     }
     for (size_t i = 0; i < fixing->diagnosis->finding_count; i++) {
-        const struct fatbin_finding *finding = fixing->diagnosis->findings[i];
-        if ((is_done || !would_be_cured(fixing, finding)) &&
-            !VECTOR_PUSH(&input->pool, error, &input->findings, finding))
+        if (!add_left(session, fixing->diagnosis->findings[i], error))
             return false;
     }
     fixing->facts->cured_count = cured.count;

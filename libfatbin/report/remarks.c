@@ -48,6 +48,9 @@ static void assess_file(const struct fatbin_file *file, size_t target_count, str
     if (file->action != FATBIN_WRITTEN && file->action != FATBIN_STORED)
         return;
     situation->is_patched = true;
+    /* A framework does not judge a GPU by its PTX text. */
+    if (strcmp(file->format, "ptx") == 0)
+        return;
     situation->has_tensorflow |=
         strstr(file->path, "libtensorflow") || strstr(file->path, "_pywrap_tensorflow");
     situation->has_torch |= strstr(file->path, "torch_cuda") || strstr(file->path, "libtorch");

@@ -78,6 +78,25 @@ static bool add_all_damaged(struct judging *judging, const string_list *paths) {
     return true;
 }
 
+static bool has_code(const struct matches *matches, const struct sidecar *store) {
+    FOR_EACH (match, &matches->modules) {
+        if (matches->sidecar == store && match->cubins.count)
+            return true;
+    }
+    return false;
+}
+
+/* To those who ask what a program gets today, a hook matters only if it would serve something. */
+static bool needs_hook(const struct input *input, const struct sidecar *store) {
+    enum aim aim = session_of(&input->root)->policy.aim;
+    bool needs = aim != AIM_CHECK && aim != AIM_DIAGNOSE;
+    FOR_EACH (node, &input->binaries) {
+        const struct task *task = gpu_file_of(*node)->task;
+        needs |= has_code(&task->matches, store) || has_code(&task->other_matches, store);
+    }
+    return needs;
+}
+
 static bool judge_library(struct judging *judging, const struct sidecar *store) {
     struct finding *findings = judging->findings;
     activation_list files = {0};
@@ -88,11 +107,13 @@ static bool judge_library(struct judging *judging, const struct sidecar *store) 
         return true;
     if (!activation_list_files(&judging->pool, store, &files, judging->error))
         return false;
+    /* The library of version 1 had fewer files for Python. */
+    bool wants_hook =
+        (store->lacks_hook || !store->entries.count) && needs_hook(judging->input, store);
     FOR_EACH (file, &files) {
         bool is_there = file_info(file->path).kind == FILE_REGULAR;
         has_library |= is_there && !file->is_for_python;
-        /* The library of version 1 had fewer files for Python. */
-        if (!is_there && file->is_for_python && (store->lacks_hook || !store->entries.count))
+        if (!is_there && file->is_for_python && wants_hook)
             finding_add_evidence(&findings[UNUSED], "%s is missing", file->path);
     }
     if (!has_library)

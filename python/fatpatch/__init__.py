@@ -10,7 +10,7 @@ import os
 import subprocess
 from typing import TYPE_CHECKING, Iterable
 
-from ._program import Error, UsageError, call, program, spell
+from ._program import Error, UsageError, call, each, program, spell
 from .reports import Progress, Report
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def fix(
     environment: Path | None = None, command: Iterable[Path] = (), **options: Unpack[o.Fix]
 ) -> Report:
     """Plans all that fatpatch can do for an environment, and with `yes` does it."""
-    before = () if environment is None else (os.path.abspath(environment),)
+    before = () if environment is None else (os.path.abspath(environment),)  # noqa: PTH100
     return call("fix", None, command, options, before)
 
 
@@ -111,4 +111,4 @@ def run(
     """Runs a program with a sidecar store, or records what it uses. Gives its exit status."""
     options = {"sidecar_dir": sidecar_dir, "record": record, "pid": pid}
     words = [word for name, value in options.items() for word in spell(name, value)]
-    return subprocess.call([program(), "run", *words, "--", *map(os.fspath, command)])
+    return subprocess.call([program(), "run", *words, "--", *each(command)])

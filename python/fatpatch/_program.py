@@ -89,7 +89,13 @@ def conclude(text: bytes, status: int, said: str) -> Report:
     return report
 
 
-def call(command: str, first: Gpus | None, paths: Paths, options: Mapping[str, Any], before: Iterable[str] = ()) -> Report:
+def call(
+    command: str,
+    first: Gpus | None,
+    paths: Paths,
+    options: Mapping[str, Any],
+    before: Iterable[str] = (),
+) -> Report:
     words = [program(), command, "--json", "--json-progress", *before]
     for name, value in options.items():
         words += spell(name, value) if name != "progress" else ()

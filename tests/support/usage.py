@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import os
 import struct
 from functools import cache
 
@@ -12,6 +13,7 @@ from support.tools import TESTDATA
 from support.windows import MINGW
 
 COUNT = 12
+ALL = range(COUNT)
 # Much more than the kernel maps around a page that is read.
 PADDING = 300_000
 # Its arguments are a driver, the spans to read of each library, and "exit" or "kill".
@@ -49,7 +51,7 @@ def source(build, numbers, for_windows=False):
 
 
 @cache
-def library(build, numbers=range(COUNT), for_windows=False):
+def library(build, numbers=ALL, for_windows=False):
     name, compiler = ("modules.dll", MINGW) if for_windows else ("libmodules.so", "gcc")
     return build.make(name, compiler, "-shared", source(build, numbers, for_windows))
 
@@ -74,7 +76,7 @@ def pages_are_exact():
     handle = ctypes.CDLL(None).syscall(323, 1)
     if handle < 0:
         return False
-    with open(handle, "rb", buffering=0) as file, contextlib.suppress(OSError):
+    with os.fdopen(handle, "rb", buffering=0) as file, contextlib.suppress(OSError):
         return bool(fcntl.ioctl(file, 0xC018AA3F, struct.pack("QQQ", 0xAA, 1 << 15, 0)))
     return False
 

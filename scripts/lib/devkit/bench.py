@@ -207,8 +207,13 @@ class Bench:
     def record(self) -> None:
         """The program computes on the CPU, since there is no GPU."""
         python = corpus.old_tensorflow_environment() / "bin/python"
-        work = "import tensorflow as tf\nfor _ in range(%d): tf.ones((999, 999)) @ tf.ones((999, 999))"
-        for name, steps, repeats in (("`import tensorflow`", 0, 15), ("It and 1000 steps", 1000, 5)):
+        work = (
+            "import tensorflow as tf\nfor _ in range(%d): tf.ones((999, 999)) @ tf.ones((999, 999))"
+        )
+        for name, steps, repeats in (
+            ("`import tensorflow`", 0, 15),
+            ("It and 1000 steps", 1000, 5),
+        ):
             program: Command = [python, "-c", work % steps]
             ours = [self.program, "run", "-q", "--record=usage", "--", *program]
             self.compare(f"{name}, recorded", ours, "Without a record", program, repeats)

@@ -199,7 +199,8 @@ def owe(env, gpu, flags, seen, originals, is_named=False):
             package.owed.add(gpu)
             if is_named or env.uses_named_store:
                 package.lent.add(gpu)
-            if SIDECAR in flags and name in originals:
+            # Only an environment's own store keeps the code for a patched file's original.
+            if (ONLY if is_named else SIDECAR) in flags and name in originals:
                 package.stored.add(gpu)
 
 
@@ -215,6 +216,9 @@ def note_changed_files(world, env, before):
     changed = [name for name, content in contents_of(env).items() if content != before[name]]
     for each in sharing_site(world, env):
         forgo_named_store(each.packages[name] for name in changed)
+        # Another environment's store was made for the file as it was.
+        for package in (each.packages[name] for name in changed if each is not env):
+            package.owed -= package.stored
 
 
 def add_arch(world, env, gpus, *arguments):
