@@ -122,11 +122,31 @@ def test_nvidias_libraries_set_the_status_only_when_named(fatpatch, build):
     assert "leaves NVIDIA's libraries alone" in result.stdout and cure.endswith("--include-nvidia")
 
 
-def test_lto_ir_is_linked_at_run_time_only_in_nvidias_libraries(fatpatch, build):
+def test_lto_ir_that_a_library_links_itself_is_no_fault(fatpatch, build):
     lto = build.fatbin("-gencode=arch=compute_80,code=lto_80", "-rdc=true")
-    for name, behaviour in (("libcufft.so", "jit"), ("libother.so", "cannot-run")):
-        report = fatpatch["check"].json("sm_80", fatpatch.copy(lto, name), status=1)
-        assert report.verdicts("before") == [behaviour]
+    report = fatpatch["check"].json("sm_80", fatpatch.copy(lto, "libcufft.so"))
+    assert (report.verdicts("reason"), report.totals["needs_jit"]) == (["linked-by-program"], 0)
+    assert fatpatch["check"].json("sm_80", lto, status=1).verdicts("before") == ["cannot-run"]
+
+
+def test_nvidias_linked_code_is_known_by_its_kernels_and_its_neighbours(fatpatch, build):
+    def for_volta(kernel):
+        source = build.write("a.cu", f'extern "C" __global__ void {kernel}() {{}}')
+        options = ("-fatbin", "-gencode=arch=compute_70,code=sm_70")
+        return build.make("a.fatbin", corpus.cuda12() / "nvcc", source, *options)
+
+    own, named, other = build.pack(), for_volta("volta_sgemm_32x32_nn"), for_volta("helper")
+    order = (other, own, other, named, own, other, own, named, own)
+    path = build.write("all.fatbin", b"".join(each.read_bytes() for each in order))
+    reasons = fatpatch["check"].json("sm_89", path, status=1).verdicts("reason")
+    assert [i for i, reason in enumerate(reasons) if reason == "linked-variant"] == [2, 3, 5, 7]
+
+
+@pytest.mark.parametrize(("count", "grade"), [(9, "cannot-run"), (10, "unknown")])
+def test_one_module_of_many_is_not_said_to_stop_a_file(fatpatch, build, count, grade):
+    served, other = (images.fatbin(build, names).read_bytes() for names in ("sm80", "sm60 sm70"))
+    path = build.write("all.fatbin", served * count + other)
+    assert fatpatch["check"].json("sm_80", path, status=1).totals["grade"] == grade
 
 
 def test_plus_ptx_demands_that_ptx(fatpatch, build):

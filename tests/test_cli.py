@@ -72,7 +72,7 @@ def test_odd_names_stay_text(fatpatch, build):
         (("sm_120", "x", "-o", ""), "not empty"),
         (("sm_120", "x", "-j0"), "--jobs takes"),
         (("sm_120", "x", "--max-memory=12"), "such as 12G"),
-        (("sm_120", "x", "--driver=12.4"), "such as 535"),
+        (("sm_120", "x", "--driver=12"), "such as 535"),
         (("sm_120", "x", "--fail-on=some"), "cannot-run"),
         (("sm_120", "x", "--loader=f:0"), "is not a loader"),
     ],

@@ -97,7 +97,7 @@ def test_jit_that_nothing_removes(doctor, env, build):
 
 @pytest.mark.parametrize("name", ["libsolver.so", "libcublas.so.12"])
 def test_an_empty_module_is_no_more_a_fault_than_to_check(fatpatch, doctor, env, build, name):
-    text = ".version 7.0\n.target sm_52\n.address_size 64\n"
+    text = "//\n\n.version 7.0\n.target sm_52\n.address_size 64\n\n"
     env.library(f"lib/{name}", build.pack(text, "52", "--cmdline=--never-heard-of"))
     assert fatpatch["check"].json("sm_120", env.path).verdicts("after") == ["jit"]
     doctor.expect(env.path, "sm_120")
@@ -137,6 +137,29 @@ def test_a_few_modules_for_other_gpus_are_no_fault(doctor, env, build):
     doctor.expect(env.path, "sm_120", notes=["some-modules-without-code"])
     env.write("kernels.fatbin", served + other * 2)
     doctor.expect(env.path, "sm_120", faults=["no-kernel-image"])
+
+
+def test_a_minority_without_code_may_fail_and_hides_no_cure(doctor, env, build):
+    env.write("kernels.fatbin", ptx(build).read_bytes() * 2 + sass(build, 60, 90).read_bytes())
+    finding = doctor.expect(env.path, "sm_120", faults=["perhaps-no-kernel-image", "jit"])
+    assert finding["effect"] == "may-fail" and "No patch" not in finding["text"]
+
+
+@pytest.mark.parametrize(
+    ("place", "pin"),
+    [
+        ("nvvm/lib64", "cuda-version=12.4"),
+        ("{}/nvidia/cuda_nvcc/nvvm/lib64", "nvidia-cuda-nvcc-cu12>=12.0,<12.5"),
+    ],
+)
+def test_an_nvvm_that_is_newer_than_the_driver(doctor, env, place, pin):
+    env.package("numba_cuda", "0.10.0")
+    env.write(f"{place.format(env.site)}/libnvvm.so.4", compiler("12.8"))
+    notes = ["generates-code"]
+    doctor.expect(env.path, "a100", "--driver=570", notes=notes)
+    faults = ["nvvm-newer-than-driver"]
+    finding = doctor.expect(env.path, "a100", "--driver=550", faults=faults, notes=notes)
+    assert finding["commands"][0][-1] == pin
 
 
 def test_nvidias_library_with_nothing_for_the_gpu(doctor, env, build):
@@ -512,7 +535,7 @@ def test_a_frozen_application_is_only_a_directory(doctor, fatpatch, build):
 def test_faults_come_first_and_quiet_shows_only_them(doctor, env, build):
     env.write("kernels.fatbin", modern(build).read_bytes() * 2 + sass(build, 60, 90).read_bytes())
     env.library("lib/libsolver.so", modern(build), needs=("libcufft.so.11",))
-    for options, kinds in (((), ["will fail", "note"]), (("-q",), ["will fail"])):
+    for options, kinds in (((), ["will fail", "note", "note"]), (("-q",), ["will fail"])):
         shown = doctor.program.run("--arch=sm_120", "env", *options, status=1).stdout
         assert shown.startswith("env: 1 fault\n")
         assert re.findall(r"^ +(will fail|note) \(", shown, re.MULTILINE) == kinds

@@ -328,7 +328,7 @@ def test_the_default_output_leads_with_a_failure_and_fits_a_screen(doctor, env, 
     assert effects == sorted(effects) and set(effects) == {"fails", "may-fail", "slows"}
 
     lines = doctor.program.run(*options, status=1).stdout.splitlines()
-    assert len(lines) <= 25 and lines[1].startswith("  will fail (no-kernel-image, sm_100): ")
+    assert len(lines) <= 25 and lines[1].startswith("  will fail (library-missing): ")
     assert [f["name"] for f in findings if f["name"] not in "\n".join(lines)] == []
     assert lines[-1] == "  fatpatch fix env --arch sm_100,sm_120"
     verbose = doctor.program.run("-v", *options, status=1).stdout

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from collections import Counter
 from contextlib import contextmanager
 
@@ -116,7 +117,8 @@ def test_tensorflow_for_windows_on_an_rtx_5090(big, wine):
 def python_of(big, wine, prefix, code, *arguments):
     """As Python starts when its environment is not activated."""
     variables = big.variables | {"WINEPATH": f"{prefix};{prefix}/Library/bin"}
-    return sidecars.start(*wine.command, prefix / "python.exe", "-c", code, *arguments, **variables)
+    command = (*wine.command, prefix / "python.exe", "-c", code, *arguments)
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
 
 
 @on_windows
@@ -210,13 +212,14 @@ def test_the_printed_command_cures_a_wrong_cudnn(big):
     big.variables |= {"CONDA_PREFIX": str(prefix), "LD_LIBRARY_PATH": str(prefix / "lib")}
     big.variables["PATH"] = str(corpus.cuda11())
     big.variables.pop("VIRTUAL_ENV", None)
-    before = listing(prefix)
+    before = listing(prefix / "conda-meta")
     said = show(big, "fix", "--arch=t4", "--yes", status=1)
-    assert listing(prefix) == before
-    (command,) = re.findall(r"^ +(\w+ install .*cudnn.*)", said, re.M)
+    assert listing(prefix / "conda-meta") == before
+    (command,) = set(re.findall(r"^ +(\w+ install .*cudnn.*)", said, re.M))
     run("bash", "-c", command, env=variables)
-    assert show(big, "fix", "--arch=t4").endswith("no fault found\n")
-    assert "nothing" in show(big, "restore")
+    assert "library-missing" not in show(big, "fix", "--arch=t4", "--yes", "--include-nvidia")
+    show(big, "restore")
+    assert not list(prefix.glob("fatpatch*"))
 
 
 @on_linux

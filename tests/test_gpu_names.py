@@ -29,7 +29,8 @@ NAMES = {
     103: "NVIDIA B300 SXM6 AC|GB300",
     107: "Vera Rubin|VR200|10.7",
     110: "NVIDIA Thor|Jetson T5000|11.0",
-    120: "NVIDIA 5090RTX|GeForce® RTX™\u00a05090|RTX PRO 6000 Blackwell Server Edition|5070 Ti",
+    120: "NVIDIA 5090RTX|GeForce® RTX™\u00a05090|RTX PRO 6000 Blackwell Server Edition|5070 Ti|"
+    "RTX 50-series|GeForce RTX 50 Series|RTX 5090\uff08Laptop\uff09",
     121: "NVIDIA GB10 (DGX Spark)|dgx spark|12.1",
 }
 LISTS = [
@@ -133,3 +134,25 @@ def test_nothing_is_guessed(fatpatch, saying, texts):
 def test_very_long_input(fatpatch):
     assert "longer than" in refusal(fatpatch, "a100," * 20000)
     assert len(refusal(fatpatch, "NVIDIA " * 4000 + "A100")) < 1000
+
+
+DRIVERS = {
+    550: "550|550.54.15|R550|Driver Version: 550.54| 12.4 |CUDA 12.4|CUDA Version: 12.4|cuda12.4.1",
+    591: "32.0.15.9174",
+    471: "30.0.14.7141",
+    470: "JetPack 5.1.2|L4T 35.4.1",
+    560: "JetPack 6.2|jp6.1|R36.4.3|l4t r36.4",
+    595: "JetPack 7.2",
+    None: "12|57.8|8.0|JetPack 3|CUDA|550 12.4|10.0.19041.1|550x|-550|cuDNN 9.1",
+}
+
+
+@pytest.mark.parametrize("number", DRIVERS)
+def test_a_driver_as_people_have_it(fatpatch, build, number):
+    for text in DRIVERS[number].split("|"):
+        site = build.write("site.toml", f'[a]\ngpu = "v100"\ndriver = "{text}"\n')
+        result = fatpatch["check"].attempt("--json", "--site", site, build.fatbin())
+        table = json.loads(result.stdout).get("table")
+        assert (table and table["partitions"][0]["driver"]) == number, text
+        status = fatpatch["check"].attempt("v100", f"--driver={text}", build.fatbin()).returncode
+        assert (status == 2) == (number is None), text

@@ -286,7 +286,9 @@ def test_orin_runs_cubins_for_servers_from_cuda_13_2(fatpatch, build, gpu):
     path = fatpatch.copy(images.fatbin(build, f"sm70 sm{gpu}"))
     check = fatpatch["check"]
     assert check.json("sm_87", path, "--driver=595").verdicts("before") == ["native"]
-    assert check.json("sm_87", path, "--driver=590", status=1).verdicts("before") == ["cannot-run"]
+    assert check.json("sm_87", path, "--driver=590", status=1).verdicts("before") == ["unknown"]
+    found = environments.Findings(fatpatch["doctor"].json("--arch=orin", path, status=1))
+    assert found["perhaps-no-kernel-image"]["effect"] == "may-fail"
     assert "runs from driver 595 on" in check.run("sm_87", path, status=1).stdout
     boot_jetson(fatpatch, 39, "2.0", "595.10")
     assert fatpatch.json("sm_87", path).totals["already_served"] == 1

@@ -492,3 +492,13 @@ def test_plus_ptx_keeps_that_ptx(fatpatch, prune, build, keep, expected):
     fatpatch["check"].run(keep, path)
     fatpatch.run("sm_120", path)
     assert listed_cubins(path, "sm_120") == 1
+
+
+def test_only_the_newest_ptx_stays_and_the_lost_gpus_are_named(fatpatch, build):
+    path = images.fatbin(build, "sm60 sm70 sm80 ptx60 ptx70 ptx80 ptx90")
+    said = fatpatch["prune"].run("--keep=sm_80", "--drop-old-ptx", "--yes", path).stdout
+    assert [(e.kind, e.arch) for e in fatbins.entries(path.read_bytes())] == [
+        (fatbins.CUBIN, 80),
+        (fatbins.PTX, 90),
+    ]
+    assert "no longer runs on: sm_60, sm_61, sm_70, sm_75\n" in said

@@ -363,6 +363,11 @@ PINNED |= {
         ("delete_and_sync_store", "a"),
         ("follow", "b", "doctor", "sm_120"),
     ],
+    "a record is made with a store": [
+        ALPHA,
+        ("patch", "a", "sm_90", "--sidecar-only"),
+        ("patch_used", "a", "sm_120", "alpha"),
+    ],
     "a library becomes a link, and is put back": [
         ALPHA,
         ("patch", "a", "sm_120", "--sidecar"),

@@ -130,7 +130,7 @@ def test_a_site_as_people_write_it(fatpatch, build, site, way):
 
 WRONG = {
     "line 3: 'colour' is not a key": b"[a]\ngpu = a100\ncolour = red",
-    "line 3: '12.8' is not a driver": b"[a]\ngpu = a100\ndriver = 12.8",
+    "line 3: '57.8' is not a driver": b"[a]\ngpu = a100\ndriver = 57.8",
     "line 1: sm_120 needs driver 570": b"[a]\ngpu = rtx5090\ndriver = 535",
     "line 1: a partition lacks": b"[a]\ndriver = 535",
     "line 2: a quotation mark": b'[a]\ngpu = "a100',

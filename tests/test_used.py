@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from devkit import synthetic
-from support import oci, sidecars, usage, wheels
+from support import links, oci, sidecars, usage, wheels
 from support.environments import Environment
 from support.tools import snapshot
 
@@ -154,6 +154,19 @@ def test_the_likeliest_libraries_come_first(fatpatch, stack):
     events = [json.loads(line) for line in result.stderr.splitlines()]
     named = [each["path"] for each in events if each.get("phase") == "compiling" and each["path"]]
     assert named[0].endswith("libdemo.so") and named[-1].endswith("libnppif.so.11")
+
+
+def test_a_library_with_a_device_link_does_not_wait_for_the_others(fatpatch, build, stack):
+    linked = stack.write(f"{stack.site}/demo/liblinked.so", links.simple(build).read_bytes())
+    hold = 'while grep -q k1000 module.ptx && [[ ! -e "$state/go" ]]; do sleep .1; done'
+    state = fatpatch.use_script_as_ptxas(hold)
+    (state / "nvlink").symlink_to(fatpatch.toolkit() / "nvlink")
+    with fatpatch.start("sm_120", stack.path, "--include-nvidia", "-j1") as process:
+        next(line for line in process.stderr if "done with" in line and linked.name in line)
+        fatpatch["check"].run("sm_120", linked)
+        (state / "go").touch()
+        process.communicate()
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])

@@ -402,7 +402,7 @@ static struct input *read_next(struct session *session) {
     if (!queued || !goes_on(session))
         return NULL;
     struct input *input = add_to_window(session, queued, queued->source, &session->error);
-    struct error fault;
+    struct error fault = {0};
     session->has_failed = !input;
     if (!input)
         return NULL;

@@ -28,19 +28,23 @@ static bool examine(struct gpu_file *file, struct session *session, struct error
     struct fatbin_pruning *report = plan ? POOL_NEW(pool, struct fatbin_pruning, 1, error) : NULL;
     if (!report)
         return false;
-    plan->choice =
-        (struct prune_choice){&session->tree.targets, session_has_flag(session, FATBIN_DROP_PTX),
-                              .with_ptx = &session->policy.asked.with_ptx};
+    bool drops_all = session_has_flag(session, FATBIN_DROP_PTX);
+    bool drops_old = session_has_flag(session, FATBIN_DROP_OLD_PTX);
+    plan->choice = (struct prune_choice){&session->tree.targets, drops_all || drops_old,
+                                         .with_ptx = &session->policy.asked.with_ptx,
+                                         .keeps_newest_ptx = drops_old};
     plan->binary = &task->binary;
     if (!prune_make_plan(pool, plan, error))
         return false;
     const struct obstacle *obstacle = &task->binary.object.obstacle;
     *report = (struct fatbin_pruning){plan->dropped_size, plan->left_size,
                                       obstacle->present && plan->left_size, obstacle->reason,
-                                      obstacle->detail};
+                                      .detail = obstacle->detail};
+    if (!prune_name_lost_gpus(pool, plan, &report->lost_gpus, error))
+        return false;
     if (plan->dropped_size && (matches_any(&task->matches) || matches_any(&task->other_matches)))
         *report = (struct fatbin_pruning){0, plan->dropped_size + plan->left_size, true,
-                                          FATBIN_REASON_IN_STORE, NULL};
+                                          .reason = FATBIN_REASON_IN_STORE};
     task->state = plan;
     task->pruning = report;
     return !plan->is_too_little ||

@@ -98,7 +98,7 @@ static bool is_refusal(const struct trial *trial) {
         if (text_ends_with(trial->error, statuses[i]))
             return true;
     }
-    return trial->result == FATBIN_CRASHED && strstr(trial->error, "crashed");
+    return trial->result == FATBIN_CRASHED && trial->error && strstr(trial->error, "crashed");
 }
 
 static bool try_round(struct session *session, struct round *round, struct error *error) {

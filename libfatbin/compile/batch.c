@@ -147,31 +147,56 @@ static void share_ranks(const job_list *sorted) {
     }
 }
 
+static bool has_all_members(const struct job *link) {
+    FOR_EACH (input, &link->inputs) {
+        if (input->job && input->job->result.state == JOB_WAITING)
+            return false;
+    }
+    return true;
+}
+
+/* Those whose members have been compiled. */
+static bool run_links(struct batch *batch, struct schedule_limits limits,
+                      const struct fatbin_callbacks *monitor, struct error *error) {
+    job_list distinct = {0};
+    size_t ready = 0;
+    FOR_EACH (link, &batch->links)
+        link_inherit_fault(*link);
+    if (!list_distinct(batch, &batch->links, &distinct, error))
+        return false;
+    FOR_EACH (link, &distinct) {
+        if (has_all_members(*link))
+            distinct.items[ready++] = *link;
+    }
+    distinct.count = ready;
+    return scheduler_run(&distinct, &batch->spool, limits, (struct interlude){0}, monitor, error) &&
+           share_results(batch, &batch->links, error);
+}
+
 struct pause {
     struct batch *batch;
     struct interlude callers;
+    struct schedule_limits limits;
+    struct fatbin_callbacks monitor;
 };
 
 static bool share_and_act(void *context, struct error *error) {
     struct pause *pause = context;
-    return share_results(pause->batch, &pause->batch->jobs, error) &&
-           pause->callers.act(pause->callers.context, error);
-}
-
-static bool run_links(struct batch *batch, struct schedule_limits limits,
-                      const struct fatbin_callbacks *monitor, struct error *error) {
-    job_list distinct = {0};
-    FOR_EACH (link, &batch->links)
-        link_inherit_fault(*link);
-    return list_distinct(batch, &batch->links, &distinct, error) &&
-           scheduler_run(&distinct, &batch->spool, limits, (struct interlude){0}, monitor, error) &&
-           share_results(batch, &batch->links, error);
+    struct batch *batch = pause->batch;
+    if (!share_results(batch, &batch->jobs, error))
+        return false;
+    if (batch->links_early && !run_links(batch, pause->limits, &pause->monitor, error))
+        return false;
+    return pause->callers.act(pause->callers.context, error);
 }
 
 bool batch_run(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
                const struct fatbin_callbacks *monitor, struct error *error) {
     struct spool *spool = &batch->spool;
-    struct pause pause = {batch, interlude};
+    struct pause pause = {batch, interlude, limits, *monitor};
+    /* An early link runs beside the workers, whose progress is the one that is shown. */
+    pause.limits.workers = 1;
+    pause.monitor.progress = NULL;
     if (!batch->jobs.count && !batch->links.count)
         return true;
     share_ranks(&batch->jobs);

@@ -12,6 +12,7 @@ struct batch {
     job_list distinct; /* One of `jobs` for each key, once they have been looked up. */
     struct spool spool;
     uint64_t split_compile;    /* Threads for ptxas on a large module; 0 for the default. */
+    bool links_early;          /* A link runs once its members are done, and not at the end. */
     struct fatbin_shard shard; /* If it has a count, only its share is run, and no link. */
 };
 

@@ -22,8 +22,8 @@
 struct ticket {
     struct job *job; /* The workers' copy of `callers`, which only the caller's thread touches. */
     struct job *callers;
-    bool is_done;
     struct cost expected;
+    bool is_done;
     bool taken;
     bool alone; /* It ran out of memory beside others. */
     bool broke_before;

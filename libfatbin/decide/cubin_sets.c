@@ -18,8 +18,10 @@ static struct bytes home_of(const struct node *binary) {
 static bool serves(const struct node *binary, size_t target) {
     FOR_EACH (module, &gpu_file_of(binary)->plan->modules) {
         const struct fatbin_verdict *verdict = &module->verdicts[target].report;
-        if (verdict->after != FATBIN_CANNOT_RUN && reason_matters(verdict->reason) &&
-            verdict->reason != FATBIN_REASON_OPTIX)
+        /* Cubins for other GPUs must not hide that the PTX beside them can be compiled. */
+        bool can_run =
+            verdict->after != FATBIN_CANNOT_RUN || reasons_consent(reason_bit(verdict->reason));
+        if (can_run && reason_matters(verdict->reason) && verdict->reason != FATBIN_REASON_OPTIX)
             return true;
     }
     return false;

@@ -159,7 +159,9 @@ static bool judge_without_entry(const struct question *question, struct bytes fa
     const char *detail =
         pool_format(question->pool, question->error, "its %s cubin runs from driver %u on",
                     arch_name(entry.arch).text, kin.driver);
-    return detail && verdict_give_up(verdict, reason, detail);
+    /* One ran in bitsandbytes' pull request 1939, and one failed in JAX's 40492. */
+    verdict->report.before = FATBIN_BEHAVIOUR_UNKNOWN;
+    return detail && verdict_give_up(verdict, FATBIN_REASON_PERHAPS_RUNS, detail);
 }
 
 static bool select_native(const struct question *question, struct bytes fatbin,

@@ -136,6 +136,8 @@ static const struct option_row option_rows[] = {
      FOR_VERIFY, .flag = FATBIN_ALL_KERNELS},
     {"drop-ptx", NULL, "also drop the PTX that those GPUs do not need",
      FOR_PRUNE, .flag = FATBIN_DROP_PTX},
+    {"drop-old-ptx", NULL, "the same, but keep the newest PTX for later GPUs",
+     FOR_PRUNE, .flag = FATBIN_DROP_OLD_PTX},
     {"yes", NULL, "prune in place, which cannot be undone",
      FOR_PRUNE, .traits = OPTION_IS_COMMON, .flag = FATBIN_CONFIRMED},
     {"yes", NULL, "carry the plan out without asking",

@@ -30,7 +30,7 @@ static bool excuse_empty_modules(struct plan *plan, const struct object *object,
             struct verdict *verdict = &module->verdicts[i];
             bool is_empty = false;
             if (verdict->report.outcome != FATBIN_CANNOT ||
-                verdict->report.reason == FATBIN_REASON_VARIANT ||
+                reason_has(verdict->report.reason, REASON_IS_VARIANT) ||
                 module->fatbin->linkage == FATBIN_DEVICE_LINK)
                 continue;
             if (!nature_is_empty(module->fatbin->bytes, &is_empty, error))
@@ -168,8 +168,8 @@ bool plan_make(struct plan *plan, struct binary *binary, const struct plan_reque
         return false;
     if (!judge_modules(plan, binary, request, error))
         return false;
-    variants_mark(plan, request->nvidias);
-    if (!excuse_empty_modules(plan, &binary->object, error))
+    if (!variants_mark(plan, request->nvidias, error) ||
+        !excuse_empty_modules(plan, &binary->object, error))
         return false;
     if (request->with_ptx && !demand_ptx(plan, request->with_ptx, error))
         return false;

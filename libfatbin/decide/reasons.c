@@ -100,13 +100,12 @@ static const struct {
                                         "NVIDIA's libraries choose their modules by GPU, as do "
                                         "programs that keep cubins outside "
                                         "fatbins, so these should never be loaded on this one."},
-                               .traits = REASON_IS_HARMLESS | REASON_IS_FINAL},
+                               .traits = REASON_IS_HARMLESS | REASON_IS_FINAL | REASON_IS_VARIANT},
     [FATBIN_REASON_PERHAPS_VARIANT] =
         {.info = {"perhaps-variant",
-                  "built for one other GPU, in a file that has such modules for several",
-                  "That is how NVIDIA's statically linked code looks, which chooses its modules by "
-                  "GPU; but "
-                  "a part built with the wrong flags looks the same. Only a run can tell."},
+                  "built for other GPUs, in a file that seems to choose its modules by GPU",
+                  "The program probably never loads these on this GPU, but a part built with the "
+                  "wrong flags looks the same. Only a run can tell."},
          .traits = REASON_IS_FINAL | REASON_IS_DOUBTFUL},
     [FATBIN_REASON_GPU_DROPPED] =
         {.info = {"gpu-dropped", "PTX from a CUDA that no longer knows this GPU",
@@ -239,6 +238,21 @@ static const struct {
         {.info = {"driver-refused", "compiled, but this machine's driver did not load the result",
                   "These keep their PTX, so they work as before. Try another --ptxas, and report "
                   "this with the output of --json."}},
+    [FATBIN_REASON_LINKED_VARIANT] =
+        {.info = {"linked-variant", "NVIDIA's code for other GPUs, which is linked into this file",
+                  "NVIDIA's libraries choose their modules by GPU, so these should never be loaded "
+                  "on this one."},
+         .traits = REASON_IS_HARMLESS | REASON_IS_FINAL | REASON_IS_VARIANT},
+    [FATBIN_REASON_LINKED_BY_PROGRAM] =
+        {.info = {"linked-by-program", "LTO IR, which the program links for itself",
+                  "The driver is never given these as they are, and nothing can be compiled "
+                  "ahead."},
+         .traits = REASON_IS_HARMLESS | REASON_IS_FINAL | REASON_IS_VARIANT},
+    [FATBIN_REASON_PERHAPS_RUNS] =
+        {.info = {"perhaps-runs", "machine code for a related GPU, and no PTX",
+                  "With an older driver it has run for some users, and failed for others. Try it, "
+                  "or upgrade the driver."},
+         .traits = REASON_IS_FINAL | REASON_IS_DOUBTFUL | REASON_LACKS_CODE},
 };
 
 _Static_assert(COUNT_OF(rows) <= 8 * sizeof(reason_set), "a reason_set has a bit for each reason");

@@ -17,6 +17,8 @@ enum reason_trait {
     REASON_AWAITS_TOOLCHAIN = 1 << 4,
     /* Only a run can tell whether the module is ever handed to the driver. */
     REASON_IS_DOUBTFUL = 1 << 5,
+    /* The module is meant for another GPU, or for a linker. */
+    REASON_IS_VARIANT = 1 << 6,
 };
 
 /* One bit for each reason. */

@@ -77,8 +77,7 @@ static bool read_value(struct pool *pool, const char *directory, const char *key
     if (strcmp(key, "gpus") == 0)
         return read_gpus(pool, value, &request->gpus, error);
     if (strcmp(key, "driver") == 0)
-        return (text_take_number(&text, &options->oldest_driver) &&
-                options->oldest_driver >= 100) ||
+        return (options->oldest_driver = fatbin_driver_from_text(value)) ||
                FAIL(error, FATBIN_ERROR_USAGE, "'%.40s' is not a driver's version", value);
     bool is_flag = strcmp(key, "options") == 0 && text_take(&text, "--");
     FOR_EACH_OPTION (row) {

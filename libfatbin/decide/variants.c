@@ -1,6 +1,12 @@
 #include "decide/variants.h"
 
 #include "decide/judge.h"
+#include "fatbin/nature.h"
+
+/* A few modules without code, among this many times as many that run, are taken to be meant. */
+enum {
+    RUNNING_FOR_EACH_VARIANT = 10
+};
 
 /* The major version that all its code is for; 0 if there are several. */
 static unsigned only_generation(const struct fatbin *fatbin) {
@@ -33,6 +39,8 @@ struct evidence {
     bool is_built_for_gpu; /* It had machine code for the GPU before any patch. */
     bool has_jit;
     bool has_usable;
+    size_t running;
+    size_t without_ptx;
     bool has_set;      /* Of modules that are each for one generation, for several generations. */
     uint64_t left_out; /* Generations that some module with SASS for this GPU and others lacks. */
 };
@@ -49,6 +57,8 @@ static struct evidence gather(const struct plan *plan, size_t target) {
         evidence.has_jit |= verdict->report.before == FATBIN_NEEDS_JIT;
         evidence.left_out |= is_native && !generation ? ~generations_of(module->fatbin) : 0;
         evidence.has_usable |= verdict->report.after != FATBIN_CANNOT_RUN;
+        evidence.running += is_native || verdict->report.before == FATBIN_NEEDS_JIT;
+        evidence.without_ptx += verdict->report.reason == FATBIN_REASON_NO_PTX;
         /* Plain PTX is for later GPUs too. */
         if (!generation || (!lacks_code(verdict) && !is_native))
             continue;
@@ -64,30 +74,77 @@ static void mark_nvidias(const struct evidence *evidence, const struct fatbin *f
                          struct verdict *verdict) {
     bool is_for_one = only_generation(fatbin) != 0;
     bool is_in_set = evidence->has_set && evidence->has_usable && is_for_one;
-    /* cuFFT links these itself, and never hands them to the driver as they are. */
-    bool is_linked_by_library = verdict->report.reason == FATBIN_REASON_LTO_IR_ONLY;
-    if (is_linked_by_library)
-        verdict->report.before = verdict->report.after = FATBIN_NEEDS_JIT;
     if (lacks_code(verdict) && (is_in_set || evidence->has_native || evidence->has_jit))
         verdict_give_up(verdict, FATBIN_REASON_VARIANT, NULL);
-    verdict->is_dispensable =
-        evidence->is_built_for_gpu || is_linked_by_library || (is_for_one && lacks_code(verdict));
+    verdict->is_dispensable = evidence->is_built_for_gpu || (is_for_one && lacks_code(verdict));
 }
 
 static void mark_others(const struct evidence *evidence, const struct fatbin *fatbin,
                         struct verdict *verdict) {
-    if (verdict->report.reason != FATBIN_REASON_NO_PTX || !only_generation(fatbin))
+    if (verdict->report.reason != FATBIN_REASON_NO_PTX)
         return;
+    bool is_rare = evidence->without_ptx * RUNNING_FOR_EACH_VARIANT <= evidence->running;
     bool is_in_set = evidence->has_set && evidence->has_usable;
     bool fills_gap = (generations_of(fatbin) & evidence->left_out) != 0;
-    if (is_in_set || fills_gap)
+    if (is_rare || (only_generation(fatbin) && (is_in_set || fills_gap)))
         verdict_give_up(verdict, FATBIN_REASON_PERHAPS_VARIANT, NULL);
 }
 
-void variants_mark(struct plan *plan, bool nvidias) {
+/* LTO IR is for a linker. Only what the runtime registers would reach the driver as it is. */
+static void mark_lto_ir(struct plan *plan, size_t target, bool nvidias) {
+    FOR_EACH (module, &plan->modules) {
+        struct verdict *verdict = &module->verdicts[target];
+        if (verdict->report.reason != FATBIN_REASON_LTO_IR_ONLY ||
+            (!nvidias && module->fatbin->linkage != FATBIN_BARE))
+            continue;
+        verdict->report.before = FATBIN_BEHAVIOUR_UNKNOWN;
+        verdict_give_up(verdict, FATBIN_REASON_LINKED_BY_PROGRAM, NULL);
+    }
+}
+
+static bool lacks_ptx(const struct plan *plan, size_t module, size_t target) {
+    return module < plan->modules.count &&
+           plan->modules.items[module].verdicts[target].report.reason == FATBIN_REASON_NO_PTX;
+}
+
+/* A linker keeps the modules of a static library together. So those between two that are known by
+ * their kernels belong to it, and so do those without PTX that adjoin them. */
+static bool mark_linked_library(struct plan *plan, size_t target, struct error *error) {
+    size_t first = SIZE_MAX;
+    size_t last = 0;
+    for (size_t i = 0; i < plan->modules.count; i++) {
+        bool is_nvidias = false;
+        if (lacks_ptx(plan, i, target) &&
+            !nature_is_nvidias(plan->modules.items[i].fatbin->bytes, &is_nvidias, error))
+            return false;
+        first = is_nvidias ? MIN(first, i) : first;
+        last = is_nvidias ? i : last;
+    }
+    if (first == SIZE_MAX)
+        return true;
+    while (lacks_ptx(plan, first - 1, target))
+        first--;
+    while (lacks_ptx(plan, last + 1, target))
+        last++;
+    for (size_t i = first; i <= last; i++) {
+        if (lacks_ptx(plan, i, target))
+            verdict_give_up(&plan->modules.items[i].verdicts[target], FATBIN_REASON_LINKED_VARIANT,
+                            NULL);
+    }
+    return true;
+}
+
+bool variants_mark(struct plan *plan, bool nvidias, struct error *error) {
     for (size_t i = 0; i < plan->targets->count; i++) {
+        mark_lto_ir(plan, i, nvidias);
         struct evidence evidence = gather(plan, i);
+        if (!nvidias && evidence.running && evidence.without_ptx) {
+            if (!mark_linked_library(plan, i, error))
+                return false;
+            evidence.without_ptx = gather(plan, i).without_ptx;
+        }
         FOR_EACH (module, &plan->modules)
             (nvidias ? mark_nvidias : mark_others)(&evidence, module->fatbin, &module->verdicts[i]);
     }
+    return true;
 }

@@ -5,6 +5,6 @@
 
 /* Tells modules that were built for other GPUs from those that lack code, as far as the file shows
  * that it chooses its modules by GPU. */
-void variants_mark(struct plan *plan, bool nvidias);
+bool variants_mark(struct plan *plan, bool nvidias, struct error *error);
 
 #endif

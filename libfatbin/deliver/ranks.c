@@ -162,6 +162,7 @@ bool ranks_assign(struct session *session, struct error *error) {
     if (!session_writes_for_real(session) || session_has_flag(session, FATBIN_STRICT))
         return true;
     bool listed = list_libraries(&pool, session, &libraries, error);
+    session->batch.links_early = libraries.count > 1;
     VECTOR_SORT(&libraries, compare_turns);
     /* Equal files share their jobs, which so end up with the earliest rank. */
     for (size_t i = libraries.count; i--;) {

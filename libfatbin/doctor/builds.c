@@ -1,8 +1,13 @@
-/* What kind of build a framework is: one for the CPU, or one that has been patched. */
+/* What kind of build a framework is: one for the CPU, one from a faulty ptxas, or a patched one. */
 #include "doctor/checks.h"
 #include "doctor/frameworks.h"
 #include "doctor/library_sets.h"
 #include "doctor/phrases.h"
+#include "doctor/shared_libraries.h"
+#include "fatbin/faults.h"
+
+/* These generate kernels, and call the driver from Python. */
+#define IN_PURE_PYTHON "numba-cuda tinygrad"
 
 static bool has_gpu_code(struct survey *survey, bool nvidia) {
     FOR_EACH (binary, &survey->binaries) {
@@ -31,6 +36,31 @@ static void report_cpu_build(struct survey *survey, const struct framework *fram
     survey_report(survey, &finding);
 }
 
+/* A library that names one of the driver's loaders, and has no module to give it. */
+static bool report_if_generated(struct survey *survey) {
+    struct finding finding = survey_finding(survey, "generates-code", false, NULL);
+    FOR_EACH (library, &survey->libraries) {
+        if ((*library)->package && !(*library)->nvidia &&
+            shared_library_symbol(survey, (*library)->path, "cuModuleLoadData"))
+            finding_add_evidence(&finding, "%s hands modules to the driver", (*library)->name);
+    }
+    for (int from_conda = 0; from_conda < 2; from_conda++) {
+        const struct installed *package = survey_package(survey, IN_PURE_PYTHON, from_conda);
+        if (package && !finding.evidence.count)
+            finding_add_evidence(&finding, "%s is installed", package->name);
+    }
+    if (!finding.evidence.count)
+        return false;
+    finding.report.summary = "No file here holds kernels, since they are generated as the program "
+                             "runs. The driver may have to compile them at every start.";
+    finding.report.remedy = "If that is slow, record one run, and compile what it generated.";
+    finding_add_step(
+        &finding, "record it",
+        (const char *const[]){"fatpatch", "run", "--record", "usage", "--", "COMMAND", NULL});
+    survey_report(survey, &finding);
+    return true;
+}
+
 void check_builds(struct survey *survey) {
     bool explained = has_gpu_code(survey, false) || has_gpu_code(survey, true);
     FOR_EACH (framework, &survey->frameworks) {
@@ -40,7 +70,8 @@ void check_builds(struct survey *survey) {
             explained = true;
         }
     }
-    if (explained || survey->nvrtc_users.count)
+    explained |= survey_package(survey, "triton pytorch-triton", false) != NULL;
+    if (explained || survey->nvrtc_users.count || report_if_generated(survey))
         return;
     struct finding finding = survey_finding(survey, "no-gpu-code", false, NULL);
     finding.report.summary = "No CUDA code was found here.";
@@ -84,4 +115,26 @@ void check_patches(struct survey *survey, const struct troubles *troubles) {
         finding.report.remedy = "Ignore the warning.";
         survey_report(survey, &finding);
     }
+}
+
+/* NVIDIA has tested its own. */
+void check_own_cubins(struct survey *survey, const struct troubles *troubles) {
+    struct finding finding =
+        survey_finding(survey, "built-with-faulty-ptxas", false, troubles->gpu);
+    FOR_EACH (binary, &survey->binaries) {
+        const struct built_for *built_for = troubles_built_for(troubles, *binary);
+        struct ptxas_version ptxas = built_for->ptxas;
+        const char *fault = ptxas.major ? ptxas_fault(ptxas, built_for->arch) : NULL;
+        if (fault && !(*binary)->excluded && !gpu_file_of(*binary)->key.is_nvidias)
+            finding_add_evidence(&finding, "%s: ptxas %u.%u.%u %s", (*binary)->name, ptxas.major,
+                                 ptxas.minor, ptxas.patch, fault);
+    }
+    if (!finding.evidence.count)
+        return;
+    finding.report.summary =
+        "A package's own machine code is from a release of ptxas with a known fault for this GPU. "
+        "Few kernels meet it, and whether these do cannot be told.";
+    finding.report.remedy = "If results look wrong, compare them with a CPU run, or install a "
+                            "build that was made with CUDA 13.5 or later.";
+    survey_report(survey, &finding);
 }

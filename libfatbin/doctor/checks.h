@@ -2,11 +2,13 @@
 #ifndef DOCTOR_CHECKS_H
 #define DOCTOR_CHECKS_H
 
+#include "doctor/compiler.h"
 #include "doctor/troubles.h"
 
 /* builds.c */
 void check_builds(struct survey *survey);
 void check_patches(struct survey *survey, const struct troubles *troubles);
+void check_own_cubins(struct survey *survey, const struct troubles *troubles);
 
 /* code.c */
 void check_code(struct survey *survey, const struct troubles *troubles);
@@ -35,11 +37,16 @@ void check_nvjitlink(struct survey *survey);
 void nvrtc_survey(struct survey *survey);
 void check_nvrtc(struct survey *survey, const struct arch *gpu);
 
+/* nvvm.c */
+void check_nvvm(struct survey *survey, const struct arch *gpu);
+
 /* triton.c */
 void check_triton(struct survey *survey, const struct arch *gpu);
 
 /* xla.c */
 void check_ptxas(struct survey *survey, const struct arch *gpu);
+void check_ptxas_against_driver(struct survey *survey, const struct arch *gpu, const char *user,
+                                const struct compiler *ptxas);
 void check_ptxas_is_found(struct survey *survey);
 void check_xla(struct survey *survey, const struct arch *gpu);
 

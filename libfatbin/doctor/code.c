@@ -114,6 +114,21 @@ static void report_no_code(struct survey *survey, const struct troubles *trouble
     survey_report(survey, &finding);
 }
 
+static void report_perhaps_no_code(struct survey *survey, const struct troubles *troubles,
+                                   const struct troubled *troubled) {
+    struct finding finding = survey_finding(survey, "perhaps-no-kernel-image", true, troubles->gpu);
+    finding.report.effect = FATBIN_EFFECT_MAY_FAIL;
+    finding.report.summary = finding_text(
+        &finding, "In %s there is no code that is known to run on this GPU. Only a run can tell.",
+        phrase_modules(survey, troubled->modules));
+    finding.report.symptom = SYMPTOM_NO_KERNEL_IMAGE;
+    add_code_list(survey, &finding, troubles, troubled);
+    finding.report.remedy =
+        finding_text(&finding, "Try the program first. If you get that error: %s",
+                     advise_other_build(survey, &finding, troubled, troubles->gpu));
+    survey_report(survey, &finding);
+}
+
 static void report_mislabelled_ptx(struct survey *survey, const struct troubles *troubles,
                                    const struct troubled *troubled) {
     struct finding finding = survey_finding(survey, "invalid-ptx", true, troubles->gpu);
@@ -180,6 +195,7 @@ void check_code(struct survey *survey, const struct troubles *troubles) {
     static void (*const reports[TROUBLE_COUNT])(struct survey *, const struct troubles *,
                                                 const struct troubled *) = {
         [TROUBLE_NO_CODE] = report_no_code,
+        [TROUBLE_PERHAPS_NO_CODE] = report_perhaps_no_code,
         [TROUBLE_SOME_WITHOUT_CODE] = report_some_without_code,
         [TROUBLE_NVIDIA_NO_CODE] = report_nvidia_without_code,
         [TROUBLE_MISLABELLED_PTX] = report_mislabelled_ptx,

@@ -1,21 +1,10 @@
 #include "doctor/compiler.h"
 
-#include "base/text.h"
-
-/* ptxas and NVRTC both hold the text that `ptxas --version` prints: "release 12.9, V12.9.86". */
 static struct ptxas_version version_of(const struct survey *survey, const char *path) {
     struct mapping program;
-    struct ptxas_version version = {0};
     if (!path || !survey_map(survey, path, &program))
-        return version;
-    struct bytes text = program.bytes;
-    while (!version.major && text_skip_past(&text, "Cuda compilation tools, release ")) {
-        unsigned release = version_parse(text);
-        version = (struct ptxas_version){version_major(release), release % 100, 0};
-    }
-    if (version.major && text_skip_past(&text, ", V") && text_skip_past(&text, ".") &&
-        text_skip_past(&text, "."))
-        text_take_number(&text, &version.patch);
+        return (struct ptxas_version){0};
+    struct ptxas_version version = ptxas_version_in(program.bytes);
     survey_unmap(survey, &program);
     return version;
 }
@@ -34,6 +23,15 @@ bool compiler_is_too_old(const struct compiler *compiler) {
 bool compiler_is_unfit(const struct compiler *compiler) {
     return compiler_is_too_old(compiler) ||
            (compiler->last.version && compiler->release > compiler->last.version);
+}
+
+unsigned compiler_driver_for_ptx(const struct compiler *compiler) {
+    for (unsigned driver = 0; compiler->release && driver < 1000; driver++) {
+        struct release release = release_of_driver(driver);
+        if (VERSION(release.major, release.minor) >= compiler->release)
+            return release_for_ptx(release.ptx_version).driver;
+    }
+    return 0;
 }
 
 void compiler_add_evidence(const struct survey *survey, struct finding *finding,

@@ -1,4 +1,4 @@
-/* Whether a ptxas or an NVRTC knows a GPU, told without running it. */
+/* Whether a ptxas, an NVRTC or an NVVM knows a GPU, told without running it. */
 #ifndef DOCTOR_COMPILER_H
 #define DOCTOR_COMPILER_H
 
@@ -17,6 +17,9 @@ struct compiler compiler_at(const struct survey *survey, const char *path, const
 bool compiler_is_too_old(const struct compiler *compiler);
 /* Too old, or too new. */
 bool compiler_is_unfit(const struct compiler *compiler);
+
+/* The first driver that compiles its PTX; 0 if that is not known. */
+unsigned compiler_driver_for_ptx(const struct compiler *compiler);
 
 /* For one that is unfit. */
 void compiler_add_evidence(const struct survey *survey, struct finding *finding,

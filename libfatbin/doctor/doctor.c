@@ -45,22 +45,25 @@ static void check_all(struct survey *survey) {
     for (size_t i = 0; i < survey->session->tree.targets.count; i++)
         SURVEY_PUSH(survey, &all_troubles, troubles_take(survey, i));
     check_builds(survey);
-    FOR_EACH (troubles, &all_troubles) {
+    FOR_EACH (troubles, &all_troubles)
         check_driver(survey, troubles);
-        check_code(survey, troubles);
-    }
+    /* A missing library stops the import, before any kernel is needed. */
     check_libraries(survey);
+    FOR_EACH (troubles, &all_troubles)
+        check_code(survey, troubles);
     check_nvjitlink(survey);
     check_cudnn(survey);
     FOR_EACH (troubles, &all_troubles) {
         check_support(survey, troubles->gpu);
         check_nvrtc(survey, troubles->gpu);
+        check_nvvm(survey, troubles->gpu);
         check_ptxas(survey, troubles->gpu);
         check_triton(survey, troubles->gpu);
         check_xla(survey, troubles->gpu);
         check_jit(survey, troubles);
         check_jit_cache(survey, troubles);
         check_patches(survey, troubles);
+        check_own_cubins(survey, troubles);
     }
     check_ptxas_is_found(survey);
     check_jit_variables(survey);

@@ -88,17 +88,6 @@ static void list_packages(struct survey *survey) {
     }
 }
 
-const char *environment_windows_path(struct survey *survey, const char *path) {
-    if (!path || !is_letter(path[0]) || path[1] != ':')
-        return NULL;
-    if (!system_is_windows)
-        return survey_join(survey, survey_system_root(survey),
-                           SURVEY_FORMAT(survey, "mnt/%c%s", to_lower(path[0]), path + 2));
-    return strcmp(survey_system_root(survey), "/") == 0
-               ? path
-               : survey_join(survey, survey_system_root(survey), path + path_root_length(path));
-}
-
 static void add_programs(struct survey *survey) {
     if (survey->windows && survey->conda)
         SURVEY_PUSH(survey, &survey->program_path, survey->root);

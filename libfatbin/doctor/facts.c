@@ -40,6 +40,7 @@ static const struct fact facts[] = {
     {FACT_LAST_DRIVER, 70, 70, 580, DRIVER_SCHEDULE},
 
     /* By generation: its first GPU's machine code runs on the later ones. */
+    {FACT_FIRST_CUDA_LIBRARIES, 75, 79, VERSION(10, 0), CUDNN_MATRIX},
     {FACT_FIRST_CUDA_LIBRARIES, 80, ONWARD, VERSION(11, 0), CUDNN_MATRIX},
     {FACT_FIRST_CUDNN, 70, 79, VERSION(7, 0), CUDNN_MATRIX},
     {FACT_FIRST_CUDNN, 80, 89, VERSION(8, 0), CUDNN_MATRIX},

@@ -71,17 +71,21 @@ static void add_opened_library(struct survey *survey, struct framework *framewor
                                   TEXT_ARGUMENT(version)));
 }
 
-/* Without the header, only two names are sure. The runtime's keeps its first minor version from
- * CUDA 11 on, and has none from 12 on. */
-static void derive_opened_libraries(struct survey *survey, struct framework *tensorflow) {
-    const char *start = survey->windows ? "64_" : "";
-    unsigned major = version_major(tensorflow->cuda);
+/* It keeps its first minor version from CUDA 11 on, and has none from 12 on. */
+const char *frameworks_runtime_version(struct survey *survey, unsigned cuda) {
+    unsigned major = version_major(cuda);
     const char *minor = major > 11 ? ""
                                    : SURVEY_FORMAT(survey, "%s%u", survey->windows ? "" : ".",
-                                                   major == 11 ? 0 : tensorflow->cuda % 100);
-    if (major)
+                                                   major == 11 ? 0 : cuda % 100);
+    return SURVEY_FORMAT(survey, "%s%u%s", survey->windows ? "64_" : "", major, minor);
+}
+
+/* Without the header, only two names are sure. */
+static void derive_opened_libraries(struct survey *survey, struct framework *tensorflow) {
+    const char *start = survey->windows ? "64_" : "";
+    if (tensorflow->cuda)
         add_opened_library(survey, tensorflow, "cudart",
-                           bytes_of_text(SURVEY_FORMAT(survey, "%s%u%s", start, major, minor)));
+                           bytes_of_text(frameworks_runtime_version(survey, tensorflow->cuda)));
     if (tensorflow->cudnn_major)
         add_opened_library(
             survey, tensorflow, "cudnn",

@@ -11,5 +11,7 @@ bool frameworks_survey(struct survey *survey);
 const struct framework *frameworks_owner(struct survey *survey, const char *path);
 /* The directory that holds the Python package of the binary's framework; or NULL. */
 const char *frameworks_site_of(struct survey *survey, const struct node *binary);
+/* The part of the name of that CUDA's runtime that tells its version: "10.1" or "64_101". */
+const char *frameworks_runtime_version(struct survey *survey, unsigned cuda);
 
 #endif

@@ -70,13 +70,18 @@ void installer_add_wheels(struct survey *survey, struct finding *finding, const 
     const char *const in_project[] = {"uv", "add", survey->windows ? NULL : "--project", project,
                                       NULL};
     const char *const with_uv[] = {"uv", "pip", "install", "--python", python, NULL};
-    const char *const other_pip[] = {"pip", "--python", python, "install", NULL};
     const char *const own_pip[] = {python, "-m", "pip", "install", NULL};
+    const char *const other_pip[] = {"pip", "--python", python, "install", NULL};
+    const char *const get_pip[] = {python, "-m", "ensurepip", NULL};
+    /* pip takes only a path for another Python, and Debian's Python has no ensurepip. */
+    bool by_other = lacks_pip && strchr(python, '/');
+    if (lacks_pip && !by_uv && !by_other)
+        add_step(survey, finding, "give the environment pip", get_pip, &(string_list){0});
     add_step(survey, finding, purpose,
-             project     ? in_project
-             : by_uv     ? with_uv
-             : lacks_pip ? other_pip
-                         : own_pip,
+             project    ? in_project
+             : by_uv    ? with_uv
+             : by_other ? other_pip
+                        : own_pip,
              requirements);
 }
 

@@ -109,7 +109,7 @@ static const char *phrase_other_version(struct survey *survey, const char *name)
     return "";
 }
 
-/* What one package was built for, and which of it is missing. */
+/* What packages were built for, and which of it is missing. */
 struct wants {
     unsigned cuda_major;
     unsigned cudnn_major; /* 0 unless cuDNN is missing. */
@@ -121,7 +121,8 @@ static void add_part(struct survey *survey, struct wants *wants, const char *nam
     static const char *const parts[][2] = {
         {"cudart", "cuda-runtime"}, {"nvrtc", "cuda-nvrtc"},  {"cublas", "cublas"},
         {"cublaslt", "cublas"},     {"cufft", "cufft"},       {"curand", "curand"},
-        {"cusolver", "cusolver"},   {"cusparse", "cusparse"},
+        {"cusolver", "cusolver"},   {"cusparse", "cusparse"}, {"nvjitlink", "nvjitlink"},
+        {"nccl", "nccl"},           {"nvjpeg", "nvjpeg"},
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         bool is_new = nvidia_library_is(name, parts[i][0]);
@@ -132,15 +133,24 @@ static void add_part(struct survey *survey, struct wants *wants, const char *nam
     }
 }
 
+/* That which its package was built for; 0 if unknown. */
+static unsigned cuda_major_of(const struct survey *survey, const struct need *need) {
+    unsigned major = need->framework ? need->framework->cuda_major : 0;
+    FOR_EACH (other, &survey->needs) {
+        if (!major && share_package(need, other))
+            major = library_cuda_major(other->name);
+    }
+    return major;
+}
+
+/* One command serves all the packages that were built for the first one's CUDA. */
 static struct wants gather_wants(struct survey *survey, const need_list *lost) {
     const struct need *first = lost->items[0];
-    struct wants wants = {.cuda_major = first->framework ? first->framework->cuda_major : 0};
-    FOR_EACH (need, &survey->needs) {
-        if (!wants.cuda_major && share_package(first, need))
-            wants.cuda_major = library_cuda_major(need->name);
-    }
+    struct wants wants = {.cuda_major = cuda_major_of(survey, first)};
     FOR_EACH (need, lost) {
-        if (!share_package(first, *need))
+        bool is_for_same_cuda =
+            wants.cuda_major && cuda_major_of(survey, *need) == wants.cuda_major;
+        if (!share_package(first, *need) && !is_for_same_cuda)
             continue;
         if (need_is_cudnn((*need)->name))
             wants.cudnn_major = library_name_number((*need)->name);

@@ -86,8 +86,7 @@ static void add_windows_directories(struct survey *survey, const library_list *i
     SURVEY_PUSH(survey, directories, survey->root);
     /* These come before PATH, so a DLL that was once copied there hides the environment's. */
     if (survey->is_local)
-        survey_expand(survey,
-                      environment_windows_path(survey, survey_variable(survey, "SystemRoot")),
+        survey_expand(survey, survey_windows_path(survey, survey_variable(survey, "SystemRoot")),
                       "System32:System:.", directories);
     FOR_EACH (directory, &survey->program_path)
         SURVEY_PUSH(survey, directories, *directory);
@@ -146,7 +145,7 @@ static void add_toolkits(struct survey *survey, string_list *places) {
         survey->is_local ? survey_variable(survey, "ProgramFiles") : "C:/Program Files";
     if (survey->windows)
         survey_expand(
-            survey, environment_windows_path(survey, programs),
+            survey, survey_windows_path(survey, programs),
             "NVIDIA GPU Computing Toolkit/CUDA/*/bin:NVIDIA GPU Computing Toolkit/CUDA/*/bin/x64",
             places);
     else

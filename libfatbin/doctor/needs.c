@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "doctor/cudnn_version.h"
+#include "doctor/frameworks.h"
 #include "doctor/library_sets.h"
 #include "doctor/loader.h"
 #include "doctor/shared_libraries.h"
@@ -115,6 +116,26 @@ static void add_opened(struct survey *survey, struct need model, const struct li
     }
 }
 
+/* A TensorFlow that is linked into another library puts the runtime's name together as it runs.
+ * The version of its PTX tells which CUDA that is. */
+static void add_for_linked_tensorflow(struct survey *survey, struct need need,
+                                      const library_list *itself) {
+    const struct library *library = itself->items[0];
+    const struct plan *plan = gpu_file_of(library->binary)->plan;
+    unsigned ptx_version = 0;
+    for (size_t i = 0; plan->targets->count && i < plan->modules.count; i++)
+        ptx_version = MAX(ptx_version, plan->modules.items[i].verdicts[0].ptx_version);
+    struct release cuda = release_for_ptx(ptx_version);
+    if (!cuda.major ||
+        !shared_library_says(survey, library->path, "Could not load dynamic library"))
+        return;
+    need.is_opened = true;
+    const char *version = frameworks_runtime_version(survey, VERSION(cuda.major, cuda.minor));
+    need.name =
+        SURVEY_FORMAT(survey, survey->windows ? "cudart%s.dll" : "libcudart.so.%s", version);
+    add_need(survey, need, itself);
+}
+
 static void add_imports(struct survey *survey, struct need model, const library_list *importers) {
     FOR_EACH (importer, importers) {
         model.package = (*importer)->package;
@@ -156,8 +177,10 @@ void needs_survey(struct survey *survey) {
         struct need model = {.user = library->name, .package = library->package};
         if (library->nvidia || library->owner)
             continue;
-        if (library->binary)
+        if (library->binary) {
             add_imports(survey, model, &itself);
+            add_for_linked_tensorflow(survey, model, &itself);
+        }
         add_opened(survey, model, library, &itself);
     }
 }

@@ -147,19 +147,9 @@ static void report_unfit(struct survey *survey, const struct arch *gpu,
     survey_report(survey, &finding);
 }
 
-/* The first driver that compiles its PTX; 0 if the table of releases ends before it. */
-static unsigned driver_for_ptx_of(unsigned cuda) {
-    for (unsigned driver = 0; driver < 1000; driver++) {
-        struct release release = release_of_driver(driver);
-        if (VERSION(release.major, release.minor) >= cuda)
-            return release_for_ptx(release.ptx_version).driver;
-    }
-    return 0;
-}
-
 static bool report_if_beyond_driver(struct survey *survey, const struct arch *gpu,
                                     const struct nvrtc_user *user, const struct compiler *nvrtc) {
-    unsigned needed = driver_for_ptx_of(nvrtc->release);
+    unsigned needed = compiler_driver_for_ptx(nvrtc);
     if (!user->takes_ptx || !survey->driver || needed <= survey->driver)
         return false;
     struct release release = release_of_driver(survey->driver);

@@ -95,9 +95,9 @@ void step_export(struct survey *survey, struct finding *finding, const char *pur
 static const char *windows_name_of(struct survey *survey, const char *directory) {
     const char *inner = path_beneath(survey->root, directory);
     char drive[] = "C:";
-    if (environment_windows_path(survey, directory) == directory)
+    if (survey_windows_path(survey, directory) == directory)
         drive[0] = directory[0];
-    const char *on_drive = path_beneath(environment_windows_path(survey, drive), directory);
+    const char *on_drive = path_beneath(survey_windows_path(survey, drive), directory);
     const char *rest = inner ? inner : on_drive;
     if (!rest || !text_is_made_of(rest, system_is_windows ? " ._-/\\" : " ._-/"))
         return NULL;

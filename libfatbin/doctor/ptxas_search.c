@@ -36,7 +36,7 @@ static void add_cuda_roots(struct survey *survey, const struct framework *tensor
     const char *toolkit = tensorflow->toolkit ? tensorflow->toolkit : "";
     add_data_directory(survey, directories);
     if (survey->windows) {
-        survey_expand(survey, environment_windows_path(survey, toolkit), "bin", directories);
+        survey_expand(survey, survey_windows_path(survey, toolkit), "bin", directories);
         return;
     }
     if (toolkit[0] == '/')

@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "decide/requests.h"
 #include "deliver/hooks.h"
-#include "doctor/environment.h"
 
 static bool takes_hooks(const struct survey *survey) {
     return survey->is_environment && !survey->view;
@@ -11,7 +10,7 @@ static bool takes_hooks(const struct survey *survey) {
 
 static const char *expand(struct survey *survey, const struct setting *setting) {
     const char *value = setting_expand(&survey->pool, *setting, survey->root, survey->error);
-    const char *on_drive = survey->windows ? environment_windows_path(survey, value) : NULL;
+    const char *on_drive = survey->windows ? survey_windows_path(survey, value) : NULL;
     return on_drive ? on_drive : survey_keep(survey, value);
 }
 
@@ -91,7 +90,7 @@ static const char *name_directory(struct survey *survey, const char *directory) 
         return SURVEY_FORMAT(survey, SETTING_ROOT "%s%s", inner ? "/" : "", inner ? inner : "");
     if (survey->is_local)
         return survey->windows ? with_slashes(survey, directory) : directory;
-    inner = path_beneath(environment_windows_path(survey, "C:"), directory);
+    inner = path_beneath(survey_windows_path(survey, "C:"), directory);
     return inner ? SURVEY_FORMAT(survey, "C:/%s", inner) : NULL;
 }
 

@@ -82,6 +82,19 @@ string_list shared_library_names(struct survey *survey, const char *path) {
     return names;
 }
 
+bool shared_library_says(struct survey *survey, const char *path, const char *message) {
+    struct opened_file file;
+    bool says = false;
+    if (!open_file(survey, path, &file))
+        return false;
+    FOR_EACH (section, &file.object.sections) {
+        if (section->role == SECTION_DATA && !section->writable)
+            says = says || text_contains(section->bytes, message);
+    }
+    close_file(survey, &file);
+    return says;
+}
+
 const char *shared_library_symbol(struct survey *survey, const char *path, const char *start) {
     struct mapping file;
     if (!survey_map(survey, path, &file))

@@ -88,6 +88,17 @@ const char *survey_system_library(struct survey *survey, const char *name) {
     return survey_find(survey, &directories, name);
 }
 
+const char *survey_windows_path(struct survey *survey, const char *path) {
+    if (!path || !is_letter(path[0]) || path[1] != ':')
+        return NULL;
+    if (!system_is_windows)
+        return survey_join(survey, survey_system_root(survey),
+                           SURVEY_FORMAT(survey, "mnt/%c%s", to_lower(path[0]), path + 2));
+    return strcmp(survey_system_root(survey), "/") == 0
+               ? path
+               : survey_join(survey, survey_system_root(survey), path + path_root_length(path));
+}
+
 const char *survey_location(struct survey *survey, const struct node *binary) {
     return survey->view ? survey_join(survey, "/", binary->location) : binary->location;
 }

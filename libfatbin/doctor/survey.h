@@ -153,6 +153,8 @@ void survey_unmap(const struct survey *survey, struct mapping *file);
 const char *survey_variable(const struct survey *survey, const char *name);
 const char *survey_system_root(const struct survey *survey);
 const char *survey_system_library(struct survey *survey, const char *name);
+/* Where we see a path such as C:/Windows, be it through WSL; NULL if it starts with no drive. */
+const char *survey_windows_path(struct survey *survey, const char *path);
 
 const char *survey_location(struct survey *survey, const struct node *binary);
 bool survey_is_environment(struct survey *survey, const char *directory);

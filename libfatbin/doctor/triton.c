@@ -83,8 +83,10 @@ void check_triton(struct survey *survey, const struct arch *gpu) {
         survey->root ? choose_ptxas(survey, gpu) : (struct choice_of_ptxas){0};
     struct compiler ptxas = compiler_at(survey, choice.path, gpu);
     bool is_old = version && version < first.version;
-    if (!is_old && !compiler_is_unfit(&ptxas))
+    if (!is_old && !compiler_is_unfit(&ptxas)) {
+        check_ptxas_against_driver(survey, gpu, "Triton", &ptxas);
         return;
+    }
     struct finding finding = survey_finding(survey, "triton-unfit", true, gpu);
     finding.report.summary = "Triton, which torch.compile uses to make kernels as it runs, cannot "
                              "compile for this GPU. " NO_PATCH;

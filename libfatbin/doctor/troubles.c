@@ -59,13 +59,32 @@ static unsigned cuda_major_of(const struct entry *cubin) {
     return major;
 }
 
+static void note_maker(const struct entry *cubin, struct built_for *built_for) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct bytes content;
+    built_for->arch = cubin->arch;
+    if (payload_is_readable(cubin) && payload_read(&pool, cubin, UINT64_MAX, &content, &ignored))
+        built_for->ptxas = ptxas_version_in(content);
+    pool_free(&pool);
+}
+
+static bool is_smaller_own_cubin(const struct verdict *verdict, const struct entry *other) {
+    return verdict->report.before == FATBIN_RUNS_NATIVELY && !verdict->is_own_cubin &&
+           verdict->picked.kind == ENTRY_CUBIN &&
+           (!other || verdict->picked.plain_size < other->plain_size);
+}
+
 static bool note_target(const struct gpu_file *file, size_t target, struct built_for *built_for,
                         struct error *error) {
     const struct entry *cubin = NULL;
+    const struct entry *smallest = NULL;
     for (size_t i = 0; i < file->plan->modules.count; i++) {
         struct decision decision = decide(file, i, target);
         if (!cubin && decision.verdict->report.before == FATBIN_RUNS_NATIVELY)
             cubin = &decision.verdict->picked;
+        if (is_smaller_own_cubin(decision.verdict, smallest))
+            smallest = &decision.verdict->picked;
         struct code *code = decision.reason == FATBIN_REASON_NO_PTX ? &built_for->without_ptx
                                                                     : &built_for->with_ptx;
         if (cannot_run(&decision) &&
@@ -73,6 +92,8 @@ static bool note_target(const struct gpu_file *file, size_t target, struct built
             return false;
     }
     built_for->cuda_major = cubin ? cuda_major_of(cubin) : 0;
+    if (smallest)
+        note_maker(smallest, built_for);
     return true;
 }
 
@@ -87,15 +108,15 @@ bool troubles_prepare(const struct gpu_file *file, struct error *error) {
     return built_for != NULL;
 }
 
-static const struct built_for *built_for_of(const struct troubles *troubles,
-                                            const struct node *binary) {
+const struct built_for *troubles_built_for(const struct troubles *troubles,
+                                           const struct node *binary) {
     return (const struct built_for *)gpu_file_of(binary)->task->state + troubles->target;
 }
 
 const struct code *troubles_code_of(const struct troubles *troubles, const struct share *share) {
     static const struct code unlisted = {0};
-    const struct built_for *built_for = built_for_of(troubles, share->binary);
-    if (share->reason == FATBIN_REASON_PERHAPS_VARIANT ||
+    const struct built_for *built_for = troubles_built_for(troubles, share->binary);
+    if (reason_has(share->reason, REASON_IS_DOUBTFUL) || !reason_matters(share->reason) ||
         share->reason == FATBIN_REASON_DEVICE_LINK)
         return &unlisted;
     return share->reason == FATBIN_REASON_NO_PTX ? &built_for->without_ptx : &built_for->with_ptx;
@@ -121,7 +142,7 @@ struct tally {
 };
 
 static struct tally tally_of(const struct troubles *troubles, const struct node *binary) {
-    struct tally tally = {.binary = binary, .built_for = built_for_of(troubles, binary)};
+    struct tally tally = {.binary = binary, .built_for = troubles_built_for(troubles, binary)};
     for (size_t i = 0; i < gpu_file_of(binary)->plan->modules.count; i++) {
         struct decision decision = decide(gpu_file_of(binary), i, troubles->target);
         tally.native += decision.today == FATBIN_RUNS_NATIVELY && !decision.ours.number;
@@ -186,6 +207,10 @@ static enum trouble nvidia_trouble(const struct decision *decision) {
 static enum trouble own_trouble(const struct decision *decision, const struct tally *tally) {
     if (needs_jit(decision))
         return cure_is_safe(cure_of(decision)) ? TROUBLE_CURABLE_JIT : TROUBLE_LASTING_JIT;
+    if (decision->reason == FATBIN_REASON_PERHAPS_RUNS)
+        return TROUBLE_PERHAPS_NO_CODE;
+    if (decision->reason == FATBIN_REASON_LINKED_VARIANT)
+        return TROUBLE_SOME_WITHOUT_CODE;
     if (otherwise_runs(tally) &&
         (cannot_run(decision) || decision->reason == FATBIN_REASON_PERHAPS_VARIANT))
         return TROUBLE_SOME_WITHOUT_CODE;
@@ -196,7 +221,10 @@ static enum trouble own_trouble(const struct decision *decision, const struct ta
         return TROUBLE_NO_CODE;
     if (consent & FATBIN_ALLOW_RETARGET)
         return TROUBLE_TIED_PTX;
-    return decision->job ? TROUBLE_MISLABELLED_PTX : TROUBLE_NO_CODE;
+    if (decision->job)
+        return TROUBLE_MISLABELLED_PTX;
+    bool is_minority = tally->native + tally->added + tally->jit > tally->cannot_run;
+    return is_minority ? TROUBLE_PERHAPS_NO_CODE : TROUBLE_NO_CODE;
 }
 
 static enum trouble trouble_of(const struct survey *survey, const struct decision *decision,

@@ -9,6 +9,7 @@ enum trouble {
     TROUBLE_LASTING_JIT,
     TROUBLE_NVIDIA_JIT,
     TROUBLE_NO_CODE,
+    TROUBLE_PERHAPS_NO_CODE,   /* It may never be loaded, or may run after all. */
     TROUBLE_SOME_WITHOUT_CODE, /* In a file that otherwise runs. */
     TROUBLE_NVIDIA_NO_CODE,
     TROUBLE_MISLABELLED_PTX, /* Its header fits the GPU, and its text does not. */
@@ -57,6 +58,9 @@ struct built_for {
     struct code without_ptx; /* Of the modules that cannot run on the target. */
     struct code with_ptx;
     unsigned cuda_major; /* Of the first cubin that does run; 0 if unknown. */
+    /* Of the smallest of its own that run. Older cubins do not say what made them. */
+    struct arch arch;
+    struct ptxas_version ptxas;
 };
 
 /* Notes what a list of troubles needs from the content, which is gone by the time that it is taken.
@@ -64,6 +68,8 @@ struct built_for {
 bool troubles_prepare(const struct gpu_file *file, struct error *error);
 struct troubles troubles_take(struct survey *survey, size_t target);
 
+const struct built_for *troubles_built_for(const struct troubles *troubles,
+                                           const struct node *binary);
 /* For a share that cannot run. */
 const struct code *troubles_code_of(const struct troubles *troubles, const struct share *share);
 /* How many cubins fatpatch has added to the file that run on the GPU. */

@@ -34,8 +34,8 @@ static void offer_ptxas(struct survey *survey, const struct finding *finding, st
                              ptxas_that_meets(survey, demand));
 }
 
-static void check_against_driver(struct survey *survey, const struct arch *gpu, const char *user,
-                                 const struct compiler *ptxas) {
+void check_ptxas_against_driver(struct survey *survey, const struct arch *gpu, const char *user,
+                                const struct compiler *ptxas) {
     unsigned needed = driver_for_cuda(version_major(ptxas->release));
     if (!survey->driver || needed <= MAX(survey->driver, arch_first_driver(gpu->number)))
         return;
@@ -68,7 +68,7 @@ static void judge_ptxas(struct survey *survey, const struct arch *gpu, const cha
         survey_report(survey, &finding);
     }
     if (!compiler_is_unfit(&ptxas)) {
-        check_against_driver(survey, gpu, user, &ptxas);
+        check_ptxas_against_driver(survey, gpu, user, &ptxas);
         return;
     }
     struct finding finding = survey_finding(survey, "ptxas-unfit", true, gpu);

@@ -1,5 +1,6 @@
 #include "fatbin/nature.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "fatbin/cubin.h"
 #include "fatbin/payload.h"
@@ -8,6 +9,8 @@
 
 /* A cubin of nothing takes about a kilobyte, and each of C++'s tag objects adds its name. */
 #define EMPTY_SIZE_LIMIT (64 * KIB)
+/* A larger one is not worth unpacking, since its neighbours tell whose it is. */
+#define LIBRARY_CUBIN_SIZE_LIMIT (4 * MIB)
 
 static bool records_compile_only(const struct entry *ptx) {
     struct bytes rest = ptx->options;
@@ -132,6 +135,34 @@ bool nature_is_empty(struct bytes fatbin, bool *is_empty, struct error *error) {
             *is_empty &= is_tag_object(symbol) || symbol->kind == SYMBOL_UNDEFINED;
         pool_free(&pool);
     }
+    return is_read || error->status == FATBIN_ERROR_DAMAGED;
+}
+
+/* From cuBLAS 9 to 12, and cuDNN 7 and 8. They are written by hand, so most are not mangled. */
+static bool is_nvidias_kernel(const struct symbol *symbol) {
+    static const char *const globs[] = {
+        "maxwell_*gemm*",   "volta_*gemm*",     "turing_*gemm*",
+        "ampere_*gemm*",    "*_[sh]*cudnn_*x*", "sm[0-9]*_xmma_*",
+        "?gemm_*sm3[05]_*", "?gemm_sm_heavy_*", "nvjet_*",
+    };
+    for (size_t i = 0; symbol->kind == SYMBOL_KERNEL && i < COUNT_OF(globs); i++) {
+        if (name_matches(symbol->name, globs[i]))
+            return true;
+    }
+    return false;
+}
+
+bool nature_is_nvidias(struct bytes fatbin, bool *is_nvidias, struct error *error) {
+    struct entry_cursor entries = entries_of(fatbin);
+    struct entry entry;
+    struct pool pool = {0};
+    symbol_list symbols = {0};
+    bool is_read = !entry_take(&entries, &entry) || entry.plain_size > LIBRARY_CUBIN_SIZE_LIMIT ||
+                   symbols_of_entry(&pool, &entry, &symbols, error);
+    *is_nvidias = false;
+    FOR_EACH (symbol, &symbols)
+        *is_nvidias |= is_nvidias_kernel(symbol);
+    pool_free(&pool);
     return is_read || error->status == FATBIN_ERROR_DAMAGED;
 }
 

@@ -28,6 +28,9 @@ bool nature_reader(const struct entry *ptx, enum text_reader *reader, struct err
 /* Whether it is certain to hold no code, and no data that a program could use. */
 bool nature_is_empty(struct bytes fatbin, bool *is_empty, struct error *error);
 
+/* Whether its first cubin has the kernels that NVIDIA's libraries keep for one kind of GPU. */
+bool nature_is_nvidias(struct bytes fatbin, bool *is_nvidias, struct error *error);
+
 /* Sorted by name. An entry that is neither readable PTX nor a readable cubin has none. */
 bool symbols_of_entry(struct pool *pool, const struct entry *entry, symbol_list *symbols,
                       struct error *error);

@@ -49,7 +49,7 @@ static const struct product_line {
     {61, "Pascal", "",
      "P4 P6 P10 P40 MX150 MX230 MX250 MX330 MX350 TITAN-X P102-100 P104-100 P106-090 P106-100"},
     {61, "Pascal", "GT", "1010 1030"},
-    {61, "Pascal", "GTX", "1050 1060 1070 1080 TITAN-Xp"},
+    {61, "Pascal", "GTX", "1050 1060 1070 1080 TITAN-Xp 10-series"},
     {61, "Pascal", "Quadro",
      "P400 P500 P520 P600 P620 P1000 P2000 P2200 P3000 P3200 P4000 P4200 P5000 P5200 P6000"},
     {62, "Pascal", "", "TX2 TX2i Tegra-X2"},
@@ -58,8 +58,8 @@ static const struct product_line {
     {72, "Volta", "", "Xavier"},
     {75, "Turing", "", "T4 T4G T10 T40 MX450 MX550 TITAN-RTX"},
     {75, "Turing", "CMP", "30HX 40HX 50HX"},
-    {75, "Turing", "GTX", "1630 1650 1660"},
-    {75, "Turing", "RTX", "2060 2060S 2070 2070S 2080 2080S"},
+    {75, "Turing", "GTX", "1630 1650 1660 16-series"},
+    {75, "Turing", "RTX", "2060 2060S 2070 2070S 2080 2080S 20-series"},
     /* Without "RTX", a Quadro 6000 is a Fermi. */
     {75, "Turing", "Quadro",
      "RTX-3000 RTX-4000 RTX-5000 RTX-6000 RTX-8000 T400 T400E T500 T550 T600 T1000 T1200 T2000"},
@@ -69,14 +69,14 @@ static const struct product_line {
     {86, "Ampere", "CMP", "70HX 90HX"},
     {86, "Ampere", "RTX",
      "2050 3050 3060 3070 3080 3090 A400 A500 A1000 A2000 A3000 A4000 A4000H A4500 A5000 A5500 "
-     "A6000"},
+     "A6000 30-series"},
     {86, "Ampere", "Quadro RTX", "A2000 A3000 A4000 A4500 A5000 A5500 A6000"},
     {87, "Ampere", "Nano", "Orin"},
     {88, "Ampere", "", ""},
     {89, "Ada", "", "L2 L4 L20 L40 L40G L40S"},
     {89, "Ada", "RTX",
      "3050A 4050 4060 4070 4070S 4080 4080S 4090 4090D 500 1000 2000 2000E 3000 3500 4000 4500 "
-     "5000 5880 6000"},
+     "5000 5880 6000 40-series"},
     {90, "Hopper", "", "H20 H100 H100L H200 H800 H800L"},
     {90, "Hopper", "Grace", "GH200"},
     {100, "Blackwell", "", "B100 B200"},
@@ -86,7 +86,7 @@ static const struct product_line {
     {107, "Rubin", "Vera", "Rubin R200 VR200"},
     {110, "Blackwell", "", "Thor"},
     {110, "Blackwell", "Thor", "T4000 T5000"},
-    {120, "Blackwell", "RTX", "5050 5060 5070 5080 5090 5090D 5090D-v2"},
+    {120, "Blackwell", "RTX", "5050 5060 5070 5080 5090 5090D 5090D-v2 50-series"},
     {120, "Blackwell", "RTX PRO", "500 1000 2000 3000 4000 4500 5000 6000 6000D"},
     {121, "Blackwell", "", "DGX-Spark"},
     {121, "Blackwell", "Spark", "GB10"},
@@ -111,13 +111,22 @@ struct letters {
     char mark_before[PRODUCT_NAME_LIMIT + 1];
 };
 
+/* The brackets and the space of an East Asian keyboard. Each has three bytes. */
+static bool starts_with_wide_mark(struct bytes text) {
+    return text_take(&text, "\uFF08") || text_take(&text, "\uFF09") || text_take(&text, "\u3000");
+}
+
 static struct letters letters_of(struct bytes name) {
     struct letters letters = {0};
     for (size_t i = 0; name.size <= PRODUCT_NAME_LIMIT && i < name.size; i++) {
-        if (is_one_of(name.data[i], WHITE_SPACE "()_-"))
+        if (starts_with_wide_mark(bytes_from(name, i))) {
+            letters.mark_before[letters.count] = ' ';
+            i += 2;
+        } else if (is_one_of(name.data[i], WHITE_SPACE "()_-")) {
             letters.mark_before[letters.count] = is_one_of(name.data[i], "_-") ? '-' : ' ';
-        else
+        } else {
             letters.text[letters.count++] = to_lower(name.data[i]);
+        }
     }
     return letters;
 }

@@ -20,6 +20,20 @@ int ptxas_version_compare(struct ptxas_version a, struct ptxas_version b) {
                                 : COMPARE(a.patch, b.patch);
 }
 
+struct ptxas_version ptxas_version_in(struct bytes content) {
+    struct ptxas_version version = {0};
+    while (text_skip_past(&content, "Cuda compilation tools, release ")) {
+        if (text_take_number(&content, &version.major) && text_take(&content, ".") &&
+            text_take_number(&content, &version.minor))
+            break;
+        version.major = 0;
+    }
+    if (version.major && text_take(&content, ", V") && text_skip_past(&content, ".") &&
+        text_skip_past(&content, "."))
+        text_take_number(&content, &version.patch);
+    return version;
+}
+
 struct release release_for_ptx(unsigned ptx_version) {
     struct release found = {0};
     for (size_t i = 0; i < COUNT_OF(releases) && releases[i].ptx_version <= ptx_version; i++)
@@ -56,6 +70,62 @@ static unsigned driver_of_jetson(unsigned release, unsigned revision) {
            : release >= 36                  ? driver_of_release(12, 2)
            : release >= 34                  ? driver_of_release(11, 4)
                                             : driver_of_release(10, 2);
+}
+
+static unsigned driver_of_jetpack(unsigned major, unsigned minor) {
+    static const unsigned jetson_linux[] = {[4] = 32, [5] = 35, [6] = 36, [7] = 38};
+    if (major < 4 || major >= COUNT_OF(jetson_linux))
+        return 0;
+    if (major == 7 && minor >= 2)
+        return driver_of_jetson(39, 0);
+    return driver_of_jetson(jetson_linux[major], minor ? 4 : 0);
+}
+
+/* Gives how many there are; 0 if anything else is there. */
+static size_t read_numbers(struct bytes text, unsigned numbers[4]) {
+    size_t count = 0;
+    while (count < 4 && (!count || text_take(&text, ".")) &&
+           text_take_number(&text, &numbers[count]))
+        count++;
+    return text.size ? 0 : count;
+}
+
+static unsigned driver_of_numbers(struct bytes name, const unsigned *numbers, size_t count) {
+    bool may_be_driver = !name.size || text_is(name, "r") || text_is(name, "driverversion");
+    if (may_be_driver && numbers[0] >= 100)
+        return numbers[0] <= 9999 ? numbers[0] : 0;
+    /* Windows has NVIDIA's number in its last five digits. */
+    if (may_be_driver && count == 4)
+        return numbers[2] % 10 >= 3 && numbers[3] <= 9999 ? numbers[2] % 10 * 100 + numbers[3] / 100
+                                                          : 0;
+    if (text_is(name, "jetpack") || text_is(name, "jp"))
+        return driver_of_jetpack(numbers[0], numbers[1]);
+    if (text_is(name, "lt") || text_is(name, "ltr") || text_is(name, "r"))
+        return numbers[0] >= 32 ? driver_of_jetson(numbers[0], numbers[1]) : 0;
+    bool may_be_cuda = !name.size || text_is(name, "cuda") || text_is(name, "cudaversion");
+    if (!may_be_cuda || count < 2 || numbers[0] > releases[COUNT_OF(releases) - 1].major)
+        return 0;
+    return driver_of_release(numbers[0], numbers[1]);
+}
+
+uint32_t fatbin_driver_from_text(const char *text) {
+    char name[24];
+    size_t length = 0;
+    unsigned numbers[4] = {0};
+    /* Only the letters of what stands before the version count, and the 4 of L4T is none. */
+    for (; *text && (!is_digit(*text) || to_lower(text[1]) == 't'); text++) {
+        if (length == sizeof name || (!is_letter(*text) && !is_one_of(*text, " \t:_4")))
+            return 0;
+        if (is_letter(*text))
+            name[length++] = to_lower(*text);
+    }
+    struct bytes rest = bytes_of_text(text);
+    struct bytes word;
+    struct bytes more;
+    if (!text_take_word(&rest, WHITE_SPACE, &word) || text_take_word(&rest, WHITE_SPACE, &more))
+        return 0;
+    size_t count = read_numbers(word, numbers);
+    return count ? driver_of_numbers(bytes_of(name, length), numbers, count) : 0;
 }
 
 /* Under WSL, and in a Jetson's container, only the driver's library can say. */

@@ -15,6 +15,9 @@ struct ptxas_version {
 };
 
 int ptxas_version_compare(struct ptxas_version a, struct ptxas_version b);
+/* From the text that `ptxas --version` prints, which ptxas, NVRTC, NVVM and newer cubins hold.
+ * Zeros if it is not there. */
+struct ptxas_version ptxas_version_in(struct bytes content);
 
 struct release {
     unsigned major;

@@ -89,6 +89,7 @@ enum fatbin_flag {
     FATBIN_ALL_KERNELS = 1 << 21, /* There, compare every added cubin with JIT, and not a sample. */
     FATBIN_TABULATE = 1 << 22, /* Give a check its table, even for fewer than two environments. */
     FATBIN_DEFAULT_PATH = 1 << 23, /* With no path, take the active or the project's environment. */
+    FATBIN_DROP_OLD_PTX = 1 << 24, /* As FATBIN_DROP_PTX, but each module keeps its newest. */
 };
 
 /* What gives a report the exit status 1. */
@@ -209,6 +210,9 @@ enum fatbin_reason {
     FATBIN_REASON_UNUSED = 50,
     FATBIN_REASON_GENERATED = 51,
     FATBIN_REASON_DRIVER_REFUSED = 52,
+    FATBIN_REASON_LINKED_VARIANT = 53,
+    FATBIN_REASON_LINKED_BY_PROGRAM = 54,
+    FATBIN_REASON_PERHAPS_RUNS = 55,
 };
 
 struct fatbin_reason_info {
@@ -298,6 +302,7 @@ struct fatbin_pruning {
     bool refused;              /* Instead, it is left because the file cannot be changed. */
     enum fatbin_reason reason; /* Why, if so. */
     const char *detail;        /* May be NULL. */
+    const char *lost_gpus;     /* Those that lose code which they ran: "sm_60, sm_70"; or NULL. */
 };
 
 /* The verdict on a set of modules, from the best to the worst. */
@@ -318,7 +323,7 @@ struct fatbin_totals {
     size_t needs_jit;
     size_t cannot_run;
     size_t unknown;
-    size_t variants; /* For other GPUs, in NVIDIA's libraries. */
+    size_t variants; /* Not for this GPU's driver: for other GPUs, or for a linker. */
     size_t empty;
     /* By their outcome. */
     size_t already_served;
@@ -674,6 +679,9 @@ FATBIN_API bool fatbin_report_write_json(const struct fatbin_report *report,
 /* Frees a report and all that it points to. Accepts NULL. */
 FATBIN_API void fatbin_report_free(struct fatbin_report *report);
 
+/* For `oldest_driver`, from "550.54", "CUDA 12.4", "JetPack 6.2" or Windows's "32.0.15.9174".
+ * Returns 0 for a text that names no driver. */
+FATBIN_API uint32_t fatbin_driver_from_text(const char *text);
 /* Returns static text, or NULL for a value that is no reason. */
 FATBIN_API const struct fatbin_reason_info *fatbin_reason_info(enum fatbin_reason reason);
 

@@ -163,6 +163,7 @@ static void describe_pruning(struct json_writer *out, const struct fatbin_prunin
     NUMBER(pruning, left_size);
     write_text(out, "refused", pruning->refused ? fatbin_reason_info(pruning->reason)->name : NULL);
     write_text(out, "detail", pruning->refused ? pruning->detail : NULL);
+    TEXT(pruning, lost_gpus);
 }
 
 static void describe_file(struct json_writer *out, const struct fatbin_report *report,

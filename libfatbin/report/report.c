@@ -139,8 +139,9 @@ static const struct fatbin_pruning *keep_pruning(struct report *report, const st
     struct fatbin_pruning pruning = *gpu_file_of(node)->task->pruning;
     if (obstacle && pruning.dropped_size)
         pruning = (struct fatbin_pruning){0, pruning.dropped_size + pruning.left_size, true,
-                                          obstacle->reason, obstacle->detail};
+                                          obstacle->reason, .detail = obstacle->detail};
     pruning.detail = keep_text(report, pruning.detail);
+    pruning.lost_gpus = keep_text(report, pruning.lost_gpus);
     return keep(report, &pruning, sizeof pruning);
 }
 

@@ -24,7 +24,9 @@ static void count_result(struct fatbin_totals *totals, const struct decision *de
     size_t *const by_result[] = {&totals->served, &totals->needs_jit, &totals->cannot_run,
                                  &totals->unknown};
     bool is_left = decision_is_left(decision);
-    ++*by_result[verdict->result];
+    /* It would not run, but it is not known to be loaded. */
+    bool is_doubtful = verdict->reason == FATBIN_REASON_PERHAPS_VARIANT;
+    ++*by_result[is_doubtful ? FATBIN_BEHAVIOUR_UNKNOWN : verdict->result];
     totals->left += is_left;
     totals->faulty += is_left && decision->is_untrusted;
     totals->fixable += is_left && cure_is_safe(cure_of(decision));
@@ -45,7 +47,7 @@ void totals_count(struct fatbin_totals *totals, const struct decision *decision)
     ++*by_outcome[verdict.outcome];
     if (reason_matters(verdict.reason))
         count_result(totals, decision, &verdict);
-    else if (verdict.reason == FATBIN_REASON_VARIANT)
+    else if (reason_has(verdict.reason, REASON_IS_VARIANT))
         totals->variants++;
     else if (verdict.reason == FATBIN_REASON_UNUSED)
         totals->unused++;

@@ -13,6 +13,47 @@ static bool gets_new_copy(const struct object *object, const struct copy *copy) 
             copy->fatbin->section == object->reclaimed);
 }
 
+/* Jetsons are left out, since they run only builds of their own. */
+static const unsigned told_gpus[] = {30, 35, 37, 50, 52,  60,  61,  70,  75,
+                                     80, 86, 89, 90, 100, 103, 107, 120, 121};
+
+/* A bit for each of those that one of the entries serves. */
+static uint32_t gpus_served_by(struct bytes entries) {
+    struct entry_cursor cursor = {.rest = entries};
+    uint32_t gpus = 0;
+    for (struct entry entry; entry_take(&cursor, &entry);) {
+        for (size_t i = 0; i < COUNT_OF(told_gpus); i++) {
+            bool runs = entry.kind == ENTRY_PTX ? arch_ptx_runs_on(entry.arch, told_gpus[i])
+                                                : entry.kind == ENTRY_CUBIN &&
+                                                      arch_sass_runs_on(entry.arch, told_gpus[i]);
+            gpus |= (uint32_t)runs << i;
+        }
+    }
+    return gpus;
+}
+
+/* Without its cubin, a link still runs wherever its members do. */
+static uint32_t gpus_lost_by(const struct copy *copy, const bytes_list *kept) {
+    uint32_t lost = copy->fatbin->members.count ? 0 : gpus_served_by(fatbin_entries(copy->bytes));
+    FOR_EACH (entry, kept)
+        lost &= ~gpus_served_by(*entry);
+    return lost;
+}
+
+bool prune_name_lost_gpus(struct pool *pool, const struct prune_plan *plan, const char **names,
+                          struct error *error) {
+    struct buffer text = {.pool = pool, .error = error};
+    for (size_t i = 0; plan->dropped_size && i < COUNT_OF(told_gpus); i++) {
+        bool is_lost = plan->lost_gpus >> i & 1;
+        FOR_EACH (kept, plan->choice.gpus)
+            is_lost &= !arch_sass_runs_on(*kept, told_gpus[i]);
+        if (is_lost)
+            buffer_format(&text, "%ssm_%u", text.content.count ? ", " : "", told_gpus[i]);
+    }
+    *names = text.content.count ? buffer_text(&text) : NULL;
+    return !text.failed;
+}
+
 static bool plan_copy(struct pool *pool, struct prune_plan *plan, const struct copy *copy,
                       struct error *error) {
     const struct object *object = &plan->binary->object;
@@ -28,6 +69,7 @@ static bool plan_copy(struct pool *pool, struct prune_plan *plan, const struct c
     if (stays)
         return VECTOR_PUSH(pool, error, planned, fatbin_entries(copy->bytes));
     *planned = kept;
+    plan->lost_gpus |= gpus_lost_by(copy, &kept);
     return true;
 }
 

@@ -158,6 +158,16 @@ static bool ties_with(const struct entry *pick, const struct entry *entry) {
     return pick->kind == entry->kind && pick->arch.number == entry->arch.number;
 }
 
+/* PTX with a suffix serves no later GPU. */
+static bool is_newest_ptx(struct bytes fatbin, const struct entry *entry) {
+    struct entry_cursor entries = entries_of(fatbin);
+    bool is_newest = entry->kind == ENTRY_PTX && !entry->arch.suffix;
+    for (struct entry other; is_newest && entry_take(&entries, &other);)
+        is_newest =
+            other.kind != ENTRY_PTX || other.arch.suffix || other.arch.number <= entry->arch.number;
+    return is_newest;
+}
+
 static bool is_ptx_asked_for(const struct prune_choice *choice, struct bytes fatbin,
                              const struct entry *entry) {
     for (size_t i = 0; choice->with_ptx && i < choice->with_ptx->count; i++) {
@@ -165,7 +175,7 @@ static bool is_ptx_asked_for(const struct prune_choice *choice, struct bytes fat
         if (select_ptx(fatbin, choice->with_ptx->items[i].number, &ptx) && ties_with(&ptx, entry))
             return true;
     }
-    return false;
+    return choice->keeps_newest_ptx && is_newest_ptx(fatbin, entry);
 }
 
 static bool is_needed(const struct prune_choice *choice, const struct wishes *wishes,

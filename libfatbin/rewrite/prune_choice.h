@@ -10,6 +10,7 @@ struct prune_choice {
     bool drop_ptx;
     const arch_list *with_ptx; /* May be NULL. GPUs whose PTX stays all the same. */
     struct link_needs *links;  /* From prune_survey_links. */
+    bool keeps_newest_ptx;
 };
 
 /* Works out, once for a file, what its device links need of their members. */

@@ -342,7 +342,7 @@ static bool remove_earlier(struct packing *packing, const struct table *written,
             return false;
     }
     FOR_EACH (path, &paths) {
-        if (table_get_text(written, *path) || !text_ends_with(*path, SIDECAR_PACK_ENDING))
+        if (!text_ends_with(*path, SIDECAR_PACK_ENDING) || table_get_text(written, *path))
             continue;
         if (!packing->sidecar->files->remove(packing->sidecar, *path, error))
             return false;

@@ -45,13 +45,21 @@ bool nvidia_library_is(const char *path, const char *stem) {
     return is_library(path, stem, ".dll");
 }
 
+/* CUPTI comes with a libcheckpoint, whose name says nothing. */
+static bool lies_with_cupti(const char *path) {
+    return strstr(path, "/cupti/") || strstr(path, "/CUPTI/") || strstr(path, "/cuda_cupti/");
+}
+
 bool nvidia_is_for_profiling(const char *path) {
-    return nvidia_library_is(path, "cupti") || nvidia_library_is(path, "nvperf_*");
+    return (lies_with_cupti(path) && nvidia_library_is(path, "checkpoint")) ||
+           nvidia_library_is(path, "cupti") || nvidia_library_is(path, "nvperf_*");
 }
 
 bool nvidia_owns(const char *path) {
     /* Where NVIDIA's wheels put their files. */
     if (strncmp(path, "nvidia/", strlen("nvidia/")) == 0 || strstr(path, "-packages/nvidia/"))
+        return true;
+    if (nvidia_is_for_profiling(path))
         return true;
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         if (is_library(path, libraries[i], text_ends_with(path, ".lib") ? ".lib" : ".dll"))

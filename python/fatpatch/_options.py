@@ -172,6 +172,7 @@ class Prune(Common, total=False):
     dry_run: bool
     yes: bool
     drop_ptx: bool
+    drop_old_ptx: bool
     copy_unchanged: bool
     skip_existing: bool
     build_tag: str

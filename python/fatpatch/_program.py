@@ -46,8 +46,8 @@ def program() -> str:
 
 
 def each(value: Any) -> Iterator[str]:
-    for item in [value] if isinstance(value, (str, int, os.PathLike)) else value:
-        yield str(item) if isinstance(item, int) else os.fspath(item)
+    for item in [value] if isinstance(value, (str, bytes, int, float, os.PathLike)) else value:
+        yield str(item) if isinstance(item, (int, float)) else os.fsdecode(item)
 
 
 def spell(name: str, value: Any) -> Iterator[str]:

@@ -157,6 +157,7 @@ class Pruning:
     left_size: int
     refused: Optional[str]
     detail: Optional[str]
+    lost_gpus: Optional[str]
 
 
 @dataclass(frozen=True)

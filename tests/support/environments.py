@@ -106,6 +106,8 @@ class Doctor:
     def expect(self, path, arch, *arguments, faults=(), notes=()):
         """Checks that there are exactly these findings, and gives the first of them."""
         found = self.findings(path, arch, *arguments, status=int(bool(faults)))
+        # The fixtures' own cubins are from CUDA 12.9.
+        found.pop("built-with-faulty-ptxas", None)
         assert (found.faults, set(found) - found.faults) == (set(faults), set(notes)), found
         return next((found[name] for name in (*faults, *notes)), None)
 

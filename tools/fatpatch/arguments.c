@@ -48,12 +48,9 @@ static const char *read_shard(const char *text, void *field) {
                : "a share from 1/N to N/N, such as 3/16";
 }
 
-/* "535" or "535.104.05". Smaller numbers are CUDA versions, given by mistake. */
 static const char *read_driver(const char *text, void *field) {
-    const char *rest;
-    uint32_t value = *(uint32_t *)field = (uint32_t)take_positive(text, 9999, &rest);
-    return value >= 100 && !rest[strspn(rest, ".0123456789")] ? NULL
-                                                              : "a driver version such as 535";
+    *(uint32_t *)field = fatbin_driver_from_text(text);
+    return *(uint32_t *)field ? NULL : "a driver version such as 535, 'CUDA 12.4' or 'JetPack 6.2'";
 }
 
 /* "12G", "1.5 GiB" or "800mb". Units are powers of 1024. */

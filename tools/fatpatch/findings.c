@@ -10,13 +10,6 @@ enum {
     EVIDENCE_SHOWN = 6,
 };
 
-static size_t count_faults(const struct fatbin_input *input) {
-    size_t faults = 0;
-    for (size_t i = 0; i < input->finding_count; i++)
-        faults += input->findings[i]->is_fault;
-    return faults;
-}
-
 static void print_for_cmd(const char *const *arguments) {
     for (; *arguments; arguments++) {
         const char *quote = strpbrk(*arguments, " %&()<=>^|") ? "\"" : "";
@@ -224,7 +217,7 @@ static void print_inputs(const struct fatbin_report *report, const char *all_cle
                          bool briefly) {
     for (size_t i = 0; report->status == FATBIN_OK && i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
-        size_t faults = count_faults(input);
+        size_t faults = input_count_faults(input);
         if (input->status != FATBIN_OK || input->action == FATBIN_DUPLICATE ||
             (verbosity < 0 && !input->has_finding))
             continue;

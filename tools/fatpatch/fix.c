@@ -17,13 +17,6 @@ enum {
     REMARK_LINES = 4,
 };
 
-static size_t count_faults(const struct fatbin_input *input) {
-    size_t count = 0;
-    for (size_t i = 0; i < input->finding_count; i++)
-        count += input->findings[i]->is_fault;
-    return count;
-}
-
 static size_t less(size_t lines, size_t used) {
     return used < lines ? lines - used : 1;
 }
@@ -31,7 +24,7 @@ static size_t less(size_t lines, size_t used) {
 /* Faults come first among the findings. Notes are the doctor's to tell. */
 static void print_left(const struct fatbin_input *input, const char *heading, size_t lines,
                        int verbosity) {
-    size_t count = verbosity > 0 ? input->finding_count : count_faults(input);
+    size_t count = verbosity > 0 ? input->finding_count : input_count_faults(input);
     if (!count)
         return;
     puts(heading);
@@ -61,7 +54,7 @@ static size_t print_measures(const struct fatbin_report *report) {
 static void print_plan(const struct fatbin_report *report, int verbosity) {
     const struct fatbin_fix *fix = report->fix;
     const struct fatbin_input *input = report->inputs[0];
-    size_t faults = count_faults(input);
+    size_t faults = input_count_faults(input);
     char verdict[96];
     snprintf(verdict, sizeof verdict, "fix can cure %zu of %zu findings", fix->cured_count,
              fix->cured_count + faults);

@@ -94,3 +94,10 @@ void input_print_notes_and_steps(const struct fatbin_input *input) {
     input_print_notes(input, SIZE_MAX);
     input_print_steps(input);
 }
+
+size_t input_count_faults(const struct fatbin_input *input) {
+    size_t count = 0;
+    for (size_t i = 0; i < input->finding_count; i++)
+        count += input->findings[i]->is_fault;
+    return count;
+}

@@ -44,5 +44,6 @@ bool input_is_installed(const struct fatbin_input *input);
 size_t input_print_notes(const struct fatbin_input *input, size_t lines);
 void input_print_steps(const struct fatbin_input *input);
 void input_print_notes_and_steps(const struct fatbin_input *input);
+size_t input_count_faults(const struct fatbin_input *input);
 
 #endif

@@ -41,6 +41,8 @@ static void print_sizes(const struct fatbin_file *file) {
                100 * ((double)file->size_after / (double)file->size_before - 1));
     if (file->action == FATBIN_WRITTEN && file->size_after >= file->size_before)
         puts("    It could only be zeroed, which saves room once the file is compressed.");
+    if (pruning->lost_gpus)
+        console_paragraph("  no longer runs on: ", pruning->lost_gpus);
     if (!pruning->left_size)
         return;
     const struct fatbin_reason_info *reason = fatbin_reason_info(pruning->reason);

@@ -17,6 +17,8 @@ static const char *state_of(enum fatbin_reason reason, size_t count, size_t cann
         return info->name;
     switch (reason) {
     case FATBIN_REASON_VARIANT:
+    case FATBIN_REASON_LINKED_VARIANT:
+    case FATBIN_REASON_LINKED_BY_PROGRAM:
         return "left (not needed)";
     case FATBIN_REASON_UNUSED:
         return "left (not used)";
@@ -25,6 +27,7 @@ static const char *state_of(enum fatbin_reason reason, size_t count, size_t cann
     case FATBIN_REASON_PERHAPS_UNSEEN:
         return "perhaps served";
     case FATBIN_REASON_UNKNOWN_ENTRY:
+    case FATBIN_REASON_PERHAPS_RUNS:
     case FATBIN_REASON_PTX_MISSING:
         return "left";
     default:

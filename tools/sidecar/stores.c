@@ -97,7 +97,7 @@ static const struct sidecar_pack *read_pack(const struct search *search, const c
         (pack->module_count != search->module_count || !is_whole(search->store, pack, size, hash)))
         pack = NULL;
     /* A recorder sees only what is mapped. */
-    if (pack && (size > COPIED_SIZE || (pack->module_count > 1 && recording_is_on()))) {
+    if (pack && (size > COPIED_SIZE || recording_is_on())) {
         recording_forget(pack, size);
         return pack;
     }

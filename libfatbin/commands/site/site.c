@@ -28,14 +28,12 @@ struct stated {
 static bool read_value(struct pool *pool, const char *key, const char *value, struct stated *stated,
                        struct error *error) {
     struct targets targets = {0};
-    struct bytes text = bytes_of_text(value);
-    unsigned driver;
     if (strcmp(key, "name") == 0)
         return (stated->name = value) != NULL;
     if (strcmp(key, "driver") == 0 || strcmp(key, "drivers") == 0 ||
         strcmp(key, "driver-version") == 0) {
-        if (!text_take_number(&text, &driver) || driver < 100 || driver > 9999 ||
-            (text.size && text.data[0] != '.'))
+        unsigned driver = fatbin_driver_from_text(value);
+        if (!driver)
             return FAIL_WITH(error, FATBIN_ERROR_USAGE, "give it as nvidia-smi does, such as 535",
                              "'%.40s' is not a driver's version", value);
         stated->driver = stated->driver ? MIN(stated->driver, driver) : driver;

@@ -143,7 +143,7 @@ static struct bytes content_of(const struct member *member) {
 static bool put(struct sidecar *store, const char *name, struct blob *content,
                 struct error *error) {
     struct member *member = NULL;
-    if (content && make_parents(store, name, error)) {
+    if (name && content && make_parents(store, name, error)) {
         member = find_member(store, name);
         member = member ? member : add_member(store, (struct member){name, .is_file = true}, error);
     }

@@ -214,7 +214,7 @@ class Bench:
             ("`import tensorflow`", 0, 15),
             ("It and 1000 steps", 1000, 5),
         ):
-            program: Command = [python, "-c", work % steps]
+            program: Command = ["env", "TF_CPP_MIN_LOG_LEVEL=3", python, "-c", work % steps]
             ours = [self.program, "run", "-q", "--record=usage", "--", *program]
             self.compare(f"{name}, recorded", ours, "Without a record", program, repeats)
 

@@ -40,9 +40,12 @@ def pip(*arguments: str | Path) -> None:
 
 
 def wheel(requirement: str, platform: str = "manylinux2014_x86_64", python: str = "3.11") -> Path:
+    """A plus parts several platforms, of which any will do."""
+
     def download(directory: Path) -> None:
         options = ["--no-deps", "--only-binary", ":all:", "--python-version", python]
-        pip("download", *options, "--platform", platform, "-d", directory, requirement)
+        options += [f"--platform={each}" for each in platform.split("+")]
+        pip("download", *options, "-d", directory, requirement)
 
     name = f"wheels/{requirement.replace('==', '-')}-{platform}"
     return next(once(name, f"{requirement} with pip", download).glob("*.whl"))

@@ -4,12 +4,14 @@ import hashlib
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
-from devkit.downloads import ROOT, once
+from devkit.downloads import ROOT, once, wheel
 
 PYTHON = "3.11"
 SITE = f"lib/python{PYTHON}/site-packages"
+LINUX_PLATFORMS = "manylinux2014_x86_64+manylinux_2_28_x86_64+manylinux_2_34_x86_64"
 UV = Path(sys.executable).with_name("uv")
 
 TORCH = ("torch==2.8.0", "torchvision==0.23.0")
@@ -58,4 +60,22 @@ def stack(*requirements: str, alone: tuple[str, ...] = (), for_windows: bool = F
             uv(*command, "--no-deps", *alone)
 
     what = " ".join((*requirements, "and only", *alone)) + " for Windows" * for_windows
+    return once(f"stacks/{hashlib.sha256(what.encode()).hexdigest()[:12]}", what, install)
+
+
+def bare(requirements: str, python: str = PYTHON, for_windows: bool = False) -> Path:
+    """Only these wheels, for any version of Python. It holds no Python that could run."""
+
+    def install(directory: Path) -> None:
+        site = "Lib/site-packages" if for_windows else f"lib/python{python}/site-packages"
+        for requirement in requirements.split():
+            platform = "win_amd64" if for_windows else LINUX_PLATFORMS
+            with zipfile.ZipFile(wheel(requirement, platform, python)) as archive:
+                archive.extractall(directory / site)
+        program = directory / ("Scripts/python.exe" if for_windows else "bin/python")
+        program.parent.mkdir()
+        program.touch()
+        (directory / "pyvenv.cfg").touch()
+
+    what = f"only {requirements} for Python {python}" + " on Windows" * for_windows
     return once(f"stacks/{hashlib.sha256(what.encode()).hexdigest()[:12]}", what, install)

@@ -17,7 +17,7 @@ from typing import Any
 from devkit.survey_packages import PACKAGES, Package
 
 TARGET = "sm_120"
-NOT_NEEDED = ("variant", "empty")
+NOT_NEEDED = ("linked-by-program", "linked-variant", "variant", "empty")
 # Surveyed for their own sake. In any other package NVIDIA's libraries are not counted.
 NVIDIAS = ("cudatoolkit", "cudnn")
 
