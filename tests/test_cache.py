@@ -4,6 +4,7 @@ import hashlib
 import os
 import struct
 import time
+from pathlib import Path
 
 import lz4.block
 import pytest
@@ -69,6 +70,10 @@ def test_an_imported_cache_spares_all_compiling(fatpatch, cache, modules, archiv
         "affected_entries": 3,
         "affected_size": size,
         "damaged_entries": 0,
+        "limit": 10 << 30,
+        "hits": 0,
+        "misses": 0,
+        "saved_seconds": 0,
     }
     assert contents(other) == contents(fatpatch.cache)
     report = fatpatch.json("sm_120", modules, "-o", "second.fatbin", "--cache-dir", other)
@@ -84,10 +89,94 @@ def test_an_imported_cache_spares_all_compiling(fatpatch, cache, modules, archiv
 
 
 def test_info(fatpatch, cache):
-    assert cache.run("info").stdout == f"{fatpatch.cache}: 0 entries, 0.0 kB\n"
+    limit = "  limit: 10 GiB\n"
+    assert cache.run("info").stdout == f"{fatpatch.cache}: 0 entries, 0.0 kB\n{limit}"
     assert not fatpatch.cache.exists()
     make_entry(fatpatch.cache, "a", content=b"FPCACHE1" + bytes(2492))
-    assert cache.run("info").stdout == f"{fatpatch.cache}: 1 entry, 2.5 kB\n"
+    assert cache.run("info").stdout == f"{fatpatch.cache}: 1 entry, 2.5 kB\n{limit}"
+
+
+def test_info_counts_what_the_cache_has_saved(fatpatch, cache, modules):
+    fatpatch.use_script_as_ptxas("grep -q scalexx module.ptx && sleep 1.5")
+    for number, options in enumerate(([], ["--dry-run"], ["--no-cache"], [], [])):
+        fatpatch.run("sm_120", modules, "-o", f"{number}.fatbin", "-j1", *options)
+    told = cache.json("info")["cache"]
+    assert (told["hits"], told["misses"], told["saved_seconds"] >= 3) == (6, 3, True)
+    assert (
+        "hits: 6 of 9 (67%); misses: 3\n  processor time saved: about" in cache.run("info").stdout
+    )
+
+
+def fill(fatpatch, ages):
+    """Entries of a mebibyte each."""
+    for digit, days in ages.items():
+        make_entry(fatpatch.cache, digit, days, b"FPCACHE1".ljust(1 << 20))
+
+
+def made_up(fatpatch):
+    return "".join(path.name[0] for path in entries(fatpatch.cache) if len(set(path.name)) == 1)
+
+
+def test_a_run_keeps_the_cache_within_its_limit(fatpatch, cache, modules, archive):
+    used = entries(fatpatch.cache)
+    assert cache.json("limit", "2.5 MiB")["cache"]["limit"] == 5 << 19
+    fill(fatpatch, {"a": 9, "b": 1, "c": 5, "d": 2})
+    for path in used:
+        set_age(path, 30)
+    # As after a run that was killed, the tally has not heard of those entries.
+    (fatpatch.cache / "ledger/tally").unlink()
+    fatpatch.run("sm_90,sm_120", modules, "-o", "second.fatbin")
+    assert made_up(fatpatch) == "bd" and set(used) < set(entries(fatpatch.cache))
+    assert not list(fatpatch.cache.glob("ledger/hold-*"))
+
+
+def test_a_limit_takes_nothing_that_a_run_or_a_shard_needs(fatpatch, cache, modules):
+    fatpatch.use_script_as_ptxas(
+        f"head -c 2M /dev/zero > {make_entry(fatpatch.cache, 'b')}\n"
+        f"'{fatpatch.path}' cache limit 1M"
+    )
+    fill(fatpatch, {"a": 1})
+    fatpatch.run("sm_120", modules, "-j1", "--shard=1/1")
+    assert made_up(fatpatch) == "b" and len(entries(fatpatch.cache)) == 4
+    assert cache.json("limit", "1M")["cache"]["affected_entries"] == 0
+    (hold,) = fatpatch.cache.glob("ledger/hold-*")
+    set_age(hold, 8)
+    assert cache.json("limit", "1M")["cache"]["size"] <= 1 << 20
+    assert made_up(fatpatch) == "" and not hold.exists()
+
+
+def test_a_limit_that_cannot_be_read_removes_nothing(fatpatch, cache, modules):
+    cache.run("limit", "1M")
+    fill(fatpatch, {"a": 9, "b": 1})
+    (fatpatch.cache / "ledger/limit").write_bytes(b"")
+    fatpatch.run("sm_120", modules, "-o", "out.fatbin")
+    assert made_up(fatpatch) == "ab" and "cannot be read" in cache.run("info").stdout
+
+
+@pytest.mark.windows
+def test_archives_go_through_pipes_and_several_files(fatpatch, cache, archive):
+    piped = fatpatch.directory / "piped"
+    with piped.open("wb") as output:
+        assert "exported: 3 entries" in cache.run("export", "-", stdout=output).stderr
+    assert piped.read_bytes() == archive.read_bytes()
+    cache.run("export", "one", "two", "three")
+    parts = [(fatpatch.directory / name).read_bytes() for name in ("one", "two", "three")]
+    assert [struct.unpack_from("<Q", part, 16) for part in parts] == [(1,)] * 3
+    piped.write_bytes(parts[0] + parts[2])
+    with piped.open("rb") as source:
+        cache.run("import", "-", "two", "--cache-dir=other", stdin=source)
+    assert contents(fatpatch.directory / "other") == contents(fatpatch.cache)
+
+
+def test_one_bad_archive_keeps_all_from_being_imported(fatpatch, cache, archive):
+    (fatpatch.directory / "short").write_bytes(archive.read_bytes()[:-1])
+    assert "short: " in cache.run("import", archive, "short", "--cache-dir=other", status=2).stderr
+    with Path(os.devnull).open() as nothing:
+        said = cache.run("import", archive, "-", "--cache-dir=other", stdin=nothing, status=2)
+    assert "-: not an archive" in said.stderr and not (fatpatch.directory / "other").exists()
+    with Path("/dev/full").open("w") as full:
+        assert "could not be written" in cache.run("export", "-", stdout=full, status=2).stderr
+    assert "leave --json out" in cache.run("export", "-", "--json", status=2).stderr
 
 
 def test_cleaning_by_age_spares_what_was_used(fatpatch, cache, modules, archive):
@@ -204,6 +293,9 @@ def test_dry_runs_write_nothing(fatpatch, cache, archive):
         (("purge",), "'cache purge' is not one of"),
         (("clean", "30d"), "takes no path"),
         (("export",), "needs one FILE"),
+        (("limit",), "takes one size"),
+        (("limit", "much"), "takes one size"),
+        (("export", "x", "x"), "x is named twice"),
         (("export", ""), "a path is empty"),
         (("export", "x", "--max-size=1G"), "'cache clean' does"),
         (("export", "thesis"), "thesis exists and is not a cache archive"),

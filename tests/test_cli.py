@@ -133,3 +133,15 @@ def test_run_refuses_what_it_would_not_act_on(fatpatch, build, option):
     store = sidecars.fill(fatpatch, fatpatch.copy(build.pack()))
     result = fatpatch["run"].run("--sidecar-dir", store, option, "--", "touch", "x", status=2)
     assert "is not an option" in result.stderr and not (fatpatch.directory / "x").exists()
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("listed", ["a\nb c\n", "\ufeffa\r\n\r\nb c", "a\0b c\0"])
+def test_paths_from_standard_input(fatpatch, build, listed):
+    for name in ("first", "a", "b c"):
+        fatpatch.copy(build.fatbin(), name)
+    with build.write("listed", listed).open("rb") as source:
+        report = fatpatch["list"].json("first", "--stdin", stdin=source)
+    assert [each["path"] for each in report["inputs"]] == ["first", "a", "b c"]
+    with build.write("listed", "\n").open("rb") as source:
+        assert "no path" in fatpatch["restore"].run("--stdin", stdin=source, status=2).stderr

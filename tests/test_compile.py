@@ -135,7 +135,7 @@ def test_all_that_shapes_a_cubin_is_in_the_key(fatpatch, build):
 def test_a_damaged_cache_entry_is_compiled_again(fatpatch, build, position):
     first, second = build.pack(), build.pack()
     fatpatch.run("sm_120", first)
-    (entry,) = (path for path in fatpatch.cache.rglob("*") if path.is_file())
+    (entry,) = fatpatch.cache.glob("v1/*/*")
     sound = entry.read_bytes()
     damaged = bytearray(sound[:-1] if position is None else sound)
     if position is not None:
@@ -248,7 +248,7 @@ def test_a_broken_ptxas_is_an_error(fatpatch, build, body, message):
     state = fatpatch.use_script_as_ptxas(f"{COUNT_RUNS}; {body}")
     fatpatch.refuses(build.pack(), *(["--timeout=1"] if "sleep" in body else []), saying=message)
     assert runs(state) == 2
-    assert not fatpatch.cache.exists()
+    assert not list(fatpatch.cache.glob("v1/*/*"))
 
 
 def test_one_crash_is_forgiven(fatpatch, build):

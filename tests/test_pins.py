@@ -167,7 +167,7 @@ def test_the_reference_is_made_from_the_programs_tables():
     assert_made(path, text)
 
 
-TYPES = {"": "bool", "ARCH,...": "Gpus", "N": "int", "SECONDS": "int", "VERSION": "int | str"}
+TYPES = {"": "bool", "ARCH,...": "Gpus", "N": "int", "SECONDS": "float", "VERSION": "int | str"}
 TYPES |= dict.fromkeys(("PATH", "FILE", "DIR"), "Path | None")
 OPTIONS_START = '''"""Each command's keywords. tests/test_pins.py makes this from --help."""
 
@@ -200,6 +200,7 @@ def test_the_python_packages_options_are_the_programs():
                 "json",
                 "json-progress",
                 "csv",
+                "stdin",
                 "quiet",
                 "help",
                 "version",

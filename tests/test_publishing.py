@@ -15,8 +15,8 @@ pytestmark = [pytest.mark.full, pytest.mark.parametrize("fatpatch", ["build"], i
 
 
 def fenced(language):
-    (text,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.S)
-    return text
+    page = (ROOT / "docs/ci.md").read_text()
+    return "".join(re.findall(rf"```{language}\n(.*?)```", page, re.S))
 
 
 @pytest.fixture
@@ -56,6 +56,8 @@ def test_the_gates_commands(fatpatch, build, shell):
     run(publishing.actionlint(), "-", input=workflow)
     shell(*re.findall(r"run: (fatpatch .*)", workflow))
     assert (fatpatch.directory / "report.html").exists()
+    assert len(list(fatpatch.directory.glob("patched/*.whl"))) == 1
+    assert fatpatch["cache"].json("info")["cache"]["limit"] == 2 << 30
 
 
 def test_cibuildwheels_repair_step(fatpatch, shell, library):

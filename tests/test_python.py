@@ -53,6 +53,15 @@ def test_a_function_for_each_command(fatpatch, build):
     assert api.prune(path, keep=["sm_70"], output="pruned").inputs[0].files[0].pruning.dropped_size
 
 
+def test_numbers_bytes_and_more_paths_than_a_command_line_holds(fatpatch, build):
+    path = fatpatch.copy(build.library())
+    report = api.add_arch(12.0, bytes(path), timeout=90.5, jobs=2.0, max_memory=4e9, driver=580.0)
+    assert (report.status, report.targets) == (0, ("sm_120",))
+    names = [f"{'./' * 100}absent {number}\n" for number in range(20_000)]
+    report = api.check([8.6, "sm_120"], [path, *names])
+    assert [each.path for each in report.inputs] == [str(path), *names]
+
+
 def test_fix_plans_until_it_is_told_yes(venv):
     plan = api.fix(venv.path, arch="rtx5090")
     assert (plan.status, plan.fix.done, plan.fix.measures[0].kind) == (1, False, "compile")

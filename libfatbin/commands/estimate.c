@@ -85,7 +85,7 @@ static bool add_jobs(struct session *session, struct error *error) {
     FOR_EACH (each, &session->batch.distinct) {
         const struct job *job = *each;
         bool is_new;
-        if (!count_once(session, digest_bytes(&job->key), &is_new, error))
+        if (!count_once(session, digest_bytes(&job->masked_key), &is_new, error))
             return false;
         estimate->jobs += is_new;
         estimate->cached += is_new && job->result.state == JOB_CACHED;
@@ -112,14 +112,6 @@ static bool add_window(struct session *session, struct error *error) {
     return true;
 }
 
-static bool has_jobs_to_run(const struct batch *batch) {
-    FOR_EACH (job, &batch->distinct) {
-        if ((*job)->result.state == JOB_WAITING)
-            return true;
-    }
-    return false;
-}
-
 static void announce(const struct session *session) {
     const struct fatbin_estimate *estimate = session->estimate;
     uint64_t count = estimate->jobs - estimate->cached;
@@ -136,7 +128,7 @@ static void announce(const struct session *session) {
 
 bool estimate_window(struct session *session, struct error *error) {
     bool is_dry = session_has_flag(session, FATBIN_DRY_RUN);
-    if (!is_dry && !has_jobs_to_run(&session->batch))
+    if (!is_dry && !batch_has_jobs_to_run(&session->batch))
         return true;
     /* A real run tells of each window as it comes to it. */
     if (!is_dry || !session->estimate)

@@ -444,6 +444,7 @@ bool loop_next_window(struct session *session) {
 struct fatbin_report *loop_close(struct session *session) {
     loop_close_window(session);
     loop_step(session, store_close_all);
+    session_release_cache(session);
     struct fatbin_report *report = report_finish(session);
     pool_free(&session->toolchains.pool);
     pool_free(&session->listed.pool);

@@ -155,18 +155,13 @@ static bool add_subject(struct session *session, struct round *round, struct job
            (round->size < ROUND_SIZE || end_round(session, round, error));
 }
 
-static bool repeats_previous(const job_list *jobs, struct job *const *job) {
-    return job > jobs->items && digest_is(job[-1]->key, digest_bytes(&(*job)->key));
-}
-
 /* Those of one key follow each other. */
 static bool try_jobs(struct session *session, const job_list *jobs, struct error *error) {
     struct round round = {0};
     bool tried = true;
     FOR_EACH (each, jobs) {
         struct job *job = *each;
-        bool has_result = job->result.state == JOB_COMPILED || job->result.state == JOB_CACHED;
-        if (!tried || !has_result || job->was_tried || repeats_previous(jobs, each))
+        if (!tried || !job_has_cubin(job) || job->was_tried || job_repeats_previous(jobs, each))
             continue;
         job->was_tried = true;
         tried = session->trials || open_driver(session, error);
@@ -176,7 +171,7 @@ static bool try_jobs(struct session *session, const job_list *jobs, struct error
     tried = tried && end_round(session, &round, error);
     pool_free(&round.pool);
     FOR_EACH (job, jobs) {
-        if (repeats_previous(jobs, job))
+        if (job_repeats_previous(jobs, job))
             (*job)->refusal = job[-1]->refusal;
     }
     return tried;

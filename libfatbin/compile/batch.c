@@ -2,6 +2,7 @@
 
 #include "base/monitor.h"
 #include "base/parallel.h"
+#include "compile/costs.h"
 #include "compile/link.h"
 #include "compile/ptxas.h"
 #include "compile/split.h"
@@ -25,7 +26,8 @@ bool batch_add(struct batch *batch, struct job *job, struct error *error) {
 void batch_close(struct batch *batch) {
     spool_close(&batch->spool);
     pool_free(&batch->pool);
-    *batch = (struct batch){.split_compile = batch->split_compile, .shard = batch->shard};
+    *batch = (struct batch){
+        .split_compile = batch->split_compile, .shard = batch->shard, .tally = batch->tally};
 }
 
 static bool act_on_one(void *context, size_t index, struct error *error) {
@@ -44,9 +46,11 @@ static bool act_on_all(struct spool *spool, const job_list *jobs, unsigned threa
 
 static void make_key(struct spool *spool, struct job *job) {
     struct error error;
+    struct pool pool = {0};
     spool_claim_heap(spool, job);
-    bool made = ptxas_make_key(job, &error);
+    bool made = ptxas_make_keys(&pool, job, &error);
     spool_release_heap(spool, job);
+    spool_keep_pool(spool, &pool);
     if (!made)
         spool_keep_failure(spool, job, &error);
 }
@@ -54,10 +58,6 @@ static void make_key(struct spool *spool, struct job *job) {
 static int compare_keys(const void *a, const void *b) {
     return memcmp(&(*(struct job *const *)a)->key, &(*(struct job *const *)b)->key,
                   sizeof(struct digest));
-}
-
-static bool repeats_previous(const job_list *sorted, struct job *const *job) {
-    return job > sorted->items && compare_keys(job - 1, job) == 0;
 }
 
 static bool add_members(struct pool *pool, const struct job *link, job_list *jobs,
@@ -93,7 +93,7 @@ static bool look_up_links(struct batch *batch, unsigned threads,
 static void keep_own_share(struct fatbin_shard *shard, job_list *jobs) {
     size_t kept = 0;
     FOR_EACH (job, jobs) {
-        if (load64((*job)->key.bytes) % shard->count + 1 == shard->number)
+        if (load64((*job)->masked_key.bytes) % shard->count + 1 == shard->number)
             jobs->items[kept++] = *job;
     }
     shard->all_jobs += jobs->count;
@@ -105,7 +105,7 @@ static bool list_distinct(struct batch *batch, job_list *jobs, job_list *distinc
                           struct error *error) {
     VECTOR_SORT(jobs, compare_keys);
     FOR_EACH (job, jobs) {
-        if ((*job)->result.state == JOB_WAITING && !repeats_previous(jobs, job) &&
+        if ((*job)->result.state == JOB_WAITING && !job_repeats_previous(jobs, job) &&
             !VECTOR_PUSH(&batch->pool, error, distinct, *job))
             return false;
     }
@@ -114,16 +114,52 @@ static bool list_distinct(struct batch *batch, job_list *jobs, job_list *distinc
 
 static bool share_results(struct batch *batch, const job_list *sorted, struct error *error) {
     FOR_EACH (job, sorted) {
-        if ((*job)->result.state == JOB_WAITING && repeats_previous(sorted, job))
+        if ((*job)->result.state == JOB_WAITING && job_repeats_previous(sorted, job))
             (*job)->result = job[-1]->result;
     }
     return spool_seal(&batch->spool, error);
 }
 
+/* Among the builds of one source, those with a result come first. */
+static int compare_sources(const void *first, const void *second) {
+    const struct job *a = *(struct job *const *)first;
+    const struct job *b = *(struct job *const *)second;
+    int order = memcmp(&a->masked_key, &b->masked_key, sizeof a->masked_key);
+    return order ? order : COMPARE(b->result.state, a->result.state);
+}
+
+/* One job for each source is compiled, and the others wait for it. */
+static void choose_siblings(job_list *distinct) {
+    struct job *first = NULL;
+    VECTOR_SORT(distinct, compare_sources);
+    FOR_EACH (job, distinct) {
+        if (!first || !digest_is(first->masked_key, digest_bytes(&(*job)->masked_key)))
+            first = *job;
+        else if ((*job)->result.state == JOB_WAITING)
+            (*job)->sibling = first;
+    }
+}
+
+/* Hands the results that are there to other builds, and to jobs that are equal. */
+static bool spread_results(struct batch *batch, unsigned threads,
+                           const struct fatbin_callbacks *monitor, struct error *error) {
+    job_list ready = {0};
+    FOR_EACH (job, &batch->distinct) {
+        const struct job *sibling = (*job)->sibling;
+        if (sibling && sibling->result.state != JOB_WAITING &&
+            !VECTOR_PUSH(&batch->pool, error, &ready, *job))
+            return false;
+    }
+    if (ready.count && !spool_seal(&batch->spool, error))
+        return false;
+    return act_on_all(&batch->spool, &ready, threads, spool_try_sibling, monitor, error) &&
+           share_results(batch, &batch->jobs, error);
+}
+
 bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
                    const struct fatbin_callbacks *monitor, struct error *error) {
     struct spool *spool = &batch->spool;
-    if (!batch->jobs.count && !batch->links.count)
+    if (batch_is_empty(batch))
         return true;
     if (!spool_open(spool, caches, error) ||
         !act_on_all(spool, &batch->jobs, threads, make_key, monitor, error) ||
@@ -132,18 +168,29 @@ bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
         return false;
     if (batch->shard.count)
         keep_own_share(&batch->shard, &batch->distinct);
-    return act_on_all(spool, &batch->distinct, threads, spool_try_cache, monitor, error) &&
-           share_results(batch, &batch->jobs, error);
+    if (!act_on_all(spool, &batch->distinct, threads, spool_try_cache, monitor, error))
+        return false;
+    choose_siblings(&batch->distinct);
+    return spread_results(batch, threads, monitor, error);
+}
+
+static void take_turn(struct job *job, const struct job *other) {
+    if (job->rank <= other->rank)
+        return;
+    job->rank = other->rank;
+    job->label = other->label;
 }
 
 /* The job that is run takes the earliest turn of those that it stands for. */
-static void share_ranks(const job_list *sorted) {
-    for (size_t i = sorted->count; i-- > 1;) {
-        struct job **job = &sorted->items[i];
-        if (!repeats_previous(sorted, job) || job[-1]->rank <= (*job)->rank)
-            continue;
-        job[-1]->rank = (*job)->rank;
-        job[-1]->label = (*job)->label;
+static void share_ranks(struct batch *batch) {
+    for (size_t i = batch->jobs.count; i-- > 1;) {
+        struct job **job = &batch->jobs.items[i];
+        if (job_repeats_previous(&batch->jobs, job))
+            take_turn(job[-1], *job);
+    }
+    FOR_EACH (job, &batch->distinct) {
+        if ((*job)->sibling)
+            take_turn((*job)->sibling, *job);
     }
 }
 
@@ -183,32 +230,61 @@ struct pause {
 static bool share_and_act(void *context, struct error *error) {
     struct pause *pause = context;
     struct batch *batch = pause->batch;
-    if (!share_results(batch, &batch->jobs, error))
+    if (!spread_results(batch, 1, &pause->monitor, error))
         return false;
     if (batch->links_early && !run_links(batch, pause->limits, &pause->monitor, error))
         return false;
     return pause->callers.act(pause->callers.context, error);
 }
 
-bool batch_run(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
-               const struct fatbin_callbacks *monitor, struct error *error) {
-    struct spool *spool = &batch->spool;
+bool batch_has_jobs_to_run(const struct batch *batch) {
+    FOR_EACH (job, &batch->distinct) {
+        if ((*job)->result.state == JOB_WAITING)
+            return true;
+    }
+    return false;
+}
+
+static bool run_jobs(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
+                     const struct fatbin_callbacks *monitor, struct error *error) {
     struct pause pause = {batch, interlude, limits, *monitor};
     /* An early link runs beside the workers, whose progress is the one that is shown. */
     pause.limits.workers = 1;
     pause.monitor.progress = NULL;
-    if (!batch->jobs.count && !batch->links.count)
-        return true;
-    share_ranks(&batch->jobs);
+    share_ranks(batch);
     interlude = (struct interlude){interlude.act ? share_and_act : NULL, &pause};
-    if (!scheduler_run(&batch->distinct, spool, limits, interlude, monitor, error) ||
-        !share_results(batch, &batch->jobs, error))
-        return false;
-    FOR_EACH (job, &batch->distinct) {
-        batch->shard.compiled += (*job)->result.state == JOB_COMPILED;
-        batch->shard.cached += (*job)->result.state == JOB_CACHED;
+    /* A second round compiles the jobs whose sibling's cubin could not be renamed. */
+    while (batch_has_jobs_to_run(batch)) {
+        if (!scheduler_run(&batch->distinct, &batch->spool, limits, interlude, monitor, error) ||
+            !spread_results(batch, limits.workers, monitor, error))
+            return false;
     }
-    if (!batch->shard.count && !run_links(batch, limits, monitor, error))
+    return batch->shard.count || run_links(batch, limits, monitor, error);
+}
+
+static void count_results(struct batch *batch) {
+    FOR_EACH (each, &batch->distinct) {
+        const struct job *job = *each;
+        bool is_hit = job->result.state == JOB_CACHED || job->is_renamed;
+        batch->shard.compiled += job->result.state == JOB_COMPILED;
+        batch->shard.cached += job->result.state == JOB_CACHED;
+        batch->tally.hits += is_hit;
+        batch->tally.misses += !is_hit && job->result.state == JOB_COMPILED;
+        if (is_hit && batch->spool.caches.own)
+            batch->tally.saved_ms +=
+                (uint64_t)(costs_expect(&batch->spool.caches, job).seconds * 1000);
+    }
+    batch->tally.size += batch->spool.cached_size;
+}
+
+bool batch_run(struct batch *batch, struct schedule_limits limits, struct interlude interlude,
+               const struct fatbin_callbacks *monitor, struct error *error) {
+    struct spool *spool = &batch->spool;
+    if (batch_is_empty(batch))
+        return true;
+    bool has_run = run_jobs(batch, limits, interlude, monitor, error);
+    count_results(batch);
+    if (!has_run)
         return false;
     const struct error *fault = &spool->cache_fault;
     if (fault->status == FATBIN_OK)

@@ -84,8 +84,8 @@ bool cache_load(struct pool *pool, const char *directory, const struct digest *k
     return true;
 }
 
-static const char *create_group(struct pool *pool, const char *directory, const char *group,
-                                struct error *error) {
+const char *cache_create_group(struct pool *pool, const char *directory, const char *group,
+                               struct error *error) {
     struct bytes rest = bytes_of_text(group);
     struct bytes part;
     const char *path = directory_create(directory, error) ? directory : NULL;
@@ -101,7 +101,7 @@ static const char *create_group(struct pool *pool, const char *directory, const 
 bool cache_write_file(const char *directory, const char *group, const char *name,
                       const bytes_list *parts, struct error *error) {
     struct pool pool = {0};
-    const char *parent = create_group(&pool, directory, group, error);
+    const char *parent = cache_create_group(&pool, directory, group, error);
     const char *path = parent ? path_join(&pool, parent, name, error) : NULL;
     struct draft *draft = path ? draft_create_for(DRAFT_SHARED, parent, error) : NULL;
     bool written = draft != NULL;
@@ -113,6 +113,11 @@ bool cache_write_file(const char *directory, const char *group, const char *name
         scratch_remove_leftovers(parent);
     pool_free(&pool);
     return written;
+}
+
+uint64_t cache_entry_size(struct cache_value value) {
+    return strlen(ENTRY_MAGIC) + sizeof(struct digest) + sizeof value.plain_size +
+           value.compressed.size;
 }
 
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
@@ -168,10 +173,11 @@ static bool list_group(struct pool *pool, const char *group, cache_entry_list *e
     return true;
 }
 
-bool cache_list(struct pool *pool, const char *directory, cache_entry_list *entries,
+bool cache_list(struct pool *pool, struct fatbin_cache *facts, cache_entry_list *entries,
                 const struct fatbin_callbacks *monitor, struct error *error) {
-    const char *root = path_join(pool, directory, VERSION_DIRECTORY, error);
+    const char *root = path_join(pool, facts->directory, VERSION_DIRECTORY, error);
     string_list groups = {0};
+    entries->count = 0;
     if (!root ||
         (file_info(root).kind == FILE_DIRECTORY && !directory_list(pool, root, &groups, error)))
         return false;
@@ -179,5 +185,9 @@ bool cache_list(struct pool *pool, const char *directory, cache_entry_list *entr
         if (!monitor_continue(monitor, error) || !list_group(pool, *group, entries, error))
             return false;
     }
+    facts->entries = entries->count;
+    facts->size = 0;
+    FOR_EACH (entry, entries)
+        facts->size += entry->size;
     return true;
 }

@@ -34,6 +34,12 @@ bool cache_load(struct pool *pool, const char *directory, const struct digest *k
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
                  struct error *error);
 
+/* Of its file. */
+uint64_t cache_entry_size(struct cache_value value);
+
+/* Makes `group` in the cache, for all who may use that, and gives its path. */
+const char *cache_create_group(struct pool *pool, const char *directory, const char *group,
+                               struct error *error);
 /* Puts a file at `group`/`name` in the cache, for all who may use that. */
 bool cache_write_file(const char *directory, const char *group, const char *name,
                       const bytes_list *parts, struct error *error);
@@ -49,8 +55,11 @@ struct cache_entry {
 
 typedef VECTOR(struct cache_entry) cache_entry_list;
 
-/* Adds the entries in the order of their keys, damaged ones too, and no file of anyone else's. */
-bool cache_list(struct pool *pool, const char *directory, cache_entry_list *entries,
+#define NS_PER_SECOND ((int64_t)1000000000)
+
+/* Lists the entries of `facts->directory` in the order of their keys, damaged ones too, and no file
+ * of anyone else's. Sets their count and their size in `facts`. */
+bool cache_list(struct pool *pool, struct fatbin_cache *facts, cache_entry_list *entries,
                 const struct fatbin_callbacks *monitor, struct error *error);
 /* Checks the content of an entry's file. The value points into it. */
 bool cache_parse(const struct digest *key, struct bytes content, struct cache_value *value);

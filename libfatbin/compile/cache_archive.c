@@ -44,6 +44,7 @@ static bool export_entry(const struct cache_transfer *transfer, struct pool *poo
 bool cache_export(const struct cache_transfer *transfer, const cache_entry_list *entries,
                   struct draft *draft, struct error *error) {
     uint8_t header[HEADER_SIZE] = CACHE_ARCHIVE_MAGIC;
+    uint64_t earlier = transfer->facts->affected_entries;
     bool sound = transfer->dry_run || draft_append(draft, bytes_of(NULL, sizeof header), error);
     for (size_t i = 0; sound && i < entries->count; i++) {
         struct pool pool = {0};
@@ -52,7 +53,7 @@ bool cache_export(const struct cache_transfer *transfer, const cache_entry_list 
         pool_free(&pool);
     }
     store64(header + FIELD_VERSION, ARCHIVE_VERSION);
-    store64(header + FIELD_COUNT, transfer->facts->affected_entries);
+    store64(header + FIELD_COUNT, transfer->facts->affected_entries - earlier);
     return sound &&
            (transfer->dry_run || draft_overwrite(draft, 0, bytes_of(header, sizeof header), error));
 }
@@ -65,8 +66,9 @@ static bool take_record(struct reader *records, struct digest *key, struct bytes
     return !records->overrun;
 }
 
-static bool check_whole(struct bytes archive, struct error *error) {
-    struct reader reader = {.rest = archive};
+/* Takes the first archive off the front. */
+static bool take_archive(struct bytes *archives, struct bytes *records, struct error *error) {
+    struct reader reader = {.rest = *archives};
     if (!text_is(reader_take(&reader, FIELD_VERSION), CACHE_ARCHIVE_MAGIC))
         return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED, "check the path",
                          "not an archive from 'fatpatch cache export'");
@@ -87,8 +89,20 @@ static bool check_whole(struct bytes archive, struct error *error) {
                              "it is cut short or damaged in entry %" PRIu64 " of %" PRIu64, i + 1,
                              stated);
     }
-    return !reader.rest.size || FAIL_WITH(error, FATBIN_ERROR_DAMAGED, "copy or export it again",
-                                          "other data follows its last entry");
+    *records = bytes_from(bytes_of(archives->data, archives->size - reader.rest.size), HEADER_SIZE);
+    *archives = reader.rest;
+    return !archives->size || bytes_start_with(*archives, bytes_of_text(CACHE_ARCHIVE_MAGIC)) ||
+           FAIL_WITH(error, FATBIN_ERROR_DAMAGED, "copy or export it again",
+                     "other data follows its last entry");
+}
+
+bool cache_check_archives(struct bytes archives, struct error *error) {
+    struct bytes records;
+    do {
+        if (!take_archive(&archives, &records, error))
+            return false;
+    } while (archives.size);
+    return true;
 }
 
 static bool import_entry(const struct cache_transfer *transfer, const struct digest *key,
@@ -113,17 +127,19 @@ static bool import_entry(const struct cache_transfer *transfer, const struct dig
     return true;
 }
 
-bool cache_import(const struct cache_transfer *transfer, struct bytes archive,
+bool cache_import(const struct cache_transfer *transfer, struct bytes archives,
                   struct error *error) {
-    if (!check_whole(archive, error))
-        return false;
-    struct reader records = {.rest = bytes_from(archive, HEADER_SIZE)};
-    struct digest key;
-    struct bytes content;
-    while (take_record(&records, &key, &content)) {
-        if (!monitor_continue(transfer->monitor, error) ||
-            !import_entry(transfer, &key, content, error))
+    while (archives.size) {
+        struct reader records = {0};
+        struct digest key;
+        struct bytes content;
+        if (!take_archive(&archives, &records.rest, error))
             return false;
+        while (take_record(&records, &key, &content)) {
+            if (!monitor_continue(transfer->monitor, error) ||
+                !import_entry(transfer, &key, content, error))
+                return false;
+        }
     }
     return true;
 }

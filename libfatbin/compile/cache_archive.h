@@ -17,7 +17,10 @@ struct cache_transfer {
 /* Writes the sound entries into the empty draft, which a dry run does not need. */
 bool cache_export(const struct cache_transfer *transfer, const cache_entry_list *entries,
                   struct draft *draft, struct error *error);
-/* Stores the sound entries that the cache lacks; none at all from an archive that is not whole. */
-bool cache_import(const struct cache_transfer *transfer, struct bytes archive, struct error *error);
+/* Whether the bytes are one whole archive, or several in a row. */
+bool cache_check_archives(struct bytes archives, struct error *error);
+/* Stores their sound entries that the cache lacks. */
+bool cache_import(const struct cache_transfer *transfer, struct bytes archives,
+                  struct error *error);
 
 #endif

@@ -80,7 +80,7 @@ bool costs_forget(struct pool *pool, const char *directory, int64_t before, stru
     FOR_EACH (path, &paths) {
         struct file_info info = file_link_info(*path);
         struct cost cost;
-        if (info.kind == FILE_REGULAR && info.modified_ns / 1000000000 < before &&
+        if (info.kind == FILE_REGULAR && info.modified_ns / NS_PER_SECOND < before &&
             read_note(*path, &cost) && !file_delete(*path, error))
             return false;
     }

@@ -54,13 +54,26 @@ struct job {
     const char *label;             /* Its file's name, for the progress; may be NULL. */
 
     struct digest key;
+    struct digest masked_key; /* Other builds of its source share it. With no tokens it is `key`. */
+    const char *tokens;       /* Those that were masked, joined; NULL if none. */
+    struct job *sibling;      /* Of another build. Its cubin is to be renamed for this job. */
 
     struct job_result result;
+    bool is_renamed;     /* The result is its sibling's. */
     bool was_tried;      /* On this machine's driver, if that can judge it. */
     const char *refusal; /* The driver's error, if it did not load the result. */
 };
 
 typedef VECTOR(struct job *) job_list;
+
+/* The list is sorted by keys. */
+static inline bool job_repeats_previous(const job_list *jobs, struct job *const *job) {
+    return job > jobs->items && digest_is(job[-1]->key, digest_bytes(&(*job)->key));
+}
+
+static inline bool job_has_cubin(const struct job *job) {
+    return job->result.state == JOB_COMPILED || job->result.state == JOB_CACHED;
+}
 
 static inline bool job_fail(const struct job *job, struct error *error) {
     return FAIL_WITH(error, job->result.status, job->result.remedy, "%s", job->result.message);

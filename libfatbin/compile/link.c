@@ -21,7 +21,7 @@ static struct digest key_of(const struct job *job) {
 }
 
 void link_make_key(struct job *job) {
-    job->key = key_of(job);
+    job->key = job->masked_key = key_of(job);
 }
 
 void link_inherit_fault(struct job *job) {

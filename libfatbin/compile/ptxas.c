@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compile/split.h"
 #include "fatbin/ptx.h"
+#include "fatbin/tokens.h"
 
 #define INPUT_NAME "module.ptx"
 
@@ -25,14 +26,41 @@ static struct digest key_of(const struct job *job, struct bytes text) {
     return hasher_finish(&hasher);
 }
 
-bool ptxas_make_key(struct job *job, struct error *error) {
-    struct pool pool = {0};
+/* Earlier releases pad a cubin with Mercury by rules that cubin_rename cannot follow. */
+static bool tokens_may_change_length(const struct job *job) {
+    return job->target.number < 100 ||
+           ptxas_version_compare(job->ptxas->version, (struct ptxas_version){13, 5, 0}) >= 0;
+}
+
+static bool make_masked_key(struct pool *pool, struct job *job, struct bytes text,
+                            struct error *error) {
+    struct hasher hasher = hasher_start();
+    struct tokens tokens;
+    job->masked_key = job->key;
+    if (!tokens_mask(text, &hasher, &tokens))
+        return true;
+    for (size_t i = 0; i < tokens.count && !tokens_may_change_length(job); i++)
+        hasher_add(&hasher, bytes_of(&tokens.items[i].size, sizeof tokens.items[i].size));
+    /* No PTX starts with this word, so the two kinds of keys cannot meet. */
+    struct {
+        char word[sizeof "masked"];
+        struct digest digest;
+    } masked = {"masked", hasher_finish(&hasher)};
+    job->masked_key = key_of(job, bytes_of(&masked, sizeof masked));
+    job->tokens = tokens_join(pool, &tokens, error);
+    return job->tokens != NULL;
+}
+
+bool ptxas_make_keys(struct pool *pool, struct job *job, struct error *error) {
+    struct pool scratch = {0};
     struct bytes text;
-    bool readable = read_input(&pool, job, &text, error);
-    if (readable)
+    bool made = read_input(&scratch, job, &text, error);
+    if (made) {
         job->key = key_of(job, text);
-    pool_free(&pool);
-    return readable;
+        made = make_masked_key(pool, job, text, error);
+    }
+    pool_free(&scratch);
+    return made;
 }
 
 bool ptxas_prepare(const struct job *job, const char *directory, struct error *error) {

@@ -4,8 +4,9 @@
 
 #include "compile/attempt.h"
 
-/* Sets the job's cache key: a hash of all that the cubin depends on. */
-bool ptxas_make_key(struct job *job, struct error *error);
+/* Sets the job's cache keys, which hash all that the cubin depends on. Its tokens lie in the pool.
+ */
+bool ptxas_make_keys(struct pool *pool, struct job *job, struct error *error);
 
 /* Puts the PTX into the scratch directory. */
 bool ptxas_prepare(const struct job *job, const char *directory, struct error *error);

@@ -359,7 +359,7 @@ static void put_sample_first(struct scheduler *scheduler) {
 static bool list_tickets(struct scheduler *scheduler, struct pool *pool, const job_list *jobs,
                          struct error *error) {
     FOR_EACH (job, jobs) {
-        if ((*job)->result.state != JOB_WAITING)
+        if ((*job)->result.state != JOB_WAITING || (*job)->sibling)
             continue;
         struct ticket ticket = {POOL_NEW(pool, struct job, 1, error), *job,
                                 .expected = costs_expect(&scheduler->spool->caches, *job)};

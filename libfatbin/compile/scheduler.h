@@ -17,9 +17,8 @@ struct interlude {
     void *context;
 };
 
-/* Gives every job a result, though perhaps as refused or failed. Fails when cancelled or unable to
- * start.
- */
+/* Gives every job that has no sibling a result, though perhaps as refused or failed. Fails when
+ * cancelled or unable to start. */
 bool scheduler_run(const job_list *jobs, struct spool *spool, struct schedule_limits limits,
                    struct interlude interlude, const struct fatbin_callbacks *monitor,
                    struct error *error);

@@ -14,6 +14,7 @@ struct spool {
     struct draft *scratch;
     struct mapping cubins;
     uint64_t heap_in_use;
+    uint64_t cached_size;     /* What it has added to the cache. */
     struct error cache_fault; /* The first one, if its status is not FATBIN_OK. */
 };
 
@@ -23,6 +24,11 @@ void spool_close(struct spool *spool);
 
 /* Gives the job its result if the cache has it. */
 void spool_try_cache(struct spool *spool, struct job *job);
+/* Gives the job its sibling's cubin, renamed, or else leaves it to be compiled. The sibling has its
+ * result, and the spool was sealed since. */
+void spool_try_sibling(struct spool *spool, struct job *job);
+/* Takes over all that the pool holds. */
+void spool_keep_pool(struct spool *spool, struct pool *pool);
 void spool_keep_cubin(struct spool *spool, struct job *job, const struct attempt *attempt);
 void spool_keep_refusal(struct spool *spool, struct job *job, const char *message);
 void spool_keep_failure(struct spool *spool, struct job *job, const struct error *error);

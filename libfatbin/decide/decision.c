@@ -171,7 +171,7 @@ static void take_result(struct decision *decision) {
         leave(decision, FATBIN_REASON_DRIVER_REFUSED, job->refusal);
     } else if (job->result.state == JOB_REFUSED) {
         leave(decision, why_refused(job), job->result.message);
-    } else if (job->result.state == JOB_COMPILED || job->result.state == JOB_CACHED) {
+    } else if (job_has_cubin(job)) {
         decision->outcome = job->result.state == JOB_CACHED ? FATBIN_CACHED : FATBIN_COMPILED;
     }
 }

@@ -1,96 +1,28 @@
 #include "fatbin/cubin.h"
 
-/* Cubins are ELF, but are read here by hand: this code also builds where libelf does not. */
-enum {
-    HEADER_ABI = 8,
-    HEADER_TYPE = 16,
-    HEADER_MACHINE = 18,
-    HEADER_TOOLKIT = 20,
-    HEADER_SEGMENTS = 32,
-    HEADER_SECTIONS = 40,
-    HEADER_FLAGS = 48,
-    HEADER_SEGMENT_SIZE = 54,
-    HEADER_SEGMENT_COUNT = 56,
-    HEADER_SECTION_COUNT = 60,
-    HEADER_NAMES_INDEX = 62,
-    HEADER_SIZE = 64,
-
-    SECTION_NAME = 0,
-    SECTION_TYPE = 4,
-    SECTION_OFFSET = 24,
-    SECTION_SIZE = 32,
-    SECTION_LINK = 40,
-    SECTION_HEADER_SIZE = 64,
-
-    SYMBOL_NAME = 0,
-    SYMBOL_INFO = 4,
-    SYMBOL_OTHER = 5,
-    SYMBOL_SECTION = 6,
-    SYMBOL_VALUE_SIZE = 16,
-    SYMBOL_SIZE = 24,
-
-    NOTE_VIRTUAL_GPU = 26,
-};
+#include "fatbin/sections.h"
 
 enum {
     MACHINE_CUDA = 190,
     TYPE_RELOCATABLE = 1,
-    INDEX_IN_FIRST_SECTION = 0xFFFF,
     /* From this ABI on, the GPU's number is the second byte of the flags. */
     SECOND_ABI = 8,
     FLAG_MERCURY = 0x2,
     FLAG_FOR_ONE_GPU = 0x8, /* In the byte of the flags that does not have the GPU's number. */
     FIRST_GPU_WITH_COMPAT = 100,
-    TYPE_SYMBOL_TABLE = 2,
+    NOTE_VIRTUAL_GPU = 26,
     TYPE_OBJECT = 1,
     TYPE_FUNCTION = 2,
     TYPE_CUDA_OBJECT = 13,
     OTHER_IS_KERNEL = 0x10,
 };
 
-struct sections {
-    struct bytes file;
-    struct bytes table;
-    struct bytes names;
-    uint64_t count;
-};
-
-static const uint8_t *section_header(const struct sections *sections, uint64_t index) {
-    return sections->table.data + index * SECTION_HEADER_SIZE;
-}
-
-static bool section_content(const struct sections *sections, uint64_t index,
-                            struct bytes *content) {
-    if (index >= sections->count)
-        return false;
-    const uint8_t *header = section_header(sections, index);
-    return bytes_slice(sections->file, load64(header + SECTION_OFFSET),
-                       load64(header + SECTION_SIZE), content);
-}
-
-static bool open_sections(struct bytes bytes, struct sections *sections) {
-    uint64_t offset = load64(bytes.data + HEADER_SECTIONS);
-    struct bytes first;
-    if (!bytes_slice(bytes, offset, SECTION_HEADER_SIZE, &first))
-        return false;
-    *sections =
-        (struct sections){.file = bytes, .count = load16(bytes.data + HEADER_SECTION_COUNT)};
-    uint64_t names_index = load16(bytes.data + HEADER_NAMES_INDEX);
-    if (sections->count == 0)
-        sections->count = load32(first.data + SECTION_SIZE);
-    if (names_index == INDEX_IN_FIRST_SECTION)
-        names_index = load32(first.data + SECTION_LINK);
-    return bytes_slice(bytes, offset, sections->count * SECTION_HEADER_SIZE, &sections->table) &&
-           section_content(sections, names_index, &sections->names);
-}
-
 static bool read_sections(struct bytes bytes, struct cubin *cubin) {
     struct sections sections;
     if (!open_sections(bytes, &sections))
         return false;
     for (uint64_t i = 1; i < sections.count; i++) {
-        const char *name =
-            bytes_string_at(sections.names, load32(section_header(&sections, i) + SECTION_NAME));
+        const char *name = section_name(&sections, i);
         if (!name)
             return false;
         if (cubin->gpu >= FIRST_GPU_WITH_COMPAT && strcmp(name, ".nv.compat") == 0 &&
@@ -181,8 +113,7 @@ struct bytes cubin_tool_note(struct bytes bytes) {
     if (!cubin_starts(bytes) || !open_sections(bytes, &sections))
         return note;
     for (uint64_t i = 1; i < sections.count; i++) {
-        const char *name =
-            bytes_string_at(sections.names, load32(section_header(&sections, i) + SECTION_NAME));
+        const char *name = section_name(&sections, i);
         if (name && strcmp(name, ".note.nv.tkinfo") == 0 && section_content(&sections, i, &note))
             break;
     }

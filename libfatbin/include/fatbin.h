@@ -466,6 +466,10 @@ struct fatbin_cache {
     uint64_t affected_entries; /* Removed, exported or imported; or that would be. */
     uint64_t affected_size;
     uint64_t damaged_entries; /* Met on the way, and neither exported nor imported. */
+    uint64_t limit;           /* Of its size. */
+    uint64_t hits;            /* Runs of ptxas that it has spared, over its life. */
+    uint64_t misses;
+    double saved_seconds; /* About the processor time of the hits. */
 };
 
 /* Counts are of distinct runs of ptxas. */
@@ -665,10 +669,27 @@ FATBIN_API struct fatbin_report *fatbin_cache_info(const struct fatbin_options *
 /* Removes the entries past `max_age_seconds`, then the oldest down to `max_cache_size`. With
  * neither, it removes all. */
 FATBIN_API struct fatbin_report *fatbin_cache_clean(const struct fatbin_options *options);
+/* Makes `max_cache_size` the limit that all later runs keep, and removes the oldest down to it. */
+FATBIN_API struct fatbin_report *fatbin_cache_limit(const struct fatbin_options *options);
 FATBIN_API struct fatbin_report *fatbin_cache_export(const char *archive,
                                                      const struct fatbin_options *options);
 FATBIN_API struct fatbin_report *fatbin_cache_import(const char *archive,
                                                      const struct fatbin_options *options);
+
+/* Gives 0 once it has taken all. */
+typedef int fatbin_write(const char *data, size_t size, void *context);
+/* Gives how many bytes it has put there: 0 at the end, and -1 for a failure. */
+typedef int64_t fatbin_read(char *room, size_t size, void *context);
+
+/* The archives end with NULL, and an export shares the entries out among them. The one that is
+ * named
+ * "-" goes through the function, unless that is NULL. */
+FATBIN_API struct fatbin_report *fatbin_cache_export_many(const char *const *archives,
+                                                          fatbin_write *write, void *context,
+                                                          const struct fatbin_options *options);
+FATBIN_API struct fatbin_report *fatbin_cache_import_many(const char *const *archives,
+                                                          fatbin_read *read, void *context,
+                                                          const struct fatbin_options *options);
 
 /* Hands the report to `write` as one JSON document in ASCII, piece by piece. False if `write`
  * gave other than 0. */

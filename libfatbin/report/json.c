@@ -215,6 +215,10 @@ static void describe_cache(struct json_writer *out, const struct fatbin_cache *c
     NUMBER(cache, affected_entries);
     NUMBER(cache, affected_size);
     NUMBER(cache, damaged_entries);
+    NUMBER(cache, limit);
+    NUMBER(cache, hits);
+    NUMBER(cache, misses);
+    write_seconds(out, "saved_seconds", cache->saved_seconds);
 }
 
 static void describe_load(struct json_writer *out, const struct fatbin_load *load) {

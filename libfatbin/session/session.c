@@ -5,6 +5,7 @@
 #include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "compile/eviction.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
 #include "formats/records/installation.h"
@@ -275,7 +276,24 @@ static void warn_of_fault(struct session *session) {
     }
 }
 
+void session_hold_cache(struct session *session) {
+    if (!session->hold && session->caches.own && !session_has_flag(session, FATBIN_DRY_RUN))
+        session->hold = eviction_hold(&session->pool, session->caches.own);
+}
+
+void session_release_cache(struct session *session) {
+    if (!session->hold)
+        return;
+    eviction_settle(session->caches.own, session->batch.tally, session->tree.monitor);
+    /* A shard's entries wait for the run that patches. */
+    if (!session->tree.options.shard_count)
+        file_remove(session->hold);
+    session->hold = NULL;
+}
+
 bool session_look_up(struct session *session, struct error *error) {
+    if (!batch_is_empty(&session->batch))
+        session_hold_cache(session);
     return batch_look_up(&session->batch, session->caches, session->tree.options.jobs,
                          session->tree.monitor, error);
 }

@@ -60,6 +60,7 @@ struct session {
 
     struct toolchains toolchains;
     struct caches caches;
+    const char *hold; /* The file that keeps what this run uses in the cache; or NULL. */
     struct batch batch;
     /* The driver of this machine, once it has been asked to try new code. */
     struct trials *trials;
@@ -116,6 +117,10 @@ bool session_set_up(struct session *session, const char *const *paths,
                     const struct fatbin_options *options, struct error *error);
 /* Has the plans be for the GPUs that were named, and fails if there are none. */
 bool session_require_gpus(struct session *session, struct error *error);
+/* Keeps the entries that the run uses from now on in the cache, unless it is a dry run. */
+void session_hold_cache(struct session *session);
+/* Adds the run's counts to the cache's, and brings that within its limit. */
+void session_release_cache(struct session *session);
 /* Finds the results of the submitted jobs in the cache. */
 bool session_look_up(struct session *session, struct error *error);
 /* After that, runs the others. */

@@ -28,7 +28,7 @@ def fix(
     environment: Path | None = None, command: Iterable[Path] = (), **options: Unpack[o.Fix]
 ) -> Report:
     """Plans all that fatpatch can do for an environment, and with `yes` does it."""
-    before = () if environment is None else (os.path.abspath(environment),)  # noqa: PTH100
+    before = () if environment is None else (os.path.abspath(os.fsdecode(environment)),)  # noqa: PTH100
     return call("fix", None, command, options, before)
 
 
@@ -93,11 +93,11 @@ def pack(gpus: Gpus, paths: Paths, **options: Unpack[o.Pack]) -> Report:
 
 
 def cache(
-    action: Literal["info", "clean", "export", "import"],
-    archive: Path | None = None,
+    action: Literal["info", "clean", "limit", "export", "import"],
+    archive: Paths | None = None,
     **options: Unpack[o.Cache],
 ) -> Report:
-    """Looks after the compile cache."""
+    """Looks after the compile cache. For "limit", give `max_size`."""
     return call("cache", action, () if archive is None else archive, options)
 
 

@@ -33,7 +33,7 @@ class Fix(Common, total=False):
     jobs: int
     split_compile: int
     max_memory: str
-    timeout: int
+    timeout: float
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool
@@ -70,7 +70,7 @@ class AddArch(Common, total=False):
     shard: str
     split_compile: int
     max_memory: str
-    timeout: int
+    timeout: float
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool
@@ -123,7 +123,7 @@ class Sync(Common, total=False):
     jobs: int
     split_compile: int
     max_memory: str
-    timeout: int
+    timeout: float
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool
@@ -157,7 +157,7 @@ class Mirror(Common, total=False):
     shard: str
     split_compile: int
     max_memory: str
-    timeout: int
+    timeout: float
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool
@@ -193,7 +193,7 @@ class Verify(Common, total=False):
     gpu: bool
     all_kernels: bool
     exclude: Iterable[str]
-    timeout: int
+    timeout: float
     fail_on: str
     verbose: bool
 
@@ -233,7 +233,7 @@ class Pack(Common, total=False):
     jobs: int
     split_compile: int
     max_memory: str
-    timeout: int
+    timeout: float
     cache_dir: Path | None
     read_cache: Paths
     no_cache: bool

@@ -11,15 +11,17 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from typing import Any, Callable, Iterable, Iterator, Mapping, Union
+from typing import IO, Any, Callable, Iterable, Iterator, Mapping, Union
 
 from .reports import Progress, Report, read
 
-Path = Union[str, "os.PathLike[str]"]
+Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 Paths = Union[Path, Iterable[Path]]
-Gpus = Union[str, Iterable[str]]
+Gpus = Union[str, float, Iterable[Union[str, float]]]
 
 LISTS_OF_GPUS = ("arch", "exactly", "keep")
+# Windows allows 32,767 characters in a command line.
+LONGEST_PATHS = 16_000
 
 
 class Error(Exception):
@@ -47,7 +49,16 @@ def program() -> str:
 
 def each(value: Any) -> Iterator[str]:
     for item in [value] if isinstance(value, (str, bytes, int, float, os.PathLike)) else value:
-        yield str(item) if isinstance(item, (int, float)) else os.fsdecode(item)
+        if isinstance(item, float):
+            yield f"{item:f}".rstrip("0").rstrip(".")
+        else:
+            yield str(item) if isinstance(item, int) else os.fsdecode(item)
+
+
+def each_gpu(value: Any) -> Iterator[str]:
+    """A compute capability keeps its point: 12.0 is not 12."""
+    for item in [value] if isinstance(value, (str, bytes, int, float)) else value:
+        yield from [str(item)] if isinstance(item, float) else each(item)
 
 
 def spell(name: str, value: Any) -> Iterator[str]:
@@ -55,7 +66,7 @@ def spell(name: str, value: Any) -> Iterator[str]:
     if value is True:
         yield option
     elif value is not None and value is not False:
-        values = [",".join(each(value))] if name in LISTS_OF_GPUS else each(value)
+        values = [",".join(each_gpu(value))] if name in LISTS_OF_GPUS else each(value)
         yield from (f"{option}={item}" for item in values)
 
 
@@ -67,7 +78,7 @@ def follow(lines: Iterable[bytes], progress: Callable[[Progress], object] | None
         if "phase" in event and progress:
             progress(read(Progress, event))
         elif "warning" in event:
-            warnings.warn(event["warning"], RuntimeWarning, stacklevel=4)
+            warnings.warn(event["warning"], RuntimeWarning, stacklevel=5)
         elif not event:
             said.append(line.decode(errors="replace"))
     return "".join(said)
@@ -99,17 +110,30 @@ def call(
     words = [program(), command, "--json", "--json-progress", *before]
     for name, value in options.items():
         words += spell(name, value) if name != "progress" else ()
-    words += ["--", *([] if first is None else [",".join(each(first))]), *each(paths)]
+    names = [*each(paths)]
+    is_long = command not in ("fix", "cache") and len(" ".join(names)) > LONGEST_PATHS
+    words += ["--stdin", "--"] if is_long else ["--"]
+    words += [] if first is None else [",".join(each_gpu(first))]
+    with tempfile.TemporaryFile() as listed:
+        if is_long:
+            listed.writelines(os.fsencode(name) + b"\0" for name in names)
+            listed.seek(0)
+        return communicate(words if is_long else words + names, listed, options.get("progress"))
+
+
+def communicate(
+    words: list[str], source: IO[bytes], progress: Callable[[Progress], object] | None
+) -> Report:
     # In a session of its own it gets one interrupt, which is ours.
     with tempfile.TemporaryFile() as output, subprocess.Popen(
         words,
-        stdin=subprocess.DEVNULL,
+        stdin=source,
         stdout=output,
         stderr=subprocess.PIPE,
         start_new_session=True,
     ) as process:
         try:
-            said = follow(process.stderr or (), options.get("progress"))
+            said = follow(process.stderr or (), progress)
         except BaseException:
             process.terminate() if sys.platform == "win32" else process.send_signal(signal.SIGINT)
             process.communicate()

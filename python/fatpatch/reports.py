@@ -239,6 +239,10 @@ class Cache:
     affected_entries: int
     affected_size: int
     damaged_entries: int
+    limit: int
+    hits: int
+    misses: int
+    saved_seconds: int
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@
 #include "fatbin/nature.h"
 #include "fatbin/payload.h"
 #include "fatbin/ptx.h"
+#include "fatbin/rename.h"
 #include "fatbin/selection.h"
 #include "formats/conda/conda.h"
 #include "formats/records/python_record.h"
@@ -69,6 +70,26 @@ void fuzz_cubin(struct pool *pool, struct bytes data, struct error *error) {
     entry_build_header(&header, &built);
     struct entry_cursor stored = {.rest = buffer_bytes(&header)};
     REQUIRE(entry_take(&stored, &built) && bytes_equal(built.options, cubin.compat), error);
+}
+
+/* Every token gets a longer one, and then its own again. */
+void fuzz_rename(struct pool *pool, struct bytes data, struct error *error) {
+    struct hasher hasher = hasher_start();
+    struct tokens own;
+    if (!tokens_mask(data, &hasher, &own))
+        return;
+    struct tokens longer = own;
+    for (size_t i = 0; i < own.count; i++) {
+        const char *token =
+            pool_format(pool, error, "%zu_INTERNAL_%0*zu", 70 + i, (int)(60 + i), i);
+        REQUIRE(token, error);
+        longer.items[i] = bytes_of_text(token);
+    }
+    struct bytes renamed;
+    if (cubin_rename(pool, data, &own, &own, &renamed))
+        REQUIRE(bytes_equal(renamed, data), error);
+    if (cubin_rename(pool, data, &own, &longer, &renamed))
+        cubin_rename(pool, renamed, &longer, &own, &renamed);
 }
 
 void fuzz_zip(struct pool *pool, struct bytes data, struct error *error) {
@@ -266,6 +287,6 @@ void fuzz_cache_archive(struct pool *pool, struct bytes data, struct error *erro
     (void)pool;
     struct fatbin_cache facts = {.directory = "/dev/null/cache"};
     struct cache_transfer transfer = {&facts, &(struct fatbin_callbacks){0}, .dry_run = true};
-    bool imported = cache_import(&transfer, data, error);
+    bool imported = cache_check_archives(data, error) && cache_import(&transfer, data, error);
     REQUIRE(imported ? facts.affected_size <= data.size : !facts.affected_entries, error);
 }

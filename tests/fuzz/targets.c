@@ -11,6 +11,7 @@ static const struct {
     {"fatbin", fuzz_fatbin, ""},
     {"ptx", fuzz_ptx, ""},
     {"cubin", fuzz_cubin, ""},
+    {"rename", fuzz_rename, ""},
     {"elf", fuzz_object, "\177ELF"},
     {"pe", fuzz_object, "MZ"},
     {"zip", fuzz_zip, ""},

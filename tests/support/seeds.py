@@ -18,6 +18,7 @@ TARGETS = [
     "fatbin",
     "ptx",
     "cubin",
+    "rename",
     "elf",
     "pe",
     "zip",
@@ -131,6 +132,10 @@ def make(build, build_windows):
         fatpatch("add-arch", "sm_90", paths[0], "-o", output)
         return [path.read_bytes() for path in (*paths, output)]
 
+    def with_tokens(*options):
+        nvcc = (corpus.cuda12() / "nvcc", "-cubin", TESTDATA / "anonymous.cu")
+        return build.make("a.cubin", *nvcc, *options).read_bytes()
+
     def cubin(*options):
         return build.nvcc("kernels.cubin", "-cubin", *options).read_bytes()
 
@@ -170,6 +175,7 @@ def make(build, build_windows):
     return {
         "fatbin": standalone,
         "ptx": [build.ptx().encode(), b"-maxrregcount=96 -v --fmad false -O3"],
+        "rename": [with_tokens("-arch=sm_75"), with_tokens("-arch=sm_90", "-rdc=true")],
         "cubin": [cubin("-arch=sm_52"), cubin("-arch=sm_120")],
         "elf": elf,
         "pe": pe,

@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include "cli.h"
+#include "platform.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -35,7 +36,13 @@ static const char *read_jobs(const char *text, void *field) {
 }
 
 static const char *read_seconds(const char *text, void *field) {
-    return read_count(text, field) ? "a number of seconds" : NULL;
+    char *rest;
+    double seconds = strtod(text, &rest);
+    if (!isdigit((unsigned char)text[0]) || *rest || seconds <= 0 || seconds > UINT32_MAX)
+        return "a number of seconds";
+    uint64_t whole = (uint64_t)seconds;
+    *(uint64_t *)field = whole + (seconds > (double)whole);
+    return NULL;
 }
 
 static const char *read_shard(const char *text, void *field) {
@@ -54,7 +61,7 @@ static const char *read_driver(const char *text, void *field) {
 }
 
 /* "12G", "1.5 GiB" or "800mb". Units are powers of 1024. */
-static const char *read_size(const char *text, void *field) {
+const char *arguments_read_size(const char *text, void *field) {
     static const char units[] = "kmgt";
     char *rest;
     double value = strtod(text, &rest);
@@ -124,7 +131,7 @@ static value_reader *const readers[] = {
     [OPTION_TEXT] = read_text,       [OPTION_TEXTS] = read_texts,
     [OPTION_GPUS] = read_targets,    [OPTION_DRIVER] = read_driver,
     [OPTION_JOBS] = read_jobs,       [OPTION_COUNT] = read_count,
-    [OPTION_SECONDS] = read_seconds, [OPTION_SIZE] = read_size,
+    [OPTION_SECONDS] = read_seconds, [OPTION_SIZE] = arguments_read_size,
     [OPTION_AGE] = read_age,         [OPTION_SHARD] = read_shard,
     [OPTION_ENTRY_KIND] = read_kind, [OPTION_FAIL_ON] = read_fail_on,
 };
@@ -133,6 +140,7 @@ static value_reader *const readers[] = {
 enum {
     ROW_JSON = OPTION_ROW_COUNT,
     ROW_JSON_PROGRESS,
+    ROW_STDIN,
     ROW_QUIET,
     ROW_VERBOSE,
     ROW_HELP,
@@ -144,12 +152,16 @@ static const struct option_row own_rows[ROW_COUNT - ROW_JSON] = {
     {"json", NULL, "print the result as one JSON document", .commands = FOR_ALL},
     {"json-progress", NULL, "give progress and warnings as lines of JSON on stderr",
      .commands = FOR_ALL},
+    {"stdin", NULL, "read more PATHs from stdin, as lines or ended by NULs",
+     .commands = FOR_ALL & ~(FOR_FIX | FOR_RUN | FOR_MIRROR | FOR_CACHE)},
     {"quiet", NULL, "print only warnings, errors and findings", FOR_ALL, .letter = 'q'},
     {"verbose", NULL, "go into detail", FOR_ALL, .letter = 'v'},
     {"help", NULL, "show this text", FOR_ALL, .letter = 'h'},
     {"version", NULL, "show the version", .commands = FOR_ALL},
 };
 
+#define LONGEST_LIST ((size_t)256 << 20)
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define SHORT_OPTIONS "-:o:j:qvh"
 
 enum {
@@ -224,6 +236,7 @@ static void take_option(struct arguments *arguments, size_t index, const char *v
     arguments->options.flags |= row->flag;
     arguments->json |= index == ROW_JSON;
     arguments->json_progress |= index == ROW_JSON_PROGRESS;
+    arguments->reads_stdin |= index == ROW_STDIN;
     arguments->help |= index == ROW_HELP;
     arguments->version |= index == ROW_VERSION;
     if (index == ROW_QUIET || index == ROW_VERBOSE)
@@ -271,6 +284,57 @@ static void read_options(const struct command *command, int argc, char **argv,
         operands->items[operands->count++] = argv[optind++];
 }
 
+/* With a NUL after it. NULL if it cannot be read. */
+static char *read_stdin(size_t *size) {
+    char *text = NULL;
+    platform_read_bytes_as_they_are();
+    *size = 0;
+    for (size_t room = BUFSIZ; *size < LONGEST_LIST; room *= 2) {
+        char *larger = realloc(text, room + 1);
+        if (!larger)
+            break;
+        text = larger;
+        *size += fread(text + *size, 1, room - *size, stdin);
+        text[*size] = '\0';
+        if (ferror(stdin))
+            break;
+        if (*size < room)
+            return text;
+    }
+    free(text);
+    return NULL;
+}
+
+/* A command line has no room for a large environment's files. */
+static const char *add_paths_from_stdin(struct arguments *arguments) {
+    struct word_list *operands = &arguments->operands;
+    size_t size;
+    char *text = arguments->stdin_text = read_stdin(&size);
+    if (!text)
+        return "standard input cannot be read, or has 256 MiB or more";
+    bool has_lines = strlen(text) == size;
+    size_t most = operands->count + 2;
+    for (size_t i = 0; i < size; i++) {
+        if (has_lines && (text[i] == '\r' || text[i] == '\n'))
+            text[i] = '\0';
+        most += !text[i];
+    }
+    const char **words = arguments->stdin_words = (const char **)calloc(most, sizeof *words);
+    if (!words)
+        return "out of memory";
+    size_t given = operands->count;
+    operands->items = memcpy((void *)words, (void *)operands->items, given * sizeof *words);
+    size_t start = has_lines && strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0
+                       ? strlen(BYTE_ORDER_MARK)
+                       : 0;
+    for (size_t i = start; i < size; i += strlen(text + i) + 1) {
+        if (text[i])
+            words[operands->count++] = text + i;
+    }
+    /* Or else a search that found nothing would mean the whole environment. */
+    return operands->count == given ? "standard input names no path" : NULL;
+}
+
 void arguments_parse(const struct command *command, int argc, char **argv,
                      struct arguments *arguments) {
     *arguments = (struct arguments){.options.size = sizeof arguments->options};
@@ -283,7 +347,7 @@ void arguments_parse(const struct command *command, int argc, char **argv,
         snprintf(arguments->mistake, sizeof arguments->mistake, "out of memory");
         return;
     }
-    arguments->operands.items = words;
+    arguments->operands.items = arguments->words = words;
     FOR_EACH_OPTION (row) {
         if (row->kind != OPTION_TEXTS)
             continue;
@@ -291,8 +355,14 @@ void arguments_parse(const struct command *command, int argc, char **argv,
         *(const char ***)option_field(row, &arguments->options) = words;
     }
     read_options(command, argc, argv, arguments);
+    if (!arguments->reads_stdin || arguments->mistake[0] || arguments->help)
+        return;
+    const char *mistake = add_paths_from_stdin(arguments);
+    snprintf(arguments->mistake, sizeof arguments->mistake, "%s", mistake ? mistake : "");
 }
 
 void arguments_free(struct arguments *arguments) {
-    free((void *)arguments->operands.items);
+    free((void *)arguments->words);
+    free((void *)arguments->stdin_words);
+    free(arguments->stdin_text);
 }

@@ -17,6 +17,8 @@ int platform_columns(FILE *stream);
 void platform_print_coloured(FILE *stream, enum colour colour, const char *text);
 void platform_redraw(FILE *stream, const char *text, int length);
 
+/* Has standard input give its bytes with no change of line ends. */
+void platform_read_bytes_as_they_are(void);
 /* Whether there is someone to answer a question. */
 bool platform_can_ask(void);
 /* Reads a line of the answer. False at the end of the input, or after an interrupt. */

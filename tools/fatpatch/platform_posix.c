@@ -109,6 +109,9 @@ void platform_redraw(FILE *stream, const char *text, int length) {
     fprintf(stream, "\r%.*s\033[K", length, text);
 }
 
+void platform_read_bytes_as_they_are(void) {
+}
+
 bool platform_can_ask(void) {
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }

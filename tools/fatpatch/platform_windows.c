@@ -152,6 +152,10 @@ static void set_quoted(FILE *stream, bool *is_quoted, bool wanted) {
  * marks stand outside them, where any name would have a quote in it. To the program, backslashes
  * are special only before a quote. */
 /* The C library takes NUL for a terminal too. */
+void platform_read_bytes_as_they_are(void) {
+    _setmode(_fileno(stdin), _O_BINARY);
+}
+
 bool platform_can_ask(void) {
     DWORD mode;
     return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode) &&

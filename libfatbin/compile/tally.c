@@ -1,0 +1,47 @@
+#include "compile/tally.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "compile/cache.h"
+
+/* docs/internals/formats.md has the layout. */
+#define TALLY_MAGIC "FPTALLY1"
+#define TALLY_NAME "tally"
+
+struct cache_tally tally_read(const char *directory) {
+    struct pool pool = {0};
+    struct error ignored;
+    struct cache_tally tally = {0};
+    struct bytes content;
+    const char *path = pool_format(&pool, &ignored, "%s/" TALLY_GROUP "/" TALLY_NAME, directory);
+    if (path && file_info(path).size == strlen(TALLY_MAGIC) + sizeof tally &&
+        file_read(&pool, path, &content, &ignored) && text_take(&content, TALLY_MAGIC) &&
+        content.size == sizeof tally)
+        memcpy(&tally, content.data, sizeof tally);
+    pool_free(&pool);
+    return tally;
+}
+
+struct cache_tally tally_add(const char *directory, struct cache_tally more) {
+    struct pool pool = {0};
+    struct error ignored;
+    intptr_t lock;
+    const char *group = cache_create_group(&pool, directory, TALLY_GROUP, &ignored);
+    const char *lock_path = group ? path_join(&pool, group, "lock", &ignored) : NULL;
+    bool is_locked = lock_path && file_lock(lock_path, &lock, &ignored);
+    struct cache_tally sum = tally_read(directory);
+    sum.hits += more.hits;
+    sum.misses += more.misses;
+    sum.saved_ms += more.saved_ms;
+    sum.size = more.measured_at ? more.size : sum.size + more.size;
+    sum.measured_at = more.measured_at ? more.measured_at : sum.measured_at;
+    if (is_locked) {
+        struct bytes parts[] = {bytes_of_text(TALLY_MAGIC), bytes_of(&sum, sizeof sum)};
+        cache_write_file(directory, TALLY_GROUP, TALLY_NAME,
+                         &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
+        file_unlock(lock);
+    }
+    pool_free(&pool);
+    return sum;
+}
