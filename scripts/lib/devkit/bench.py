@@ -9,10 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
 from devkit import bare, channels, corpus, downloads, simulation, sites, stacks, synthetic
+from devkit.interfaces import Interfaces
 from devkit.measure import (
     Command,
     Measurement,
@@ -38,7 +40,8 @@ def by_processor(measurement: Measurement) -> Measurement:
 
 
 class Bench:
-    def __init__(self, program: Path, work: Path) -> None:
+    def __init__(self, program: Path, work: Path, cold_rounds: int) -> None:
+        self.built, self.cold_rounds = program, cold_rounds
         # A copy, so that a rebuild during the run changes nothing.
         self.program = shutil.copy(program, work)
         shutil.copy(program.with_name("fatpatch-nvjitlink"), work)
@@ -74,28 +77,45 @@ class Bench:
         served = f"{totals['served']:,} of {totals['modules']:,} modules served"
         self.remarks.append(f"{Path(result['path']).name}: {served}; growth {growth:.2%}")
 
-    def cold(self, name: str, library: Path) -> None:
+    def cold(self, name: str, *libraries: Path) -> None:
         cache, ptx = self.work.with_name("cache"), self.work.with_name("ptx")
-        jobs = bare.extract_jobs(library, ptx)
+        jobs = bare.extract_jobs(list(libraries), ptx)
         pairs = []
-        for _ in range(COLD_REPEATS):
+        for _ in range(self.cold_rounds):
             self.clear()
-            command = self.patch(library, "--json", cache=cache)
+            command = self.patch(libraries[0], *map(str, libraries[1:]), "--json", cache=cache)
             ours, errors = measure_with_progress(command, self.work)
             pairs.append((ours, bare.compile_all(jobs, TARGET)))
             if errors:
                 off = f"{min(errors):+.0%} to {max(errors):+.0%}"
                 self.remarks.append(f"{name}: the estimate of the time left was off by {off}")
-            shutil.copytree(cache, KEPT_CACHE, dirs_exist_ok=True)
+            shutil.copytree(cache / "v1", KEPT_CACHE / "v1", dirs_exist_ok=True)
             shutil.rmtree(cache)
         print_row(f"Cold, {name}", f"{len(jobs):,} bare ptxas jobs", pairs)
         self.remark_on_result()
-        output = self.work / "out" / library.name
+        outputs = (self.work / "out").iterdir()
         options = ["--kind=cubin", f"--arch={TARGET}", "-o", "cubins"]
-        measure([self.program, "extract", output, *options], self.work)
-        same = bare.count_same_code(jobs, self.work / "cubins")
-        self.remarks.append(f"{name}: {same:,} of {len(jobs):,} cubins have plain ptxas's code")
+        measure([self.program, "extract", *outputs, *options], self.work)
+        equal, same = bare.count_same(jobs, self.work / "cubins")
+        self.remarks.append(
+            f"{name}: {same:,} of {len(jobs):,} cubins have plain ptxas's code, constants, "
+            f"attributes and names, and {equal:,} its very bytes"
+        )
         shutil.rmtree(ptx)
+
+    def cold_builds(self, requirement: str, platform: str, ending: str, first: int) -> None:
+        """The library of one release's wheels, for four Pythons from 3.`first` on."""
+        libraries = []
+        for minor in range(first, first + 4):
+            libraries.append(self.work.with_name(f"for-python-3.{minor}.so"))
+            with zipfile.ZipFile(
+                downloads.wheel(requirement, platform, f"3.{minor}", True)
+            ) as wheel:
+                (name,) = (each for each in wheel.namelist() if each.endswith(ending))
+                libraries[-1].write_bytes(wheel.read(name))
+        self.cold(f"{requirement} for four Pythons", *libraries)
+        for library in libraries:
+            library.unlink()
 
     def cold_mixed(self) -> None:
         """TensorFlow's modules by the size of their PTX: the largest, and every 71st after it."""
@@ -328,7 +348,7 @@ class Bench:
         """The profile is kept, since it takes as long as a cold patch."""
         kept = downloads.ROOT / "libtorch-profile.json"
         if not kept.exists():
-            jobs = bare.extract_jobs(corpus.libtorch_library(), self.work / "ptx")
+            jobs = bare.extract_jobs([corpus.libtorch_library()], self.work / "ptx")
             with bare.on_all_cores() as pool:
                 kept.write_text(
                     json.dumps(list(pool.map(lambda job: vars(job.profile(TARGET)), jobs)))
@@ -350,6 +370,12 @@ WORKS: dict[str, Callable[[Bench], None]] = {
     "cold-mixed": Bench.cold_mixed,
     "cold-medium": lambda bench: bench.cold("CuPy's Thrust, 52 MB", corpus.cupy_thrust_library()),
     "cold-small": lambda bench: bench.cold("torchvision, 11 MB", corpus.torchvision_from_conda()),
+    "builds-small": lambda bench: bench.cold_builds(
+        "torchvision==0.20.1", "manylinux1_x86_64", "/_C.so", 9
+    ),
+    "builds": lambda bench: bench.cold_builds(
+        "onnxruntime-gpu==1.16.3", "manylinux2014_x86_64", "_cuda.so", 8
+    ),
     "warm": lambda bench: bench.warm("TensorFlow 2.14", tensorflow()),
     "warm-windows": lambda bench: bench.warm(
         "TensorFlow 2.7 for Windows", corpus.tensorflow_windows_library()
@@ -366,6 +392,9 @@ WORKS: dict[str, Callable[[Bench], None]] = {
     "many": Bench.many,
     "mirror": Bench.mirror,
     "libtorch": Bench.libtorch,
+    "interfaces": lambda bench: Interfaces(
+        bench.built, bench.work.parent, KEPT_CACHE
+    ).print_table(),
 }
 
 
@@ -375,11 +404,14 @@ def main() -> None:
     parser.add_argument(
         "works", nargs="*", metavar="WORK", help=f"{', '.join(WORKS)} (default: all)"
     )
+    parser.add_argument(
+        "--cold-rounds", type=int, default=COLD_REPEATS, help="of each cold work (default: 3)"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.works) - set(WORKS):
         parser.error(f"{unknown.pop()} is not one of: {', '.join(WORKS)}")
     with tempfile.TemporaryDirectory(dir=downloads.ROOT) as name:
-        bench = Bench(arguments.program, Path(name))
+        bench = Bench(arguments.program, Path(name), arguments.cold_rounds)
         print_heading()
         for work in arguments.works or WORKS:
             WORKS[work](bench)

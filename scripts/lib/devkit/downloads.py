@@ -39,15 +39,20 @@ def pip(*arguments: str | Path) -> None:
     subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
 
 
-def wheel(requirement: str, platform: str = "manylinux2014_x86_64", python: str = "3.11") -> Path:
-    """A plus parts several platforms, of which any will do."""
+def wheel(
+    requirement: str,
+    platform: str = "manylinux2014_x86_64",
+    python: str = "3.11",
+    apart: bool = False,
+) -> Path:
+    """A plus parts several platforms, of which any will do. `apart` keeps each Python's own."""
 
     def download(directory: Path) -> None:
         options = ["--no-deps", "--only-binary", ":all:", "--python-version", python]
         options += [f"--platform={each}" for each in platform.split("+")]
         pip("download", *options, "-d", directory, requirement)
 
-    name = f"wheels/{requirement.replace('==', '-')}-{platform}"
+    name = f"wheels/{requirement.replace('==', '-')}-{platform}" + f"-{python}" * apart
     return next(once(name, f"{requirement} with pip", download).glob("*.whl"))
 
 

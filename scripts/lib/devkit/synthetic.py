@@ -109,3 +109,13 @@ def wheels(directory: Path, count: int) -> Path:
                 archive.writestr(name, content)
             archive.writestr(f"{info}/RECORD", record)
     return directory
+
+
+def cache(directory: Path, count: int) -> None:
+    """Entries of 1 to 60 kB, which pass their checksums and hold no cubin."""
+    for number in range(count):
+        key = hashlib.sha256(b"%d" % number).digest()
+        body = key * (32 + number * 77 % 1850)
+        path = directory / "v1" / key.hex()[:2] / key.hex()[2:]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"FPCACHE1" + hashlib.sha256(key + body).digest() + body)
