@@ -145,6 +145,22 @@ def test_a_damaged_cache_entry_is_compiled_again(fatpatch, build, position):
     assert (second.read_bytes(), entry.read_bytes()) == (first.read_bytes(), sound)
 
 
+def test_what_is_noted_of_a_ptxas_holds_only_for_that_file(fatpatch, build):
+    def outcome():
+        return fatpatch.json("sm_120", build.pack()).verdicts("outcome")
+
+    ptxas = Path(shutil.copy(fatpatch.ptxas[0], fatpatch.directory))
+    fatpatch.ptxas, times = [ptxas], ptxas.stat()
+    assert (outcome(), outcome()) == (["compiled"], ["cached"])
+    (note,) = fatpatch.cache.glob("probes/*")
+    sound = note.read_bytes()
+    note.write_bytes(sound[:50] + bytes([sound[50] ^ 1]) + sound[51:])
+    assert outcome() == ["cached"] and note.read_bytes() == sound
+    ptxas.write_bytes(ptxas.read_bytes().replace(b"Copyright", b"Copyleft!", 1))
+    os.utime(ptxas, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert outcome() == ["compiled"]
+
+
 def test_an_unwritable_cache_is_only_a_warning(fatpatch, build):
     result = fatpatch.run("sm_120", build.pack(), "--cache-dir=/dev/null/cache")
     assert "warning: not all results were cached" in result.stderr

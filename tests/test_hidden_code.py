@@ -227,6 +227,15 @@ def test_an_archive_of_another_kind_is_known_by_its_content(fatpatch, build, kin
     assert unexamined(fatpatch["check"].json("sm_120", "a.tar", status=1))
 
 
+def test_lzma_counts_as_unexamined_only_where_it_may_hold_code(fatpatch, build):
+    path = fatpatch.directory / "tree/data.lzma"
+    path.parent.mkdir()
+    pickled = b"\x80\x02]q\x00" + b"K\x01a" * 500 + b"."
+    for content, count in ((pickled, 0), (build.library().read_bytes(), 1), (build.ptx().encode(), 1)):
+        path.write_bytes(lzma.compress(content, lzma.FORMAT_ALONE))
+        assert len(unexamined(fatpatch["check"].json("sm_120", "tree", status=count))) == count
+
+
 @pytest.mark.parametrize("count", [1, 20000], ids=["few", "more-than-a-comment"])
 def test_a_zip_with_bytes_after_its_end_is_whole(fatpatch, build, count):
     path, trailer = fatpatch.directory / "a.zip", b"a trailer" * count

@@ -121,6 +121,10 @@ static bool start_xz(struct flow *flow) {
                 : lzma_stream_decoder(&flow->xz, XZ_MEMORY_LIMIT, LZMA_CONCATENATED)) == LZMA_OK;
 }
 
+static bool start_lzma(struct flow *flow) {
+    return lzma_alone_decoder(&flow->xz, XZ_MEMORY_LIMIT) == LZMA_OK;
+}
+
 static enum step step_xz(struct flow *flow) {
     lzma_stream *stream = &flow->xz;
     stream->next_in = flow->in.data;
@@ -177,6 +181,7 @@ static const struct codec {
     void (*end)(struct flow *flow); /* Accepts one that did not start. */
 } codecs[] = {
     [COMPRESSION_DEFLATE] = {"deflate", start_deflate, step_zlib, end_zlib},
+    [COMPRESSION_LZMA] = {"lzma", start_lzma, step_xz, end_xz},
     [COMPRESSION_GZIP] = {"gzip", start_gzip, step_zlib, end_zlib},
     [COMPRESSION_BZIP2] = {"bzip2", start_bzip2, step_bzip2, end_bzip2},
     [COMPRESSION_XZ] = {"xz", start_xz, step_xz, end_xz},

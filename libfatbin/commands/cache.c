@@ -49,8 +49,9 @@ static bool list_contents(struct contents *contents, struct session *session, st
     if (!facts ||
         !(facts->directory = pool_copy(session->report_pool, bytes_of_text(directory), error)))
         return false;
-    *contents = (struct contents){
-        .transfer = {facts, session->tree.monitor, session_has_flag(session, FATBIN_DRY_RUN)}};
+    *contents = (struct contents){.transfer = {facts, session->tree.monitor,
+                                               session_has_flag(session, FATBIN_DRY_RUN),
+                                               session->tree.options.jobs}};
     session->cache_facts = facts;
     return count_entries(contents, session, error);
 }

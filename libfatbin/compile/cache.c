@@ -98,10 +98,11 @@ const char *cache_create_group(struct pool *pool, const char *directory, const c
 }
 
 /* Not synced: an entry that a power cut tears fails its checksum. */
-bool cache_write_file(const char *directory, const char *group, const char *name,
-                      const bytes_list *parts, struct error *error) {
+static bool write_file(const char *directory, const char *group, const char *name,
+                       const bytes_list *parts, bool is_first, struct error *error) {
     struct pool pool = {0};
-    const char *parent = cache_create_group(&pool, directory, group, error);
+    const char *parent = is_first ? cache_create_group(&pool, directory, group, error)
+                                  : path_join(&pool, directory, group, error);
     const char *path = parent ? path_join(&pool, parent, name, error) : NULL;
     struct draft *draft = path ? draft_create_for(DRAFT_SHARED, parent, error) : NULL;
     bool written = draft != NULL;
@@ -109,10 +110,28 @@ bool cache_write_file(const char *directory, const char *group, const char *name
         written = written && draft_append(draft, *part, error);
     written = written && draft_publish(draft, path, error);
     draft_close(draft);
-    if (written)
+    if (written && is_first)
         scratch_remove_leftovers(parent);
     pool_free(&pool);
     return written;
+}
+
+bool cache_write_file(const char *directory, const char *group, const char *name,
+                      const bytes_list *parts, struct error *error) {
+    return write_file(directory, group, name, parts, true, error);
+}
+
+static bool write_entry(const char *directory, const struct digest *key, const bytes_list *parts,
+                        bool is_first, struct error *error) {
+    struct digest_text hex = digest_hex(key);
+    char group[] = VERSION_DIRECTORY "/XX";
+    memcpy(group + sizeof VERSION_DIRECTORY, hex.text, 2);
+    return write_file(directory, group, hex.text + 2, parts, is_first, error);
+}
+
+bool cache_store_parsed(const char *directory, const struct digest *key, struct bytes content,
+                        bool is_first, struct error *error) {
+    return write_entry(directory, key, &(bytes_list){&content, 1, 1}, is_first, error);
 }
 
 uint64_t cache_entry_size(struct cache_value value) {
@@ -123,13 +142,10 @@ uint64_t cache_entry_size(struct cache_value value) {
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
                  struct error *error) {
     struct digest checksum = checksum_of(key, value);
-    struct digest_text hex = digest_hex(key);
-    char group[] = VERSION_DIRECTORY "/XX";
-    memcpy(group + sizeof VERSION_DIRECTORY, hex.text, 2);
     struct bytes parts[] = {bytes_of_text(ENTRY_MAGIC), digest_bytes(&checksum),
                             bytes_of(&value.plain_size, sizeof value.plain_size), value.compressed};
-    return cache_write_file(directory, group, hex.text + 2,
-                            &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, error);
+    return write_entry(directory, key, &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, true,
+                       error);
 }
 
 static bool read_hex(const char *name, uint8_t *bytes, size_t count) {
@@ -141,16 +157,19 @@ static bool read_hex(const char *name, uint8_t *bytes, size_t count) {
     return true;
 }
 
-/* Other programs name their files by SHA-256 too. A power cut leaves an entry empty, or zeroed. */
-static bool starts_as_ours(const char *path) {
-    struct error ignored;
-    struct mapping file;
-    if (!file_map(path, &file, &ignored))
+/* A power cut leaves an entry empty, or zeroed. */
+bool cache_entry_is_ours(const struct cache_entry *entry) {
+    uint8_t room[sizeof ENTRY_MAGIC - 1];
+    size_t size = sizeof room;
+    if (!file_read_start(entry->path, room, &size))
         return false;
-    bool ours =
-        bytes_start_with(file.bytes, bytes_of_text(ENTRY_MAGIC)) || bytes_are_zero(file.bytes);
+    if (text_is(bytes_of(room, size), ENTRY_MAGIC))
+        return true;
+    struct error ignored;
+    struct mapping file = {0};
+    bool is_zeroed = file_map(entry->path, &file, &ignored) && bytes_are_zero(file.bytes);
     file_unmap(&file);
-    return ours;
+    return is_zeroed;
 }
 
 static bool list_group(struct pool *pool, const char *group, cache_entry_list *entries,
@@ -165,7 +184,7 @@ static bool list_group(struct pool *pool, const char *group, cache_entry_list *e
     FOR_EACH (path, &paths) {
         struct file_info info = file_link_info(*path);
         if (info.kind == FILE_REGULAR &&
-            read_hex(path_name(*path), key.bytes + 1, sizeof key - 1) && starts_as_ours(*path) &&
+            read_hex(path_name(*path), key.bytes + 1, sizeof key - 1) &&
             !VECTOR_PUSH(pool, error, entries,
                          (struct cache_entry){*path, key, info.size, info.modified_ns}))
             return false;

@@ -34,6 +34,10 @@ bool cache_load(struct pool *pool, const char *directory, const struct digest *k
 bool cache_store(const char *directory, const struct digest *key, struct cache_value value,
                  struct error *error);
 
+/* The same for the content of an entry's file. Only the first of those whose keys start with the
+ * same byte has to make their directory, and to clear it of what killed runs left. */
+bool cache_store_parsed(const char *directory, const struct digest *key, struct bytes content,
+                        bool is_first, struct error *error);
 /* Of its file. */
 uint64_t cache_entry_size(struct cache_value value);
 
@@ -57,10 +61,12 @@ typedef VECTOR(struct cache_entry) cache_entry_list;
 
 #define NS_PER_SECOND ((int64_t)1000000000)
 
-/* Lists the entries of `facts->directory` in the order of their keys, damaged ones too, and no file
- * of anyone else's. Sets their count and their size in `facts`. */
+/* Lists the entries of `facts->directory` in the order of their keys, by their names alone.
+ * Sets their count and their size in `facts`. */
 bool cache_list(struct pool *pool, struct fatbin_cache *facts, cache_entry_list *entries,
                 const struct fatbin_callbacks *monitor, struct error *error);
+/* Other programs name their files by SHA-256 too. */
+bool cache_entry_is_ours(const struct cache_entry *entry);
 /* Checks the content of an entry's file. The value points into it. */
 bool cache_parse(const struct digest *key, struct bytes content, struct cache_value *value);
 

@@ -1,6 +1,7 @@
 #include "compile/cache_archive.h"
 
 #include "base/monitor.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -34,7 +35,7 @@ static bool export_entry(const struct cache_transfer *transfer, struct pool *poo
     if (!file_read(pool, entry->path, &content, error))
         return file_info(entry->path).kind == FILE_MISSING;
     if (!cache_parse(&entry->key, content, &value)) {
-        transfer->facts->damaged_entries++;
+        transfer->facts->damaged_entries += cache_entry_is_ours(entry);
         return true;
     }
     count(transfer->facts, content);
@@ -105,41 +106,90 @@ bool cache_check_archives(struct bytes archives, struct error *error) {
     return true;
 }
 
+/* Records that follow each other and go into one directory. One thread takes them all. */
+struct stretch {
+    struct bytes records;
+    struct fatbin_cache counts;
+};
+
+struct import {
+    const struct cache_transfer *transfer;
+    VECTOR(struct stretch) stretches;
+};
+
 static bool import_entry(const struct cache_transfer *transfer, const struct digest *key,
-                         struct bytes content, struct error *error) {
-    struct fatbin_cache *facts = transfer->facts;
+                         struct bytes content, struct fatbin_cache *counts, struct error *error) {
+    const char *directory = transfer->facts->directory;
     struct cache_value value;
     if (!cache_parse(key, content, &value)) {
-        facts->damaged_entries++;
+        counts->damaged_entries++;
         return true;
     }
     /* One that is here already is wanted again, so that a clean should keep it too. */
     struct pool pool = {0};
-    struct cache_value own;
-    bool present =
-        (transfer->dry_run ? cache_peek : cache_load)(&pool, facts->directory, key, &own);
+    bool present = (transfer->dry_run ? cache_peek : cache_load)(&pool, directory, key, &value);
     pool_free(&pool);
     if (present)
         return true;
-    if (!transfer->dry_run && !cache_store(facts->directory, key, value, error))
+    if (!transfer->dry_run &&
+        !cache_store_parsed(directory, key, content, !counts->affected_entries, error))
         return FAIL_IN(error, "the cache does not take it, so choose another --cache-dir");
-    count(facts, content);
+    count(counts, content);
     return true;
+}
+
+static bool import_stretch(void *context, size_t index, struct error *error) {
+    struct import *import = context;
+    struct stretch *stretch = &import->stretches.items[index];
+    struct reader records = {.rest = stretch->records};
+    struct digest key;
+    struct bytes content;
+    while (take_record(&records, &key, &content)) {
+        if (!import_entry(import->transfer, &key, content, &stretch->counts, error))
+            return false;
+    }
+    return true;
+}
+
+static bool list_stretches(struct pool *pool, struct import *import, struct bytes all,
+                           struct error *error) {
+    struct reader records = {.rest = all};
+    struct digest key;
+    struct bytes content;
+    for (const uint8_t *start = all.data; take_record(&records, &key, &content);
+         start = records.rest.data) {
+        size_t count = import->stretches.count;
+        bool goes_on = count && import->stretches.items[count - 1].records.data[0] == key.bytes[0];
+        if (!goes_on &&
+            !VECTOR_PUSH(pool, error, &import->stretches, (struct stretch){.records = {start, 0}}))
+            return false;
+        import->stretches.items[import->stretches.count - 1].records.size +=
+            (size_t)(records.rest.data - start);
+    }
+    return true;
+}
+
+static bool import_records(const struct cache_transfer *transfer, struct bytes records,
+                           struct error *error) {
+    struct pool pool = {0};
+    struct import import = {.transfer = transfer};
+    bool is_imported = list_stretches(&pool, &import, records, error) &&
+                       parallel_for_monitored(import.stretches.count, transfer->threads,
+                                              import_stretch, &import, transfer->monitor, error);
+    FOR_EACH (stretch, &import.stretches) {
+        transfer->facts->affected_entries += stretch->counts.affected_entries;
+        transfer->facts->affected_size += stretch->counts.affected_size;
+        transfer->facts->damaged_entries += stretch->counts.damaged_entries;
+    }
+    pool_free(&pool);
+    return is_imported;
 }
 
 bool cache_import(const struct cache_transfer *transfer, struct bytes archives,
                   struct error *error) {
-    while (archives.size) {
-        struct reader records = {0};
-        struct digest key;
-        struct bytes content;
-        if (!take_archive(&archives, &records.rest, error))
+    for (struct bytes records; archives.size;) {
+        if (!take_archive(&archives, &records, error) || !import_records(transfer, records, error))
             return false;
-        while (take_record(&records, &key, &content)) {
-            if (!monitor_continue(transfer->monitor, error) ||
-                !import_entry(transfer, &key, content, error))
-                return false;
-        }
     }
     return true;
 }

@@ -12,6 +12,7 @@ struct cache_transfer {
     struct fatbin_cache *facts; /* Names the cache, and takes the counts. */
     const struct fatbin_callbacks *monitor;
     bool dry_run;
+    unsigned threads;
 };
 
 /* Writes the sound entries into the empty draft, which a dry run does not need. */

@@ -56,13 +56,15 @@ bool eviction_run(struct eviction eviction, cache_entry_list *entries, struct fa
         bool makes_room = size > eviction.size && entry->used_ns < eviction.held_ns;
         if (!makes_room && entry->used_ns >= eviction.stale_ns)
             break;
+        size -= entry->size;
+        if (!cache_entry_is_ours(entry))
+            continue;
         if (!eviction.dry_run) {
             if (!monitor_continue(monitor, error) || !file_delete(entry->path, error))
                 return false;
             facts->entries--;
             facts->size -= entry->size;
         }
-        size -= entry->size;
         facts->affected_entries++;
         facts->affected_size += entry->size;
     }

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "compile/probes.h"
 #include "compile/search.h"
 #include "fatbin/ptx.h"
 
@@ -38,12 +39,19 @@ static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct err
     const char *path = ptxas->path;
     struct ptxas_version *version = &ptxas->version;
     struct bytes text;
+    ptxas->file = file_info(path);
     if (!toolchains_ask(toolchains, (const char *const[]){path, "--version", NULL}, &text, error))
         return false;
     if (!text_skip_past(&text, ", V") || !text_take_number(&text, &version->major) ||
         !take_dotted(&text, &version->minor) || !take_dotted(&text, &version->patch))
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not answer --version as ptxas does",
                     path);
+    ptxas->version_text =
+        pool_format(pool, error, "%u.%u.%u", version->major, version->minor, version->patch);
+    if (!ptxas->version_text)
+        return false;
+    if (probes_recall(pool, toolchains->cache, ptxas))
+        return true;
 
     if (!toolchains_ask(toolchains, (const char *const[]){path, "--help", NULL}, &text, error))
         return false;
@@ -64,9 +72,7 @@ static bool probe(struct toolchains *toolchains, struct ptxas *ptxas, struct err
         !text_take_number(&text, &major) || !take_dotted(&text, &minor))
         return FAIL(error, FATBIN_ERROR_TOOLCHAIN, "%s does not say what it supports", path);
     ptxas->newest_ptx = PTX_VERSION(major, minor);
-    ptxas->version_text =
-        pool_format(pool, error, "%u.%u.%u", version->major, version->minor, version->patch);
-    return ptxas->version_text != NULL;
+    return true;
 }
 
 static bool is_repeat(const string_list *paths, const char *const *path) {
@@ -109,8 +115,8 @@ bool toolchains_find(struct toolchains *toolchains, const char *const *given, st
     return true;
 }
 
-bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {
-    if (ptxas->chosen)
+bool ptxas_identify(struct ptxas *ptxas, struct error *error) {
+    if (ptxas->has_identity)
         return true;
     struct mapping program;
     if (!file_map(ptxas->path, &program, error))
@@ -120,7 +126,12 @@ bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {
     /* The program may be a script that starts the real one. */
     hasher_add_field(&hasher, bytes_of_text(ptxas->version_text));
     ptxas->identity = hasher_finish(&hasher);
-    ptxas->chosen = true;
+    ptxas->has_identity = true;
     file_unmap(&program);
     return true;
+}
+
+bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {
+    ptxas->chosen = ptxas_identify(ptxas, error);
+    return ptxas->chosen;
 }

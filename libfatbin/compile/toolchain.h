@@ -3,6 +3,7 @@
 #define COMPILE_TOOLCHAIN_H
 
 #include "base/digest.h"
+#include "base/file.h"
 #include "compile/demand.h"
 #include "fatbin/release.h"
 #include "fatbin/targets.h"
@@ -21,7 +22,10 @@ struct ptxas {
     unsigned newest_ptx; /* As PTX_VERSION. */
     arch_list targets;
     bool can_split;
-    struct digest identity; /* Set once it is chosen. */
+    struct file_info file; /* Before it was asked anything. */
+    struct digest identity;
+    bool has_identity;
+    bool is_noted; /* The cache knew all this. */
     bool chosen;
     const char
         *fault; /* Set if it is to compile for a target that it is known to miscompile for. */
@@ -31,6 +35,7 @@ struct ptxas {
 struct toolchains {
     struct pool pool;
     const struct fatbin_callbacks *monitor;
+    const char *cache; /* May be NULL. */
     VECTOR(struct ptxas) found;
     bool were_named;      /* By the user, who may take any release. */
     string_list unusable; /* Why each of the others was passed over. */
@@ -45,7 +50,9 @@ bool toolchains_find(struct toolchains *toolchains, const char *const *given, st
 bool toolchains_ask(struct toolchains *toolchains, const char *const *arguments,
                     struct bytes *answer, struct error *error);
 
-/* Marks it as chosen, and hashes the program for the cache. */
+/* Hashes the program for the cache's keys, unless that is done. */
+bool ptxas_identify(struct ptxas *ptxas, struct error *error);
+/* Marks it as chosen, and identifies it. */
 bool ptxas_adopt(struct ptxas *ptxas, struct error *error);
 
 #endif

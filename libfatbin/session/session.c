@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "compile/eviction.h"
+#include "compile/probes.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
 #include "formats/records/installation.h"
@@ -243,6 +244,7 @@ bool session_set_up(struct session *session, const char *const *paths,
         return false;
     if (!take_include_nvidia(session, error) || !fill_in_defaults(session, error))
         return false;
+    session->toolchains.cache = session->caches.own;
     if (!session_has_flag(session, FATBIN_DRY_RUN))
         scratch_remove_leftovers(system_temporary_directory());
     return take_paths(session, paths, error) && read_records(session, error);
@@ -284,6 +286,7 @@ void session_hold_cache(struct session *session) {
 void session_release_cache(struct session *session) {
     if (!session->hold)
         return;
+    probes_remember(session->caches.own, &session->toolchains);
     eviction_settle(session->caches.own, session->batch.tally, session->tree.monitor);
     /* A shard's entries wait for the run that patches. */
     if (!session->tree.options.shard_count)

@@ -156,6 +156,11 @@ static const struct mark {
 static bool search_window(struct search *search, struct bytes data, size_t *at, size_t end) {
     struct bytes window = bytes_of(data.data, MIN(data.size, end + LONGEST_MARK));
     size_t next[COUNT_OF(marks)];
+    /* Padding takes one pass, and not one for each mark. */
+    if (bytes_are_zero(bytes_of(data.data + *at, end - *at))) {
+        *at = end;
+        return true;
+    }
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         next[i] = bytes_find(window, *at, bytes_of_text(marks[i].bytes));
     while (*at < end) {

@@ -286,7 +286,8 @@ void fuzz_cache_entry(struct pool *pool, struct bytes data, struct error *error)
 void fuzz_cache_archive(struct pool *pool, struct bytes data, struct error *error) {
     (void)pool;
     struct fatbin_cache facts = {.directory = "/dev/null/cache"};
-    struct cache_transfer transfer = {&facts, &(struct fatbin_callbacks){0}, .dry_run = true};
+    struct cache_transfer transfer = {&facts, &(struct fatbin_callbacks){0}, .dry_run = true,
+                                      .threads = 1};
     bool imported = cache_check_archives(data, error) && cache_import(&transfer, data, error);
     REQUIRE(imported ? facts.affected_size <= data.size : !facts.affected_entries, error);
 }

@@ -105,10 +105,24 @@ static bool bids(struct bytes prefix) {
     return kind_of(prefix) || (prefix.size == MEMBER_PREFIX_SIZE && bytes_are_zero(prefix));
 }
 
+/* As with the streams that we do open, the start of the content tells. joblib's tests have such
+ * files, and so has every environment with scikit-learn. */
+static bool lzma_may_be_wanted(const struct tree *tree, const char *location,
+                               struct bytes content) {
+    struct error ignored;
+    struct bytes start;
+    struct decoder *decoder = decoder_open(COMPRESSION_LZMA, content, &ignored);
+    bool is_wanted = !decoder || !decoder_take(decoder, MEMBER_PREFIX_SIZE, &start, &ignored) ||
+                     walk_may_want(tree, location, start);
+    decoder_close(decoder);
+    return is_wanted;
+}
+
 static bool probe(const struct tree *tree, const char *location, struct bytes content) {
-    (void)tree, (void)location;
     const struct kind *kind = kind_of(content);
-    return kind && (!kind->may_hold_code || kind->may_hold_code(content));
+    if (!kind || (kind->may_hold_code && !kind->may_hold_code(content)))
+        return false;
+    return kind->may_hold_code != has_lzma_header || lzma_may_be_wanted(tree, location, content);
 }
 
 static bool visit(struct node *node, struct error *error) {
