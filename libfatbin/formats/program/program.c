@@ -32,15 +32,21 @@ static struct bytes find_squashfs(struct bytes payload) {
     return bytes_from(payload, at);
 }
 
+static struct bytes skip_zeros(struct bytes bytes) {
+    static const struct byte_pair not_zero = {.lowest = 1, .spread = UINT8_MAX - 1};
+    return bytes_from(bytes, bytes_find_pair(bytes, 0, not_zero));
+}
+
 static enum kind find_archive(const struct tree *tree, struct bytes file, struct bytes *archive) {
     struct bytes payload = *archive = embedded_payload(file);
     if (!payload.size)
         return KIND_NONE;
     if (pyinstaller_is_in(payload))
         return KIND_PYINSTALLER;
-    while (archive->size && !archive->data[0])
-        *archive = bytes_from(*archive, 1);
-    const struct format *format = archive->size ? walk_probe(tree, "", *archive) : NULL;
+    struct bytes unpadded = *archive = skip_zeros(payload);
+    if (!unpadded.size)
+        return KIND_NONE;
+    const struct format *format = walk_probe(tree, "", unpadded);
     if (format == &squashfs_format)
         return KIND_SQUASHFS;
     /* A zip is found by its end, which may be that of another archive's last member. */
@@ -51,7 +57,7 @@ static enum kind find_archive(const struct tree *tree, struct bytes file, struct
     /* One compressed binary is loose code, which a store can serve. */
     if (format && format != &compressed_format)
         return KIND_OTHER;
-    *archive = find_squashfs(payload);
+    *archive = find_squashfs(unpadded);
     return archive->size ? KIND_SQUASHFS : KIND_NONE;
 }
 
