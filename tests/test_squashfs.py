@@ -42,6 +42,9 @@ OPTIONS = {
     "xz": ("-comp", "xz", "-b", "1M", "-Xbcj", "x86", "-Xdict-size", "50%"),
     "zstd": ("-comp", "zstd", "-Xcompression-level", "3", "-always-use-fragments"),
     "lz4": ("-comp", "lz4", "-b", "4096", "-no-fragments", "-no-exports"),
+    "enroot": squash.ENROOT,
+    "lzo": ("-comp", "lzo", "-b", "1M", "-always-use-fragments"),
+    "lzo-fast": ("-comp", "lzo", "-Xalgorithm", "lzo1x_1", "-b", "4096"),
     "plain": ("-noI", "-noD", "-noF", "-no-xattrs", "-nopad"),
 }
 
@@ -58,7 +61,7 @@ def assert_patched(build, before, after):
     assert wheels.record_hash((trees[1] / LIBRARY).read_bytes()) in record
 
 
-@pytest.mark.parametrize("kind", quick_only(OPTIONS, "gzip", "zstd", "lz4"))
+@pytest.mark.parametrize("kind", quick_only(OPTIONS, "gzip", "zstd", "lz4", "enroot"))
 def test_only_the_patched_files_differ(fatpatch, build, root, kind):
     image = squash.make(root, fatpatch.directory / "in.sqfs", *OPTIONS[kind])
     fatpatch.run("sm_120", image, "-o", "out.sqfs")
@@ -66,6 +69,33 @@ def test_only_the_patched_files_differ(fatpatch, build, root, kind):
     assert_patched(build, image, output)
     assert output.stat().st_size < image.stat().st_size + 2 * build.library().stat().st_size
     fatpatch["verify"].run(output)
+
+
+def varied(generator, size):
+    """Runs of literals and copies, of the lengths and distances at which LZO changes its form."""
+    lengths = [*range(1, 12), 17, 18, 19, 33, 34, 35, 238, 239, 264, 265, 273, 274, 288, 289, 900]
+    distances = [1, 2, 3, 1024, 1025, 2048, 2049, 3072, 16384, 16385, 32768, 49151, 49152]
+    data = bytearray(generator.randbytes(1))
+    while len(data) < size:
+        distance = min(generator.choice([*distances, generator.randrange(1, 50_000)]), len(data))
+        for _ in range(generator.choice(lengths)):
+            data.append(data[-distance])
+        data += generator.randbytes(generator.choice([0, 0, *lengths]))
+    return bytes(data)
+
+
+@pytest.mark.parametrize("search", ["lzo1x_999", "lzo1x_1"])
+def test_lzo_is_read_and_written_as_liblzo2_has_it(fatpatch, build, search):
+    data = build.write("data", varied(random.Random(search), 1_500_000) + b"\7" * 200_000)
+    loose = fatpatch.directory / "root/lib.so"
+    loose.parent.mkdir()
+    run("objcopy", f"--add-section=.varied={data}", build.library(), loose)
+    options = ("-comp", "lzo", "-Xalgorithm", search)
+    image = squash.make(loose.parent, fatpatch.directory / "app.sqsh", *options)
+    size = image.stat().st_size
+    fatpatch.run("sm_120", image, loose)
+    assert sha256(squash.unpack(image) / "lib.so") == sha256(loose)
+    assert image.stat().st_size < 1.2 * size < loose.stat().st_size
 
 
 @pytest.fixture

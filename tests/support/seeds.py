@@ -93,7 +93,7 @@ def image_archives(build):
 
 
 def squashed(build):
-    """With no compression, so that damage reaches the tables."""
+    """The first has no compression, so that damage reaches the tables."""
     root = build.path("root")
     (root / "a.dist-info").mkdir(parents=True)
     (root / "a.dist-info/RECORD").write_text("a,,\n")
@@ -101,7 +101,8 @@ def squashed(build):
     os.link(root / "a.dist-info/RECORD", root / "twin")
     (root / "link").symlink_to("a.dist-info")
     plain = ("-noI", "-noD", "-noF", "-noX", "-b", "4096", "-nopad")
-    paths = [squash.make(root, build.path("image"), *options) for options in (plain, ())]
+    kinds = (plain, (), ("-comp", "lzo", "-b", "4096", "-nopad"))
+    paths = [squash.make(root, build.path("image"), *options) for options in kinds]
     paths.append(squash.make_sif(paths[0], build.path("image.sif")))
     return [path.read_bytes() for path in paths]
 

@@ -5,6 +5,9 @@ import re
 from devkit import corpus
 from support.tools import run
 
+# What `enroot import` and `enroot export` give mksquashfs, unless they are told otherwise.
+ENROOT = ("-all-root", "-comp", "lzo", "-noD", "-exit-on-error")
+
 
 def make(root, path, *options):
     run("mksquashfs", root, path, "-quiet", "-no-progress", "-noappend", *options)

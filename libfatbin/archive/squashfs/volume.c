@@ -1,5 +1,6 @@
 #include "archive/squashfs/volume.h"
 
+#include "archive/squashfs/lzo.h"
 #include "base/limits.h"
 #include "base/monitor.h"
 #include "base/text.h"
@@ -15,7 +16,7 @@ bool squashfs_succeeded(int status, struct error *error) {
                          "out of memory, or its squashfs is damaged and states a wrong size");
     if (status == SQFS_ERROR_UNSUPPORTED || status == SFQS_ERROR_SUPER_VERSION)
         return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
-                         "make it again with mksquashfs and gzip, xz, lz4 or zstd",
+                         "make it again with mksquashfs and gzip, xz, lz4, lzo or zstd",
                          "its squashfs has a version or a compression that is not supported");
     return status >= 0 || FAIL_DAMAGED(error, "its squashfs is invalid or truncated");
 }
@@ -159,7 +160,7 @@ static int open_tables(struct volume *volume) {
         return SQFS_ERROR_CORRUPTED;
     if ((status = sqfs_compressor_config_init(&config, super->compression_id, super->block_size,
                                               SQFS_COMP_FLAG_UNCOMPRESS)) ||
-        (status = sqfs_compressor_create(&config, &volume->decompressor)) ||
+        (status = squashfs_compressor_create(&config, &volume->decompressor)) ||
         (super->flags & SQFS_FLAG_COMPRESSOR_OPTIONS &&
          (status = volume->decompressor->read_options(volume->decompressor, file))))
         return status;

@@ -1,6 +1,7 @@
 /* The tables follow the data in the order that the kernel demands. */
 #include "archive/squashfs.h"
 
+#include "archive/squashfs/lzo.h"
 #include "archive/squashfs/volume.h"
 #include "base/monitor.h"
 #include "base/path.h"
@@ -391,7 +392,7 @@ static bool begin(struct writing *writing) {
         size += 2 + (load16(volume->stored.data + size) & 0x7FFFu);
     else if (config.id == SQFS_COMP_GZIP || config.id == SQFS_COMP_ZSTD)
         config.level = config.id == SQFS_COMP_GZIP ? GZIP_LEVEL : ZSTD_LEVEL;
-    return succeeded(writing, sqfs_compressor_create(&config, &writing->compressor)) &&
+    return succeeded(writing, squashfs_compressor_create(&config, &writing->compressor)) &&
            copy(writing, 0, size);
 }
 
