@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -111,6 +112,102 @@ def test_restore_gives_the_old_files(fatpatch, image):
     assert oci.changed_files(image.unpack(), restored.unpack()) == set()
 
 
+def blobs(layout):
+    return {path.name for path in layout.path.glob("blobs/*/*")}
+
+
+def test_runs_in_place_give_the_one_layer_that_one_run_would(fatpatch, image):
+    original, ours = image.read(), []
+    before = blobs(image)
+    fatpatch.run("sm_80,sm_90,sm_120", image.path, "-o", "once")
+    for arch in ("sm_80", "sm_90", "sm_120"):
+        fatpatch.run(arch, image.path)
+        ours.append(blobs(image) - before)
+    assert [len(each) for each in ours] == [3] * 3 and before < blobs(image)
+    assert snapshot(image.path) == snapshot(fatpatch.directory / "once")
+    fatpatch["restore"].run(image.path)
+    assert image.read()["layers"] == original["layers"]
+    assert image.read(image.read()["config"]) == image.read(original["config"])
+    assert not blobs(image) & set.union(*ours)
+
+
+def test_an_earlier_outputs_layer_goes_too(fatpatch, image):
+    for arch in ("sm_90", "sm_120"):
+        fatpatch.run(arch, image.path, "-o", "patched")
+    assert len(blobs(Layout(fatpatch.directory / "patched")) - blobs(image)) == 3
+
+
+def test_a_layer_that_another_tag_builds_on_stays(fatpatch, image):
+    fatpatch.run("sm_90", image.path)
+    ours = image.read()["layers"][-1]
+    (fatpatch.directory / "note").write_text("mine")
+    both = ("--image", f"{image.path}:v1", "--tag=v2")
+    run("umoci", "insert", *oci.ROOTLESS, *both, fatpatch.directory / "note", "/note")
+    fatpatch.run("sm_120", image.path)
+    tags = json.loads((image.path / "index.json").read_text())["manifests"]
+    first, second = (image.read(each)["layers"] for each in tags)
+    assert (len(first), len(second)) == (3, 5) and ours not in first and second[2] == ours
+    oci.copy(f"oci:{image.path}:v2", f"dir:{fatpatch.directory / 'v2'}")
+
+
+def test_blobs_that_layouts_share_stay(fatpatch, image):
+    fatpatch.run("sm_90", image.path)
+    twin = fatpatch.directory / "twin"
+    shutil.copytree(image.path, twin, ignore=shutil.ignore_patterns("blobs"))
+    (twin / "blobs").symlink_to(image.path / "blobs")
+    fatpatch.run("sm_120", twin)
+    fatpatch["check"].run("sm_90", image.path)
+
+
+OURS = {"created_by": "fatpatch", "comment": "Machine code was added."}
+
+
+def with_history(path, layers, history):
+    layout = oci.write(path, *layers)
+    manifest = layout.read()
+    config = layout.read(manifest["config"]) | {"history": history}
+    config = {key: value for key, value in config.items() if value}
+    return layout.finish(layout.add_manifest(config, manifest["layers"]))
+
+
+def test_the_layers_of_several_earlier_runs_become_one(fatpatch, build, code):
+    """As the first release left them, and with a later step that made no layer."""
+    library = fatpatch.copy(build.library())
+    layers = [layer(*(entry(name, code) for name in ("a.so", "b.so", "c.so", "d/e.so")))]
+    for arch, name, more in (("sm_80", "a.so", ".wh.c.so"), ("sm_90", "b.so", ".wh.d")):
+        fatpatch.run(arch, library)
+        layers.append(layer(entry(name, library.read_bytes()), entry(more)))
+    setting = {"created_by": "ENV A=b", "empty_layer": True}
+    image = with_history(fatpatch.directory / "app", layers, [{}, OURS, OURS, setting])
+    fatpatch.run("sm_120", image.path, "--exclude=a.so", "-o", "patched")
+    patched = Layout(fatpatch.directory / "patched")
+    assert oci.changed_files(image.unpack(), patched.unpack()) == {"b.so"}
+    assert len(patched.read()["layers"]) == 2
+    assert patched.read(patched.read()["config"])["history"][:-1] == [{}, setting]
+
+
+@pytest.mark.parametrize("more", [entry("notes", b"mine"), link("soft.so", "a.so")])
+def test_a_layer_that_only_its_history_calls_ours_stays(fatpatch, code, more):
+    layers = [layer(entry("base")), layer(entry("a.so", code), more)]
+    image = with_history(fatpatch.directory / "app", layers, [{}, OURS])
+    before = image.read()["layers"]
+    for arch in ("sm_90", "sm_120"):
+        fatpatch.run(arch, image.path)
+    assert image.read()["layers"][:-1] == before
+    assert more[0].name in oci.listing(image.unpack())
+
+
+def test_an_image_with_no_history_has_its_layer_replaced_too(fatpatch, code):
+    image = with_history(fatpatch.directory / "app", [layer(entry("a.so", code))], [])
+    config = image.read(image.read()["config"])
+    for arch in ("sm_90", "sm_120"):
+        fatpatch.run(arch, image.path)
+    assert len(image.read()["layers"]) == 2
+    oci.copy(f"oci:{image.path}:v1", f"docker-archive:{fatpatch.directory / 'app.tar'}")
+    fatpatch["restore"].run(image.path)
+    assert image.read(image.read()["config"]) == config
+
+
 FORMS = {
     "docker": ("docker-archive:{}:example.test/app:v1", "docker-archive:{}:example.test/app:v1"),
     "docker-gzip": ("docker-archive:{}:example.test/app:v1", "docker-archive:{}"),
@@ -211,6 +308,65 @@ def test_each_platform_is_patched_and_its_attestation_dropped(fatpatch, code):
     assert [len(layout.read(each)["layers"]) for each in patched] == [2, 2]
     assert (third, attestation) == (images[2], attestations[2])
     oci.copy(f"oci:{layout.path}:v1", f"dir:{fatpatch.directory / 'all'}", "--all")
+
+
+@pytest.fixture
+def platforms(fatpatch, code):
+    """An index of two, which share their lowest layer. Gives it with their descriptors."""
+    layout = Layout(fatpatch.directory / "app")
+    images = [
+        layout.add_image(
+            layer(entry("etc/")),
+            layer(entry("lib.so", code), entry(name)),
+            layer(entry(f"{name}.txt")),
+            architecture=name,
+        )
+        for name in ("amd64", "arm64")
+    ]
+    kind = f"{OCI}.index.v1+json"
+    index = {"schemaVersion": 2, "mediaType": kind, "manifests": images}
+    return layout.finish(layout.add(kind, index)), *images
+
+
+def lose(layout, image, what):
+    manifest = layout.read(image)
+    parts = {"top": manifest["layers"][2:], "layers": manifest["layers"][1:]}
+    parts["config"] = [*parts["layers"], manifest["config"]]
+    parts["manifest"] = [*parts["config"], image]
+    for part in parts[what]:
+        layout.blob(part).unlink()
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize("absent", ["layers", "config", "manifest"])
+def test_a_platform_that_was_never_pulled_is_no_damage(fatpatch, platforms, absent, is_packed):
+    """containerd, and so docker save, keeps the whole index, and the manifests that it has."""
+    layout, _, other = platforms
+    lose(layout, other, absent)
+    path, transport = layout.path, "oci"
+    if is_packed:
+        path, transport = fatpatch.directory / "app.tar", "oci-archive"
+        run("tar", "-cf", path, "-C", layout.path, ".")
+    for arch in ("sm_90", "sm_120"):
+        report = fatpatch.json(arch, path)
+        assert report.file["path"] == "linux/amd64/lib.so"
+        (note,) = report.input["notes"]
+        assert "linux/arm64 without holding its layers" in note
+    fatpatch["verify"].run(path)
+    back = Layout(fatpatch.directory / "back")
+    oci.copy(f"{transport}:{path}:v1", f"oci:{back.path}:v1")
+    fatpatch["check"].run("sm_90,sm_120", back.unpack() / "lib.so")
+    assert len(back.read()["layers"]) == 4
+
+
+def test_half_a_platform_or_none_at_all_is_damage(fatpatch, platforms):
+    layout, first, second = platforms
+    whole = shutil.copytree(layout.path, fatpatch.directory / "whole")
+    lose(layout, second, "top")
+    for image in (first, second):
+        lose(Layout(whole), image, "manifest")
+    for path in (layout.path, whole):
+        assert "is missing" in fatpatch["check"].run("sm_120", path, status=2).stderr
 
 
 def flip_a_byte(layout, code):

@@ -1,10 +1,11 @@
-/* A container image: an OCI layout as a directory or a tar, or the archive of docker save. The old
- * layers stay as they are. A layout's directory has one child, its index, whose rename publishes
- * the blobs that were written before it. */
+/* A container image: an OCI layout as a directory or a tar, or the archive of docker save. The
+ * layers of others stay as they are. A layout's directory has one child, its index, whose rename
+ * publishes the blobs that were written before it. */
 #include "archive/tar.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/image/leftovers.h"
 #include "formats/image/manifests.h"
 
 #define LAYOUT_MARK "oci-layout"
@@ -59,11 +60,27 @@ static bool visit_index(struct node *node, struct error *error) {
            manifests_visit(image, node->content->bytes, (struct bytes){0}, error);
 }
 
+/* The layout that the index is written to, as it is now. */
+static bool open_output(struct node *index, struct parts *parts, struct bytes *text,
+                        struct error *error) {
+    struct pool *pool = &index->input->pool;
+    *parts = (struct parts){index, .directory = path_parent(pool, index->output, error)};
+    *text = (struct bytes){0};
+    return parts->directory && (file_info(index->output).kind != FILE_REGULAR ||
+                                file_read(pool, index->output, text, error));
+}
+
 static bool rebuild_index(struct node *node, struct draft *draft, struct error *error) {
     struct image *image = node->state;
     struct bytes text = node->content->bytes;
-    return parts_copy(&image->parts, error) &&
-           manifests_update(image, &text, &(struct bytes){0}, error) &&
+    struct bytes none = {0};
+    struct parts output;
+    struct bytes earlier;
+    if (!leftovers_list_own(&image->parts, text, none, &image->own_parts, error) ||
+        !open_output(node, &output, &earlier, error) ||
+        !leftovers_list_own(&output, earlier, none, &image->own_parts, error))
+        return false;
+    return parts_copy(&image->parts, error) && manifests_update(image, &text, &none, error) &&
            draft_append(draft, text, error);
 }
 
@@ -111,11 +128,24 @@ static bool visit_layout(struct node *node, struct error *error) {
     return visited;
 }
 
+/* Until the new index is published, the old one needs them. */
+static bool remove_leftovers(struct node *node, struct error *error) {
+    struct node *index = node->children.count ? node->children.items[0] : NULL;
+    struct parts output;
+    struct bytes text;
+    if (!index || index->action != FATBIN_WRITTEN)
+        return true;
+    const struct image *image = index->state;
+    return open_output(index, &output, &text, error) &&
+           leftovers_remove(&output, text, (struct bytes){0}, &image->own_parts, error);
+}
+
 const struct format image_layout_format = {
     .name = "image",
     .is_directory = true,
     .probe = probe_layout,
     .visit = visit_layout,
+    .update_list = remove_leftovers,
 };
 
 /* Only all of a tar shows whether it is an image, but each tool starts one with such a name. */
@@ -182,7 +212,9 @@ static bool rebuild_tar(struct node *node, struct draft *draft, struct error *er
     struct member *indexes[] = {oci_index(parts), docker_index(parts)};
     struct member *repositories = indexes[1] ? parts_member(parts, "repositories") : NULL;
     struct bytes texts[] = {text_of(indexes[0]), text_of(indexes[1])};
-    if (!manifests_update(image, &texts[0], &texts[1], error))
+    if (!leftovers_list_own(parts, texts[0], texts[1], &image->own_parts, error) ||
+        !manifests_update(image, &texts[0], &texts[1], error) ||
+        !leftovers_remove(parts, texts[0], texts[1], &image->own_parts, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(indexes); i++) {
         if (indexes[i])

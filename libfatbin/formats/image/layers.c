@@ -2,12 +2,10 @@
 
 #include "archive/tar.h"
 #include "base/limits.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "formats/image/file_system.h"
 #include "formats/records/archive_records.h"
 
-#define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
 /* A name in the merged view. Hard links share their file. */
@@ -17,16 +15,21 @@ struct place {
     struct table children;
     struct member *entry; /* NULL for a directory that no layer lists. */
     struct member *file;  /* What holds its content, if it has any. */
+    size_t layer;         /* That has the entry, from 0. */
     bool is_hidden;
 };
+
+typedef VECTOR(struct place *) place_list;
 
 struct merging {
     struct node *node;
     struct pool pool;
     struct error *error;
     struct place root;
-    VECTOR(struct place *) places;
+    place_list places;
     VECTOR(member_list) layers;
+    size_t first_replaced;     /* The layers from this one on are to be replaced. */
+    place_list places_beneath; /* What could be seen before those. */
 };
 
 static bool is_symbolic_link(const struct place *place) {
@@ -131,12 +134,15 @@ static bool apply_whiteout(struct merging *merging, const struct member *member)
 static bool apply_entry(struct merging *merging, struct member *member) {
     struct bytes name;
     struct member *file = member->is_file ? member : NULL;
+    size_t layer = merging->layers.count - 1;
+    bool could_be_ours = member->is_directory || member->content;
     if (member->stated_target) {
         const struct place *home = enter_parent(merging, member->target, &name);
         const struct place *first = home ? find_child(home, name) : NULL;
         if (!home)
             return false;
         file = first ? first->file : NULL;
+        could_be_ours = file && first->layer == layer;
     }
     struct place *directory = enter_parent(merging, member->name, &name);
     if (!directory || !name.size || text_is(name, ".") ||
@@ -148,6 +154,10 @@ static bool apply_entry(struct merging *merging, struct member *member) {
         return false;
     place->entry = member;
     place->file = file;
+    place->layer = layer;
+    /* Another tool may have put more into a layer of ours, which must then stay. */
+    if (!could_be_ours)
+        merging->first_replaced = MAX(merging->first_replaced, layer + 1);
     return true;
 }
 
@@ -186,9 +196,58 @@ static bool is_visible(const struct place *place) {
     return !place->parent;
 }
 
+static bool list_visible(struct merging *merging, place_list *visible) {
+    visible->count = 0;
+    FOR_EACH (place, &merging->places) {
+        if (is_visible(*place) && !VECTOR_PUSH(&merging->pool, merging->error, visible, *place))
+            return false;
+    }
+    return true;
+}
+
 static int compare_places(const void *a, const void *b) {
     return file_system_compare((*(struct place *const *)a)->path,
                                (*(struct place *const *)b)->path);
+}
+
+static bool is_replaced(const struct merging *merging, const struct place *place) {
+    return place->entry && place->layer >= merging->first_replaced;
+}
+
+static struct replaced_name *add_replaced_name(struct merging *merging, const struct place *place) {
+    struct layers *layers = merging->node->state;
+    struct pool *pool = &merging->node->input->pool;
+    struct replaced_name *name = POOL_NEW(pool, struct replaced_name, 1, merging->error);
+    if (!name)
+        return NULL;
+    name->name = pool_copy(pool, bytes_of_text(place->path), merging->error);
+    return table_put_text(pool, &layers->own.replaced_names, name->name, name, merging->error)
+               ? name
+               : NULL;
+}
+
+static bool list_replaced_names(struct merging *merging, const place_list *visible) {
+    struct own_layer *own = &((struct layers *)merging->node->state)->own;
+    own->replaced_count = merging->layers.count - merging->first_replaced;
+    if (!own->replaced_count)
+        return true;
+    FOR_EACH (place, visible) {
+        if (is_replaced(merging, *place) && !add_replaced_name(merging, *place))
+            return false;
+    }
+    FOR_EACH (place, &merging->places_beneath) {
+        struct replaced_name *name = table_get_text(&own->replaced_names, (*place)->path);
+        if (!name && is_visible(*place))
+            continue;
+        if (!name &&
+            !((name = add_replaced_name(merging, *place)) &&
+              VECTOR_PUSH(&merging->node->input->pool, merging->error, &own->hidden, name->name)))
+            return false;
+        name->is_beneath = true;
+        if ((*place)->file)
+            name->digest = (*place)->file->digest;
+    }
+    return true;
 }
 
 /* A file's first name gets its content, and its other names become hard links to that. Until then
@@ -208,24 +267,42 @@ static bool offer(struct merging *merging, const struct unpacking *unpacking,
         place->file->node = (void *)member.name;
         place->file->content = NULL;
     }
-    return member_offer(unpacking, &member, merging->error);
+    /* The walk lets go of what will not change, but the new layer needs all that the old had. */
+    struct blob *needed =
+        member.content && is_replaced(merging, place) ? blob_hold(member.content) : NULL;
+    bool offered = member_offer(unpacking, &member, merging->error);
+    struct member *listed =
+        offered ? &unpacking->members->items[unpacking->members->count - 1] : NULL;
+    if (listed && !listed->content)
+        listed->content = needed;
+    else
+        blob_release(&needed);
+    return offered;
+}
+
+static bool apply_layers(struct merging *merging, struct layers *layers) {
+    for (size_t i = 0; i < layers->blobs.count; i++) {
+        layers->own.compression = compression_of(layers->blobs.items[i]->bytes);
+        if (i == merging->first_replaced && !list_visible(merging, &merging->places_beneath))
+            return false;
+        if (!apply_layer(merging, layers->blobs.items[i]))
+            return FAIL_IN(merging->error, "layer %zu", i + 1);
+    }
+    return true;
 }
 
 static bool visit(struct node *node, struct error *error) {
     struct layers *layers = node->state;
-    struct merging merging = {node, .error = error, .root.path = ""};
+    size_t own_count = node->input->tree->writes ? layers->own_count : 0;
+    struct merging merging = {node, .error = error, .root.path = "",
+                              .first_replaced = layers->blobs.count - own_count};
     struct unpacking unpacking = walk_members(node);
-    bool visited = true;
-    for (size_t i = 0; visited && i < layers->blobs.count; i++) {
-        layers->compression = compression_of(layers->blobs.items[i]->bytes);
-        visited =
-            apply_layer(&merging, layers->blobs.items[i]) || FAIL_IN(error, "layer %zu", i + 1);
-    }
-    sort_items((void *)merging.places.items, merging.places.count, sizeof(struct place *),
-               compare_places);
-    FOR_EACH (place, &merging.places)
-        visited = visited &&
-                  (!(*place)->entry || !is_visible(*place) || offer(&merging, &unpacking, *place));
+    place_list visible = {0};
+    bool visited = apply_layers(&merging, layers) && list_visible(&merging, &visible) &&
+                   list_replaced_names(&merging, &visible);
+    sort_items((void *)visible.items, visible.count, sizeof(struct place *), compare_places);
+    FOR_EACH (place, &visible)
+        visited = visited && (!(*place)->entry || offer(&merging, &unpacking, *place));
     FOR_EACH (layer, &merging.layers) {
         FOR_EACH (member, layer)
             blob_release(&member->content);
@@ -234,95 +311,11 @@ static bool visit(struct node *node, struct error *error) {
     return visited;
 }
 
-static bool lay_out_whiteout(struct pool *pool, const char *name, bytes_list *parts,
-                             struct error *error) {
-    const char *last = path_name(name);
-    struct member whiteout = {
-        pool_format(pool, error, "%.*s" WHITEOUT "%s", (int)(last - name), name, last),
-        .is_added = true, .new_content = bytes_of_text("")};
-    return whiteout.name && tar_lay_out(pool, &whiteout, whiteout.name, -1, parts, error);
-}
-
-static bool lies_in_any(const struct table *directories, const char *name) {
-    const char *last = path_name(name);
-    return last > name && table_get(directories, bytes_of(name, (size_t)(last - name) - 1));
-}
-
-/* Directories are listed again, or a container would get them with other owners and modes. */
-static bool lay_out(struct pool *pool, const struct node *node, bytes_list *parts,
-                    struct error *error) {
-    struct table needed = {0};
-    struct table changed = {0};
-    struct table gone = {0};
-    bool laid_out = true;
-    FOR_EACH (member, &node->members) {
-        bool goes = member->fate == MEMBER_GOES;
-        if (member->fate == MEMBER_STAYS && !table_get_text(&changed, member->stated_target))
-            continue;
-        if (member->fate != MEMBER_STAYS)
-            laid_out = laid_out &&
-                       table_put_text(pool, goes ? &gone : &changed, member->name, member, error);
-        for (size_t end = 0; laid_out && member->name[end]; end++)
-            laid_out = member->name[end] != '/' ||
-                       table_put(pool, &needed, bytes_of(member->name, end), member, error);
-    }
-    FOR_EACH (member, &node->members) {
-        const struct member *file = member->fate == MEMBER_CHANGES
-                                        ? member
-                                        : table_get_text(&changed, member->stated_target);
-        if (member->fate == MEMBER_GOES)
-            laid_out = laid_out && (lies_in_any(&gone, member->name) ||
-                                    lay_out_whiteout(pool, member->name, parts, error));
-        else if (file || table_get_text(&needed, member->name))
-            laid_out = laid_out && tar_lay_out(pool, file ? file : member, member->name,
-                                               node->input->tree->source_date, parts, error);
-    }
-    return laid_out && tar_lay_out_end(pool, parts, error);
-}
-
-static bool reads_back(const bytes_list *parts, struct draft *draft, struct error *error) {
-    struct blob *written = blob_of_draft(draft, error);
-    struct decoder *decoder =
-        written ? decoder_open(compression_of(written->bytes), written->bytes, error) : NULL;
-    bool is_same = decoder != NULL;
-    struct bytes block = {0};
-    FOR_EACH (part, parts) {
-        for (size_t at = 0; is_same && at < part->size; at += block.size)
-            is_same =
-                decoder_take(decoder, MIN(part->size - at, DECODER_BLOCK_SIZE), &block, error) &&
-                ((block.size && bytes_start_with(bytes_from(*part, at), block)) ||
-                 FAIL_DAMAGED(error, "its new layer does not read back"));
-    }
-    is_same = is_same && decoder_take(decoder, 1, &block, error) &&
-              (!block.size || FAIL_DAMAGED(error, "its new layer is too long"));
-    decoder_close(decoder);
-    blob_release(&written);
-    return is_same || error_blame_output(error);
-}
-
 static bool rebuild(struct node *node, struct draft *draft, struct error *error) {
-    const struct tree *tree = node->input->tree;
     struct layers *layers = node->state;
-    struct pool pool = {0};
-    bytes_list parts = {0};
-    struct hasher hasher = hasher_start();
-    /* The specification names no other compression. */
-    if (layers->compression && layers->compression != COMPRESSION_ZSTD)
-        layers->compression = COMPRESSION_GZIP;
-    struct encoder *encoder =
-        archive_records_update(node, &(struct recorded_files){.pool = &node->input->pool}, error) &&
-                lay_out(&pool, node, &parts, error)
-            ? encoder_open(layers->compression, draft, tree->options.jobs, tree->monitor, error)
-            : NULL;
-    bool rebuilt = encoder != NULL;
-    FOR_EACH (part, &parts) {
-        hasher_add(&hasher, *part);
-        rebuilt = rebuilt && encoder_write(encoder, *part, error);
-    }
-    layers->diff_id = hasher_finish(&hasher);
-    rebuilt = encoder_close(encoder, rebuilt, error) && reads_back(&parts, draft, error);
-    pool_free(&pool);
-    return rebuilt;
+    return archive_records_update(node, &(struct recorded_files){.pool = &node->input->pool},
+                                  error) &&
+           own_layer_write(&layers->own, node, draft, error);
 }
 
 const struct format layers_format = {

@@ -2,14 +2,10 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/image/history.h"
 #include "formats/image/layers.h"
 #include "formats/image/preloads.h"
 #include "formats/records/json.h"
-
-/* Of all indexes together, since one manifest may be listed many times. */
-enum {
-    DESCRIPTOR_LIMIT = 4096
-};
 
 struct descriptor {
     const char *digest;
@@ -23,6 +19,12 @@ struct platform {
     struct descriptor layer;
 };
 
+/* It is there, though its platform lacks another part. */
+struct stray_layer {
+    const char *name;
+    const char *missing;
+};
+
 /* One pass over all documents, which either walks the platforms or updates what leads to them. */
 struct pass {
     struct image *image;
@@ -32,20 +34,13 @@ struct pass {
     bool updates;
     size_t descriptor_count;
     struct table replaced; /* The old digests of manifests and indexes. */
+    const char *missing;   /* The first part that an absent platform lacks. */
+    struct table opened;   /* The names of the layers that were walked. */
+    VECTOR(struct stray_layer) strays;
 };
 
 static const char *digest_text(const struct pass *pass, struct digest digest) {
     return pool_format(pass->pool, pass->error, DIGEST_PREFIX "%s", digest_hex(&digest).text);
-}
-
-static json_t *read_json(const struct pass *pass, const char *name, const char *digest) {
-    struct blob *blob = name ? parts_open(&pass->image->parts, name, digest, pass->error) : NULL;
-    json_t *document = blob && within_limit(blob->bytes.size, LIMIT_METADATA_SIZE,
-                                            "bytes of metadata", pass->error)
-                           ? json_parse_object(blob->bytes, name, pass->error)
-                           : NULL;
-    blob_release(&blob);
-    return document;
 }
 
 static bool add_blob(const struct pass *pass, struct bytes content, struct digest digest,
@@ -72,10 +67,6 @@ static bool append(json_t *array, json_t *item, struct error *error) {
     return json_array_append_new(array, item) == 0 || FAIL_NO_MEMORY(error);
 }
 
-static json_t *diff_ids_of(const json_t *config) {
-    return json_object_get(json_object_get(config, "rootfs"), "diff_ids");
-}
-
 /* docker save names a layer by its path, and has only the config's hash of it, not compressed. */
 static struct blob *open_layer(const struct pass *pass, const json_t *layer, const char *diff_id) {
     const struct parts *parts = &pass->image->parts;
@@ -94,17 +85,22 @@ static struct blob *open_layer(const struct pass *pass, const json_t *layer, con
     return name ? parts_open(parts, name, digest, pass->error) : NULL;
 }
 
-/* "linux/arm64/v8", with a number after it where an earlier image has that too. */
+/* "/linux/arm64/v8", from a config or from the platform of a descriptor. */
+static void add_platform(struct buffer *name, const json_t *platform) {
+    for (const char *const *key = (const char *const[]){"os", "architecture", "variant", NULL};
+         *key; key++) {
+        const char *text = json_text_of(platform, *key);
+        if (text && text[0])
+            buffer_format(name, "/%.40s", text);
+    }
+    buffer_format(name, "%s", name->content.count ? "" : "/image");
+}
+
+/* It has a number after it where an earlier image has that name too. */
 static const char *name_platform(const struct pass *pass, const json_t *config) {
     struct buffer name = {.pool = pass->pool, .error = pass->error};
     size_t earlier = 0;
-    for (const char *const *key = (const char *const[]){"os", "architecture", "variant", NULL};
-         *key; key++) {
-        const char *text = json_text_of(config, *key);
-        if (text && text[0])
-            buffer_format(&name, "/%.40s", text);
-    }
-    buffer_format(&name, "%s", name.content.count ? "" : "/image");
+    add_platform(&name, config);
     FOR_EACH (member, &pass->node->members)
         earlier += text_starts_with(member->name, buffer_text(&name)) &&
                    (!member->name[name.content.count] || member->name[name.content.count] == '#');
@@ -133,9 +129,10 @@ static bool describe(const struct pass *pass, const json_t *config, struct node 
 
 static bool open_layers(const struct pass *pass, struct platform *platform, const json_t *config,
                         const json_t *layers) {
-    const json_t *diff_ids = diff_ids_of(config);
+    const json_t *diff_ids = config_diff_ids(config);
     if (!json_is_array(diff_ids) || json_array_size(layers) != json_array_size(diff_ids))
         return FAIL_DAMAGED(pass->error, "its manifest and its config list different layers");
+    platform->layers.own_count = history_count_own(config);
     if (!VECTOR_RESERVE(pass->pool, pass->error, &platform->layers.blobs, json_array_size(layers)))
         return false;
     for (size_t i = 0; i < json_array_size(layers); i++) {
@@ -229,26 +226,26 @@ static bool update_variables(const struct pass *pass, const struct node *node, j
     return true;
 }
 
-/* The history gets no time of its own, so that the output is reproducible. */
 static bool update_platform(const struct pass *pass, struct platform *platform, json_t *config) {
     const struct member *member = &pass->node->members.items[platform->node.member];
-    const struct tree *tree = pass->node->input->tree;
-    json_t *history = json_object_get(config, "history");
+    const struct own_layer *own = &platform->layers.own;
     if (member->fate != MEMBER_CHANGES || platform->config.digest)
         return true;
-    const char *diff_id = digest_text(pass, platform->layers.diff_id);
-    if (!diff_id || !append(diff_ids_of(config), json_string(diff_id), pass->error))
-        return false;
     if (platform->node.image.changes_variables && !update_variables(pass, &platform->node, config))
         return false;
-    if (json_array_size(history)) {
-        json_t *step = json_pack("{sO* ss ss}", "created", json_object_get(config, "created"),
-                                 "created_by", "fatpatch", "comment", tree->description);
-        if (!append(history, step, pass->error))
-            return false;
-    }
-    return add_blob(pass, member->new_content, member->new_digest, &platform->layer) &&
+    history_remove_own(config, own->replaced_count);
+    if (own->is_empty)
+        return add_json(pass, config, &platform->config);
+    const char *diff_id = digest_text(pass, own->diff_id);
+    return diff_id &&
+           history_add_own(config, diff_id, pass->node->input->tree->description, pass->error) &&
+           add_blob(pass, member->new_content, member->new_digest, &platform->layer) &&
            add_json(pass, config, &platform->config);
+}
+
+static void remove_replaced(json_t *layers, const struct platform *platform) {
+    for (size_t i = 0; i < platform->layers.own.replaced_count; i++)
+        json_array_remove(layers, json_array_size(layers) - 1);
 }
 
 /* `layers` holds descriptors, or paths. */
@@ -257,7 +254,7 @@ static struct platform *take_platform(const struct pass *pass, const char *name,
     struct platform *platform = table_get_text(&pass->image->platforms, digest);
     if (platform && !pass->updates)
         return platform;
-    json_t *config = read_json(pass, name, digest);
+    json_t *config = parts_read_json(&pass->image->parts, name, digest, pass->error);
     bool taken = config != NULL;
     if (!pass->updates)
         taken = taken && (platform = POOL_NEW(pass->pool, struct platform, 1, pass->error)) &&
@@ -282,16 +279,6 @@ static const char *layer_type(const char *config_type, enum compression compress
                                              : "application/vnd.oci.image.layer.v1.tar+zstd";
 }
 
-/* Attestations and signatures have the form of an image, but their layers are documents. */
-static bool is_image(const json_t *manifest) {
-    const char *type = json_text_of(json_object_get(manifest, "config"), "mediaType");
-    const char *first =
-        json_text_of(json_array_get(json_object_get(manifest, "layers"), 0), "mediaType");
-    return type && first && strstr(first, ".tar") &&
-           (strcmp(type, "application/vnd.oci.image.config.v1+json") == 0 ||
-            strcmp(type, "application/vnd.docker.container.image.v1+json") == 0);
-}
-
 static bool take_manifest(const struct pass *pass, json_t *manifest, bool *changes) {
     json_t *config = json_object_get(manifest, "config");
     json_t *layers = json_object_get(manifest, "layers");
@@ -300,13 +287,16 @@ static bool take_manifest(const struct pass *pass, json_t *manifest, bool *chang
     const struct platform *platform = name ? take_platform(pass, name, digest, layers) : NULL;
     if (!platform || !(*changes = platform->config.digest != NULL))
         return platform != NULL;
-    return append(layers,
-                  json_pack(
-                      "{ss ss sI}", "mediaType",
-                      layer_type(json_text_of(config, "mediaType"), platform->layers.compression),
-                      "digest", platform->layer.digest, "size", (json_int_t)platform->layer.size),
-                  pass->error) &&
-           point_at(config, platform->config, pass->error);
+    remove_replaced(layers, platform);
+    if (!point_at(config, platform->config, pass->error))
+        return false;
+    const char *type =
+        layer_type(json_text_of(config, "mediaType"), platform->layers.own.compression);
+    return !platform->layer.digest ||
+           append(layers,
+                  json_pack("{ss ss sI}", "mediaType", type, "digest", platform->layer.digest,
+                            "size", (json_int_t)platform->layer.size),
+                  pass->error);
 }
 
 /* The digest of what it attests or signs: as BuildKit, the referrers API or cosign's tag gives it.
@@ -316,17 +306,17 @@ static bool vouches_for_replaced(const struct pass *pass, const json_t *descript
     const char *tag = json_text_of(notes, "org.opencontainers.image.ref.name");
     const char *digest = json_text_of(descriptor, "digest");
     const char *name = parts_blob_name(pass->pool, digest, pass->error);
-    if (!name || !parts_have(&pass->image->parts, name))
+    *vouches = table_get_text(&pass->replaced, json_text_of(notes, "vnd.docker.reference.digest"));
+    if (!name || *vouches || !parts_have(&pass->image->parts, name))
         return name != NULL;
     const char *hex = tag ? strstr(tag, "sha256-") : NULL;
     const char *tagged = pool_format(pass->pool, pass->error, DIGEST_PREFIX "%.64s",
                                      hex ? hex + strlen("sha256-") : "");
-    json_t *manifest = tagged ? read_json(pass, name, digest) : NULL;
-    *vouches =
-        table_get_text(&pass->replaced, json_text_of(notes, "vnd.docker.reference.digest")) ||
-        table_get_text(&pass->replaced,
-                       json_text_of(json_object_get(manifest, "subject"), "digest")) ||
-        (!is_image(manifest) && table_get_text(&pass->replaced, tagged));
+    json_t *manifest =
+        tagged ? parts_read_json(&pass->image->parts, name, digest, pass->error) : NULL;
+    *vouches = table_get_text(&pass->replaced,
+                              json_text_of(json_object_get(manifest, "subject"), "digest")) ||
+               (!parts_is_image(manifest) && table_get_text(&pass->replaced, tagged));
     json_decref(manifest);
     return manifest != NULL;
 }
@@ -362,22 +352,73 @@ static bool replace_document(struct pass *pass, json_t *descriptor, const json_t
            add_json(pass, document, &replacement) && point_at(descriptor, replacement, pass->error);
 }
 
-/* docker save lists all the platforms of an index, also those that it does not have. */
+/* Sets the name of a part that the image's manifest leads to and that is not there, or NULL. */
+static bool find_missing(struct pass *pass, const json_t *manifest, const char **missing) {
+    const struct parts *parts = &pass->image->parts;
+    const json_t *layers = json_object_get(manifest, "layers");
+    string_list present = {0};
+    *missing = NULL;
+    for (size_t i = 0; i <= json_array_size(layers); i++) {
+        const json_t *part =
+            i ? json_array_get(layers, i - 1) : json_object_get(manifest, "config");
+        const char *name = parts_blob_name(pass->pool, json_text_of(part, "digest"), pass->error);
+        if (!name)
+            return false;
+        if (!parts_have(parts, name))
+            *missing = name;
+        else if (i && !VECTOR_PUSH(pass->pool, pass->error, &present, name))
+            return false;
+    }
+    FOR_EACH (name, &present) {
+        if (*missing ? !VECTOR_PUSH(pass->pool, pass->error, &pass->strays,
+                                    (struct stray_layer){*name, *missing})
+                     : !table_put_text(pass->pool, &pass->opened, *name, pass, pass->error))
+            return false;
+    }
+    return true;
+}
+
+/* docker save lists all the platforms of an index, also those that were never pulled. Of those it
+ * has the manifest or nothing. An attestation's platform is "unknown". */
+static bool pass_over(struct pass *pass, const json_t *descriptor, const char *missing) {
+    struct buffer name = {.pool = pass->pool, .error = pass->error};
+    add_platform(&name, json_object_get(descriptor, "platform"));
+    if (name.failed || pass->updates || text_starts_with(buffer_text(&name), "/unknown"))
+        return !name.failed;
+    pass->missing = pass->missing ? pass->missing : missing;
+    return node_add_note(pass->node,
+                         pool_format(pass->pool, pass->error,
+                                     "it lists %s without holding its layers, so that platform "
+                                     "is left as it is",
+                                     buffer_text(&name) + 1),
+                         pass->error);
+}
+
+/* A platform that was never pulled has only layers that it shares with one that was. */
+static bool check_absent_platforms(const struct pass *pass) {
+    const char *missing = pass->image->platforms.count ? NULL : pass->missing;
+    FOR_EACH (stray, &pass->strays)
+        missing = table_get_text(&pass->opened, stray->name) ? missing : stray->missing;
+    return !missing || parts_refuse_missing(missing, pass->error);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): LIMIT_DEPTH bounds it. */
 static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned depth, bool *changes) {
     const char *digest = json_text_of(descriptor, "digest");
     const char *name = parts_blob_name(pass->pool, digest, pass->error);
-    if (!name ||
-        !within_limit(++pass->descriptor_count, DESCRIPTOR_LIMIT, "manifests", pass->error))
+    if (!name || !within_limit(++pass->descriptor_count, LIMIT_MANIFESTS, "manifests", pass->error))
         return false;
-    if (depth && !pass->image->parts.directory && !parts_have(&pass->image->parts, name))
-        return true;
-    json_t *document = read_json(pass, name, digest);
+    if (depth && !parts_have(&pass->image->parts, name))
+        return pass_over(pass, descriptor, name);
+    json_t *document = parts_read_json(&pass->image->parts, name, digest, pass->error);
+    const char *missing = NULL;
     bool is_new = false;
-    bool taken = document != NULL;
+    bool taken = document && (!parts_is_image(document) || find_missing(pass, document, &missing));
     if (taken && json_object_get(document, "manifests"))
         taken = take_index(pass, document, depth + 1, &is_new);
-    else if (taken && is_image(document))
+    else if (taken && missing && depth)
+        taken = pass_over(pass, descriptor, missing);
+    else if (taken && parts_is_image(document))
         taken = take_manifest(pass, document, &is_new);
     if (taken && is_new)
         taken = replace_document(pass, descriptor, document);
@@ -408,16 +449,20 @@ static bool take_docker_image(struct pass *pass, json_t *entry, bool *changes) {
         return FAIL_DAMAGED(pass->error, "its config %.200s is missing", name ? name : "");
     const char *digest = digest_text(pass, config->digest);
     const struct platform *platform =
-        digest && within_limit(++pass->descriptor_count, DESCRIPTOR_LIMIT, "manifests", pass->error)
+        digest && within_limit(++pass->descriptor_count, LIMIT_MANIFESTS, "manifests", pass->error)
             ? take_platform(pass, name, digest, layers)
             : NULL;
     if (!platform || !platform->config.digest)
         return platform != NULL;
-    const char *layer = parts_blob_name(pass->pool, platform->layer.digest, pass->error);
     *changes = true;
-    return layer && (name = parts_blob_name(pass->pool, platform->config.digest, pass->error)) &&
-           append(layers, json_string(layer), pass->error) &&
-           json_put(entry, "Config", json_string(name), pass->error);
+    remove_replaced(layers, platform);
+    name = parts_blob_name(pass->pool, platform->config.digest, pass->error);
+    if (!name || !json_put(entry, "Config", json_string(name), pass->error))
+        return false;
+    if (!platform->layer.digest)
+        return true;
+    name = parts_blob_name(pass->pool, platform->layer.digest, pass->error);
+    return name && append(layers, json_string(name), pass->error);
 }
 
 static bool go_through(struct image *image, bool updates, struct bytes *oci, struct bytes *docker,
@@ -429,6 +474,7 @@ static bool go_through(struct image *image, bool updates, struct bytes *oci, str
     bool taken = !oci->size || (index && take_index(&pass, index, 0, &changes) &&
                                 (!changes || json_to_bytes(pass.pool, index, oci, error)));
     json_decref(index);
+    taken = taken && check_absent_platforms(&pass);
     if (!taken || !docker->size)
         return taken;
     json_t *images = json_parse_array(*docker, DOCKER_INDEX, error);

@@ -5,14 +5,12 @@
 
 #include "formats/image/parts.h"
 
-#define OCI_INDEX "index.json"
-#define DOCKER_INDEX "manifest.json"
-
 /* The `state` of an image's node. It has a member for each config, whose name starts with a slash,
  * and a child for each of those that has GPU code. */
 struct image {
     struct parts parts;
     struct table platforms; /* By the digests of their configs. */
+    string_list own_parts;  /* What earlier runs made, in it and in its output. */
 };
 
 /* Walks each platform. Either text may be empty. */

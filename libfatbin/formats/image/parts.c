@@ -66,20 +66,35 @@ const char *parts_blob_name(struct pool *pool, const char *digest, struct error 
     return NULL;
 }
 
+static const struct member *find_added(const struct parts *parts, const char *name) {
+    FOR_EACH (added, &parts->added) {
+        if (strcmp(added->name, name) == 0)
+            return added;
+    }
+    return NULL;
+}
+
 bool parts_have(const struct parts *parts, const char *name) {
     struct error ignored;
     if (!parts->directory)
-        return parts_member(parts, name) != NULL;
+        return parts_member(parts, name) || find_added(parts, name);
     const char *path = path_join(&parts->node->input->pool, parts->directory, name, &ignored);
     return !path || file_info(path).kind == FILE_REGULAR;
+}
+
+bool parts_refuse_missing(const char *name, struct error *error) {
+    return FAIL_DAMAGED(error, "its part %.200s is missing", name);
 }
 
 struct blob *parts_open(const struct parts *parts, const char *name, const char *digest,
                         struct error *error) {
     if (!parts_have(parts, name)) {
-        error_set(error, FATBIN_ERROR_DAMAGED, "its part %.200s is missing", name);
+        parts_refuse_missing(name, error);
         return NULL;
     }
+    const struct member *added = find_added(parts, name);
+    if (added)
+        return blob_copy(added->new_content, error);
     const struct member *member = parts->directory ? NULL : parts_member(parts, name);
     const char *path =
         member ? NULL : path_join(&parts->node->input->pool, parts->directory, name, error);
@@ -96,6 +111,27 @@ struct blob *parts_open(const struct parts *parts, const char *name, const char 
         blob_release(&blob);
     }
     return blob;
+}
+
+json_t *parts_read_json(const struct parts *parts, const char *name, const char *digest,
+                        struct error *error) {
+    struct blob *blob = name ? parts_open(parts, name, digest, error) : NULL;
+    json_t *document =
+        blob && within_limit(blob->bytes.size, LIMIT_METADATA_SIZE, "bytes of metadata", error)
+            ? json_parse_object(blob->bytes, name, error)
+            : NULL;
+    blob_release(&blob);
+    return document;
+}
+
+/* Attestations and signatures have the form of an image, but their layers are documents. */
+bool parts_is_image(const json_t *manifest) {
+    const char *type = json_text_of(json_object_get(manifest, "config"), "mediaType");
+    const char *first =
+        json_text_of(json_array_get(json_object_get(manifest, "layers"), 0), "mediaType");
+    return type && first && strstr(first, ".tar") &&
+           (strcmp(type, "application/vnd.oci.image.config.v1+json") == 0 ||
+            strcmp(type, "application/vnd.docker.container.image.v1+json") == 0);
 }
 
 /* A blob is named by its content, so one that is there can stay. */
@@ -120,11 +156,31 @@ bool parts_add(struct parts *parts, struct bytes content, struct digest digest,
                             .is_file = true};
     if (!member.name || parts->directory)
         return member.name && write_part(parts, member.name, content, error);
-    bool is_there = parts_member(parts, member.name) != NULL;
-    FOR_EACH (added, &parts->added)
-        is_there |= strcmp(added->name, member.name) == 0;
     member_change(&member, content, digest);
-    return is_there || VECTOR_PUSH(pool, error, &parts->added, member);
+    return parts_have(parts, member.name) || VECTOR_PUSH(pool, error, &parts->added, member);
+}
+
+/* Blobs that lie behind a link may be other layouts' too. */
+static bool remove_file(const struct parts *parts, const char *name, struct error *error) {
+    struct pool *pool = &parts->node->input->pool;
+    const char *home = path_resolve(pool, parts->directory, error);
+    const char *path = home ? path_join(pool, home, name, error) : NULL;
+    const char *real = NULL;
+    if (!path || !path_resolve_if_there(pool, path, &real, error))
+        return false;
+    return !real || !path_equal(real, path) || file_delete(path, error);
+}
+
+bool parts_remove(const struct parts *parts, const char *name, struct error *error) {
+    if (!name[0] || parts->directory)
+        return !name[0] || remove_file(parts, name, error);
+    const struct member *file = parts_member(parts, name);
+    for (size_t i = 0; file && i < parts->member_count; i++) {
+        struct member *member = &parts->node->members.items[i];
+        if (member == file || (member->target && parts_member(parts, member->target) == file))
+            member->fate = MEMBER_GOES;
+    }
+    return true;
 }
 
 bool parts_copy(const struct parts *parts, struct error *error) {

@@ -3,8 +3,11 @@
 #ifndef FORMATS_IMAGE_PARTS_H
 #define FORMATS_IMAGE_PARTS_H
 
+#include "formats/records/json.h"
 #include "tree/format.h"
 
+#define OCI_INDEX "index.json"
+#define DOCKER_INDEX "manifest.json"
 #define DIGEST_PREFIX "sha256:"
 
 struct parts {
@@ -26,10 +29,16 @@ bool parts_have(const struct parts *parts, const char *name);
 /* Fails if it is missing, or is not what `digest` says. That may be NULL. */
 struct blob *parts_open(const struct parts *parts, const char *name, const char *digest,
                         struct error *error);
+json_t *parts_read_json(const struct parts *parts, const char *name, const char *digest,
+                        struct error *error);
+bool parts_refuse_missing(const char *name, struct error *error);
+bool parts_is_image(const json_t *manifest);
 
 /* Adds a blob to the output. For a tar, the content must last until it is rewritten. */
 bool parts_add(struct parts *parts, struct bytes content, struct digest digest,
                struct error *error);
+/* From a tar, with the links to it, when that is rewritten. From a directory, at once. */
+bool parts_remove(const struct parts *parts, const char *name, struct error *error);
 /* Gives an output directory all that the input has, but its index. */
 bool parts_copy(const struct parts *parts, struct error *error);
 
