@@ -28,7 +28,6 @@ enum {
     LIMIT_GPU_MEMBERS = 20000, /* Those that are kept for a closer look, each as a mapping. */
     LIMIT_DEPTH = 8,           /* Of archives in archives. */
     LIMIT_LINKS = 40,          /* Symbolic links in a row, as the kernel's. */
-    LIMIT_MANIFESTS = 4096,    /* Of an image, each as often as its indexes list it. */
     LIMIT_JSON_VALUES = 4000000,
 };
 

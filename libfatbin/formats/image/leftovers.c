@@ -65,11 +65,11 @@ static bool take_document(struct search *search, const json_t *document, unsigne
             continue;
         json_t *inner = parts_read_json(search->parts, name, NULL, search->error);
         bool is_inner_own = false;
-        taken =
-            inner &&
-            within_limit(++search->descriptor_count, LIMIT_MANIFESTS, "manifests", search->error) &&
-            take_document(search, inner, depth + 1, &is_inner_own) &&
-            take_name(search, name, is_inner_own);
+        taken = inner &&
+                within_limit(++search->descriptor_count, DESCRIPTOR_LIMIT, "manifests",
+                             search->error) &&
+                take_document(search, inner, depth + 1, &is_inner_own) &&
+                take_name(search, name, is_inner_own);
         *is_own |= is_inner_own;
         json_decref(inner);
     }

@@ -406,7 +406,8 @@ static bool check_absent_platforms(const struct pass *pass) {
 static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned depth, bool *changes) {
     const char *digest = json_text_of(descriptor, "digest");
     const char *name = parts_blob_name(pass->pool, digest, pass->error);
-    if (!name || !within_limit(++pass->descriptor_count, LIMIT_MANIFESTS, "manifests", pass->error))
+    if (!name ||
+        !within_limit(++pass->descriptor_count, DESCRIPTOR_LIMIT, "manifests", pass->error))
         return false;
     if (depth && !parts_have(&pass->image->parts, name))
         return pass_over(pass, descriptor, name);
@@ -449,7 +450,7 @@ static bool take_docker_image(struct pass *pass, json_t *entry, bool *changes) {
         return FAIL_DAMAGED(pass->error, "its config %.200s is missing", name ? name : "");
     const char *digest = digest_text(pass, config->digest);
     const struct platform *platform =
-        digest && within_limit(++pass->descriptor_count, LIMIT_MANIFESTS, "manifests", pass->error)
+        digest && within_limit(++pass->descriptor_count, DESCRIPTOR_LIMIT, "manifests", pass->error)
             ? take_platform(pass, name, digest, layers)
             : NULL;
     if (!platform || !platform->config.digest)

@@ -10,6 +10,11 @@
 #define DOCKER_INDEX "manifest.json"
 #define DIGEST_PREFIX "sha256:"
 
+/* Of all indexes together, since one manifest may be listed many times. */
+enum {
+    DESCRIPTOR_LIMIT = 4096
+};
+
 struct parts {
     struct node *node;
     const char *directory; /* NULL for a tar, whose members are then the first of the node's. */
