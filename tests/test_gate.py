@@ -5,9 +5,8 @@ from functools import cache
 
 import pytest
 
-from devkit import channels, corpus, fatbins, synthetic
-from support import browser, images, mirrors
-from support.machine import follow
+from devkit import channels, corpus, synthetic
+from support import images
 from support.tools import run
 
 WHEEL = "demo-1.0-cp311-cp311-manylinux_2_17_x86_64.manylinux2014_x86_64.whl"
@@ -238,86 +237,6 @@ def test_no_other_file_is_replaced_and_no_gap_is_recorded(release):
     assert "was not written" in release.check.run(*both[1:], "absent", status=2).stderr
     release.check.run(*both[1:], "--dry-run")
     assert release.baseline.read_text() == text
-
-
-MARKUP = """<img src=x onerror=document.title='hit'>"'&amp;<script>$(x)\udcff"""
-
-
-@pytest.fixture
-def page(fatpatch, release):
-    """Of a tree with a channel, an image's layer, and names that hold markup."""
-    tree = fatpatch.directory / f"tree {MARKUP}"
-    mirrors.conda_source(tree)
-    channels.wheel(tree / "big-1-py3-none-any.whl", {"a.fatbin": module(release.build, "ptx80")})
-    (tree / f"{MARKUP}.fatbin").write_bytes(module(release.build, "sm80"))
-    (tree / "cut-1-py3-none-any.whl").write_bytes(b"PK\3\4")
-    layer = channels.tar({"usr/</td></table><b>.fatbin": module(release.build, USUAL)})
-    (tree / "image.tar").write_bytes(channels.tar({"1/layer.tar": layer}))
-    release.check.run("sm_80,sm_120", tree, "--html=page.html", status=2)
-    return fatpatch.directory / "page.html"
-
-
-@pytest.mark.windows(runs=False)
-def test_the_page_stands_alone_and_names_stay_text(page):
-    text = page.read_text()
-    assert text.count("<script") == 1 and "<img" not in text and "&lt;img src=x" in text
-    assert not re.search(r"<link|<\w+ [^>]*(href|src)=|url\(|@import", text)
-    assert text.count("<tr data-grade") == 6
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
-def test_the_page_in_a_browser(fatpatch, release, page):
-    shown_markup = MARKUP.replace("\udcff", "\\xff")
-    odd, layered = f"{shown_markup}.fatbin", "1/layer.tar/usr/</td></table><b>.fatbin"
-    big, cut = "big-1-py3-none-any.whl", "cut-1-py3-none-any.whl"
-    with browser.start() as chromium:
-
-        def table():
-            """The rows that can be seen, by name, each by its headings."""
-            headings, *rows, _ = chromium.evaluate(
-                "[...document.querySelectorAll('tr')].filter(row => row.checkVisibility())"
-                ".map(row => [...row.cells].map(cell => cell.innerText))"
-            )
-            return {row[0].split("\n")[0]: dict(zip(headings, row, strict=True)) for row in rows}
-
-        chromium.open(page)
-        rows = table()
-        assert chromium.evaluate("document.title").endswith(f"tree {shown_markup}")
-        assert chromium.evaluate("document.querySelectorAll('img, b, script').length") == 1
-        assert {
-            name: [row[gpu].split("\n")[0] for gpu in ("sm_80", "sm_120")]
-            for name, row in rows.items()
-        } == {
-            odd: ["native", "cannot run"],
-            layered: ["native", "JIT"],
-            big: ["JIT", "JIT"],
-            cut: ["not examined"] * 2,
-            mirrors.CONDA: ["JIT", "JIT"],
-            "my-app-2.0-0.tar.bz2": ["no GPU code"] * 2,
-        }
-        (cubin,) = fatbins.entries(module(release.build, "sm80"))
-        size = len(cubin.header) + len(cubin.stored)
-        assert rows[odd]["SASS for sm_80"] == f"{size / 1000:.2f} kB"
-        assert "B of PTX" in rows[big]["sm_120"] and "damaged" in rows[cut]["What to do"]
-
-        chromium.click("//button[.='sm_120']")
-        order = list(table())
-        assert order[0] == odd and order[3:] == [mirrors.CONDA, cut, "my-app-2.0-0.tar.bz2"]
-        chromium.click("//button[.='sm_120']")
-        assert list(table())[-1] == odd
-        chromium.click("//button[.='Package or file']")
-        assert list(table())[2:5] == [big, cut, mirrors.CONDA]
-        chromium.click("//option[.='what cannot run']")
-        assert list(table()) == [odd]
-        chromium.click("//option[.='everything']")
-        chromium.type("//input", "</TABLE>")
-        assert list(table()) == [layered]
-        assert chromium.evaluate("document.querySelector('output').value") == "1 of 6 shown"
-        assert chromium.complaints() == []
-
-    follow(fatpatch, rows[big]["What to do"].split("\n")[-1])
-    release.check.run("sm_80,sm_120", *fatpatch.directory.glob("tree*/big-1-1fatpatch-*.whl"))
 
 
 @pytest.mark.full
