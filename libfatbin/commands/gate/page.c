@@ -1,15 +1,15 @@
 #include "commands/gate/page.h"
 
 #include "base/markup.h"
-#include "base/path.h"
-#include "base/system.h"
 #include "base/text.h"
-#include "base/utf8.h"
-#include "commands/gate/baseline.h"
+#include "commands/gate/page_advice.h"
 #include "commands/gate/page_assets.h"
 #include "report/grades.h"
-#include "report/report.h"
 #include "report/totals.h"
+
+enum {
+    COLOUR_COUNT = 6 /* The style sheet has these, and a grey for the other packages. */
+};
 
 static const char *const classes[] = {
     [FATBIN_GRADE_NO_CODE] = "none",  [FATBIN_GRADE_NATIVE] = "native",
@@ -18,66 +18,161 @@ static const char *const classes[] = {
     [FATBIN_GRADE_FAULTY] = "cannot",
 };
 
-/* A package, or one file of a tree or an image, or what else is to be said of an input. */
-struct row {
-    const struct page_input *input;
-    size_t first_file;
-    size_t file_count;
-    bool is_whole; /* It speaks for the input, with its error and its findings. */
-    code_list stored;
-};
-
 struct page {
     struct buffer text;
     const arch_list *gpus;
-    VECTOR(struct row) rows;
-    code_list stored; /* Of all rows. */
+    const page_input_list *inputs;
+    page_package_list packages;
+    struct fatbin_totals *totals; /* For each GPU. */
+    bool is_in_doubt;
+    const struct page_package *coloured[COLOUR_COUNT]; /* Those with the most JIT; or NULL. */
 };
 
-static bool add_row(struct page *page, struct row row, struct error *error) {
-    struct pool *pool = page->text.pool;
-    for (size_t i = 0; row.input->profiles && i < row.file_count; i++) {
-        FOR_EACH (code, &row.input->profiles[row.first_file + i].stored) {
-            if (!code_add(pool, &row.stored, *code, error) ||
-                !code_add(pool, &page->stored, *code, error))
-                return false;
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static void add_up(struct page *page) {
+    FOR_EACH (input, page->inputs) {
+        for (size_t i = 0; !input->report->error && i < page->gpus->count; i++)
+            totals_add(&page->totals[i], input->report->totals[i]);
+    }
+    FOR_EACH (each, &page->packages) {
+        const struct page_package *package = *each;
+        page->is_in_doubt |= package->is_in_doubt;
+        for (size_t i = 0; i < COLOUR_COUNT && package && package->sum.jit_ptx_size; i++) {
+            const struct page_package *rival = page->coloured[i];
+            if (rival && rival->sum.jit_ptx_size >= package->sum.jit_ptx_size)
+                continue;
+            page->coloured[i] = package;
+            package = rival;
         }
     }
-    return VECTOR_PUSH(pool, error, &page->rows, row);
 }
 
-static bool add_rows(struct page *page, const struct page_input *input, struct error *error) {
-    const struct fatbin_input *report = input->report;
-    size_t count = report->error ? 0 : report->file_count;
-    if (input->is_package || (count == 1 && strcmp(report->path, report->files[0]->path) == 0))
-        return add_row(page, (struct row){input, 0, count, .is_whole = true}, error);
-    for (size_t i = 0; i < count; i++) {
-        if (!add_row(page, (struct row){input, i, .file_count = 1}, error))
-            return false;
+static void add_jit(struct buffer *text, const struct fatbin_totals *totals) {
+    bool is_long = totals->jit_seconds >= 90;
+    buffer_format(text, "%s of PTX, roughly %.0f %s", size_text(totals->jit_ptx_size).text,
+                  MAX(totals->jit_seconds / (is_long ? 60 : 1), 1), is_long ? "min" : "s");
+}
+
+/* No decimal point is printed, so the locale does not matter. */
+static void add_segment(struct buffer *text, size_t colour, const char *name, uint64_t size,
+                        uint64_t longest) {
+    if (!size)
+        return;
+    buffer_format(text, "<i class=\"c%zu\" style=\"width: calc(%.0f%% / 100)", colour,
+                  1e4 * (double)size / (double)longest);
+    markup_add(text, "\" title=\"", name);
+    buffer_format(text, ": %s\"></i>", size_text(size).text);
+}
+
+/* The bars of all GPUs have one scale. */
+static void add_bar(struct page *page, size_t gpu) {
+    struct buffer *text = &page->text;
+    uint64_t rest = page->totals[gpu].jit_ptx_size;
+    uint64_t longest = 0;
+    for (size_t i = 0; i < page->gpus->count; i++)
+        longest = MAX(longest, page->totals[i].jit_ptx_size);
+    if (!rest) {
+        buffer_format(text, page->is_in_doubt ? "none in what was examined" : "none");
+        return;
     }
-    return !(report->error || report->incomplete || report->finding_count) ||
-           add_row(page, (struct row){input, .is_whole = true}, error);
+    buffer_format(text, "<div class=\"bar\">");
+    for (size_t i = 0; i < COLOUR_COUNT && page->coloured[i]; i++) {
+        uint64_t size = MIN(page->coloured[i]->totals[gpu].jit_ptx_size, rest);
+        add_segment(text, i, page->coloured[i]->name, size, longest);
+        rest -= size;
+    }
+    add_segment(text, COLOUR_COUNT, "others", rest, longest);
+    buffer_format(text, "</div>");
+    add_jit(text, &page->totals[gpu]);
 }
 
-static void add_totals(struct fatbin_totals *sum, const struct row *row, size_t target) {
-    for (size_t i = 0; i < row->file_count; i++)
-        totals_add(sum, row->input->report->files[row->first_file + i]->totals[target]);
+static void add_legend(struct page *page) {
+    struct buffer *text = &page->text;
+    size_t count = 0;
+    FOR_EACH (package, &page->packages)
+        count += (*package)->sum.jit_ptx_size > 0;
+    buffer_format(text, "<p class=\"legend\">");
+    for (size_t i = 0; i < MIN(count, COLOUR_COUNT + 1); i++) {
+        buffer_format(text, "<span><i class=\"c%zu\">", i);
+        markup_add(text, "</i>", i < COLOUR_COUNT ? page->coloured[i]->name : "others");
+        buffer_format(text, "</span> ");
+    }
+    buffer_format(text, "</p>\n");
+}
+
+static void add_counts(struct page *page) {
+    size_t with_code = 0;
+    size_t lacking = 0;
+    size_t in_doubt = 0;
+    size_t with_findings = 0;
+    FOR_EACH (each, &page->packages) {
+        const struct page_package *package = *each;
+        with_code += package->files.count > 0;
+        lacking += package->sum.grade > FATBIN_GRADE_NATIVE;
+        in_doubt += package->is_in_doubt;
+        with_findings += package->is_whole && package->input->report->finding_count;
+    }
+    struct buffer *text = &page->text;
+    buffer_format(text, "<p id=\"counts\">Of %zu package%s with GPU code, %zu need%s attention.",
+                  with_code, plural(with_code), lacking, lacking == 1 ? "s" : "");
+    if (in_doubt)
+        buffer_format(text, " <strong>%zu input%s could not be examined in full.</strong>",
+                      in_doubt, plural(in_doubt));
+    if (with_findings)
+        buffer_format(text, " <strong>There are other findings on %zu input%s.</strong>",
+                      with_findings, plural(with_findings));
+    buffer_format(text, "</p>\n");
+}
+
+static void format_summary(struct page *page) {
+    struct buffer *text = &page->text;
+    add_counts(page);
+    if (!page->gpus->count)
+        return;
+    buffer_format(text, "%s", page_summary_start);
+    for (size_t i = 0; i < page->gpus->count; i++) {
+        const struct fatbin_totals *totals = &page->totals[i];
+        enum fatbin_grade grade = grade_with_doubt(totals->grade, page->is_in_doubt);
+        buffer_format(text,
+                      "<tr><th scope=\"row\">%s</th><td class=\"%s\">%s</td>"
+                      "<td class=\"size\">%zu</td><td class=\"size\">%zu</td>"
+                      "<td class=\"size\">%zu</td><td>",
+                      arch_name(page->gpus->items[i]).text, classes[grade], grade_words[grade].cell,
+                      totals->served, totals->needs_jit, totals->cannot_run);
+        add_bar(page, i);
+        buffer_format(text, "</td></tr>\n");
+    }
+    buffer_format(text, "</tbody>\n</table>\n");
+    add_legend(page);
+}
+
+/* A package's own commands stay with it, since a channel may have thousands. */
+static void format_steps(struct page *page) {
+    const char *heading = "<h2>What to do</h2>\n";
+    FOR_EACH (input, page->inputs) {
+        if (page_input_is_whole(input) || !input->report->step_count)
+            continue;
+        buffer_format(&page->text, "%s", heading);
+        page_add_steps(&page->text, input->report);
+        heading = "\n";
+    }
 }
 
 static void add_verdict(struct buffer *text, const struct fatbin_totals *totals, bool is_in_doubt) {
     enum fatbin_grade grade = grade_with_doubt(totals->grade, is_in_doubt);
-    /* The script sorts by this number, which must stay below 2^53. */
-    uint64_t key = ((uint64_t)grade << 48) + totals->jit_ptx_size;
-    buffer_format(text, "<td class=\"%s\" data-key=\"%" PRIu64 "\">%s", classes[grade], key,
-                  grade_words[grade].cell);
+    buffer_format(text, "<td class=\"%s\" data-key=\"%" PRIu64 "\">%s", classes[grade],
+                  page_rank(totals, is_in_doubt), grade_words[grade].cell);
     if (totals->cannot_run)
-        buffer_format(text, "<small>modules: %zu of %zu</small>", totals->cannot_run,
+        buffer_format(text, "<small>%zu of %zu modules</small>", totals->cannot_run,
                       totals->served + totals->empty + totals->variants + totals->left);
-    bool is_long = totals->jit_seconds >= 90;
-    if (totals->needs_jit)
-        buffer_format(text, "<small>%s of PTX, roughly %.0f %s</small>",
-                      size_text(totals->jit_ptx_size).text,
-                      MAX(totals->jit_seconds / (is_long ? 60 : 1), 1), is_long ? "min" : "s");
+    if (totals->needs_jit) {
+        buffer_format(text, "<small>");
+        add_jit(text, totals);
+        buffer_format(text, "</small>");
+    }
     buffer_format(text, "</td>");
 }
 
@@ -86,134 +181,74 @@ static void add_size(struct buffer *text, uint64_t size) {
                   size ? size_text(size).text : "");
 }
 
-static void quote_for_sh(struct buffer *line, const char *word) {
-    buffer_format(line, "'");
-    for (size_t length; *word; word += MAX(length, 1)) {
-        uint32_t point;
-        length = utf8_decode(word, &point);
-        if (!length || point < ' ' || point == 0x7F || point == '\'')
-            buffer_format(line, *word == '\'' ? "'\\%c'" : "'$'\\x%02x''", (unsigned char)*word);
+static void add_stored(struct buffer *text, const code_list *stored) {
+    FOR_EACH (code, stored) {
+        bool is_first = code == stored->items;
+        if (is_first || code->is_ptx != code[-1].is_ptx)
+            buffer_format(text, "%s%s for ", is_first ? "" : "; ", code->is_ptx ? "PTX" : "SASS");
         else
-            buffer_append(line, bytes_of(word, length));
-    }
-    buffer_format(line, "'");
-}
-
-/* cmd expands these even between quotes. A path has no quote of its own, and takes either slash. */
-static void quote_for_cmd(struct buffer *line, const char *word) {
-    buffer_format(line, "\"");
-    for (; *word; word++)
-        buffer_format(line, is_one_of(*word, "%!") ? "\"^%c\"" : "%c", *word == '\\' ? '/' : *word);
-    buffer_format(line, "\"");
-}
-
-static void add_step(struct buffer *text, const struct fatbin_step *step) {
-    struct buffer line = {.pool = text->pool, .error = text->error};
-    for (const char *const *word = step->arguments; *word; word++) {
-        if (**word && text_is_made_of(*word, "_+-./:,"))
-            buffer_format(&line, "%s", *word);
-        else
-            (system_is_windows ? quote_for_cmd : quote_for_sh)(&line, *word);
-        buffer_format(&line, "%s", word[1] ? " " : "");
-    }
-    text->failed |= line.failed;
-    markup_add(text, "<p><small>", step->purpose);
-    markup_add(text, "</small><code>", buffer_text(&line));
-    markup_add(text, "</code></p>", "");
-}
-
-static void add_remark(struct buffer *text, const char *cause, const char *remedy) {
-    markup_add(text, "<p>", cause);
-    markup_add(text, "<small>", remedy ? remedy : "");
-    markup_add(text, "</small></p>", "");
-}
-
-/* Those that keep a module from being served. */
-static reason_set reasons_of(const struct fatbin_file *file, size_t target) {
-    reason_set reasons = 0;
-    for (size_t i = 0; i < file->module_count; i++) {
-        const struct fatbin_verdict *verdict = file->modules[i]->verdicts[target];
-        if (verdict->outcome == FATBIN_CANNOT && reason_matters(verdict->reason))
-            reasons |= reason_bit(verdict->reason);
-    }
-    return reasons;
-}
-
-static void add_reasons(struct buffer *text, const struct row *row, size_t target_count) {
-    reason_set reasons = 0;
-    bool has_nvidias = false;
-    for (size_t i = 0; i < row->file_count; i++) {
-        const struct fatbin_file *file = row->input->report->files[row->first_file + i];
-        for (size_t target = 0; target < target_count; target++) {
-            reasons |= reasons_of(file, target);
-            has_nvidias |=
-                file->nvidia && file->action == FATBIN_EXCLUDED && file->totals[target]->left;
-        }
-    }
-    for (enum fatbin_reason reason = 0; fatbin_reason_info(reason); reason++) {
-        const struct fatbin_reason_info *info = fatbin_reason_info(reason);
-        if (reasons & reason_bit(reason))
-            add_remark(text, info->explanation, info->remedy);
-    }
-    if (has_nvidias)
-        add_remark(text, "NVIDIA's libraries are left alone",
-                   "--include-nvidia serves them from a sidecar store once they are installed, if "
-                   "your licence allows that; or install versions that were built for the GPU");
-}
-
-static void add_remarks_on_input(struct buffer *text, const struct fatbin_input *report) {
-    if (report->error)
-        add_remark(text, report->error_cause, report->error_remedy);
-    for (size_t i = 0; i < report->unexamined_count; i++) {
-        markup_add(text, "<p>not examined: ", report->unexamined[i]->path);
-        markup_add(text, "</p>", "");
-        add_remark(text, report->unexamined[i]->cause, report->unexamined[i]->remedy);
-    }
-    for (size_t i = 0; i < report->finding_count; i++) {
-        const struct fatbin_finding *finding = report->findings[i];
-        add_remark(text, finding->summary, finding->remedy);
-        for (size_t j = 0; j < finding->evidence_count; j++) {
-            markup_add(text, "<p><small>", finding->evidence[j]);
-            markup_add(text, "</small></p>", "");
-        }
+            buffer_format(text, ", ");
+        buffer_format(text, "%s (%s)", arch_name(code->arch).text, size_text(code->size).text);
     }
 }
 
-static void format_row(struct page *page, const struct row *row) {
+static void format_file(struct page *page, const struct page_input *input, size_t place) {
     struct buffer *text = &page->text;
-    const struct fatbin_input *report = row->input->report;
-    const struct fatbin_file *file = row->is_whole ? NULL : report->files[row->first_file];
-    bool is_in_doubt = row->is_whole && (report->error || report->incomplete);
-    struct fatbin_totals all = {.served = row->file_count};
+    const struct fatbin_file *file = input->report->files[place];
+    struct fatbin_totals all = {0};
     for (size_t i = 0; i < page->gpus->count; i++)
-        add_totals(&all, row, i);
-    bool needs_attention = is_in_doubt || (row->is_whole && report->has_finding);
-    buffer_format(text, "<tr data-grade=\"%s\">",
-                  classes[grade_with_doubt(all.grade, needs_attention)]);
-    markup_add(text, "<th scope=\"row\"><span>",
-               file                         ? file->path
-               : path_name(report->path)[0] ? path_name(report->path)
-                                            : report->path);
-    markup_add(text, "</span><small>", report->path);
-    markup_add(text, "</small></th>", "");
+        totals_add(&all, file->totals[i]);
+    buffer_format(text, "<tr data-grade=\"%s\">", classes[all.grade]);
+    markup_add(text, "<th scope=\"row\"><span>", file->path);
+    buffer_format(text, "</span><small>%s%s", page_file_is_loose(file) ? "Loose code. " : "",
+                  file->sets_status ? "" : "Not counted. ");
+    if (input->profiles)
+        add_stored(text, &input->profiles[place].stored);
+    buffer_format(text, "</small></th>");
+    for (size_t i = 0; i < page->gpus->count; i++)
+        add_verdict(text, file->totals[i], false);
+    add_size(text, file->size_before);
+    buffer_format(text, "</tr>\n");
+}
+
+/* The style sheet shows the rows after the first while that is open, so that needs no script. */
+static void format_package(struct page *page, const struct page_package *package) {
+    struct buffer *text = &page->text;
+    const struct fatbin_input *report = package->input->report;
+    size_t file_count = package->files.count;
+    enum fatbin_grade grade = MAX(package->sum.grade, file_count ? FATBIN_GRADE_NATIVE : 0);
+    bool needs_attention = package->is_in_doubt || (package->is_whole && report->has_finding);
+    bool is_uncounted = file_count && !package->is_in_doubt && !package->sum.grade;
+    buffer_format(text, "<tbody data-grade=\"%s\"><tr><th scope=\"row\"><details%s><summary>",
+                  classes[grade_with_doubt(grade, needs_attention)],
+                  page->packages.count == 1 ? " open" : "");
+    markup_add(text, "<span>", package->name);
+    buffer_format(text, "</span><small>");
+    if (file_count)
+        buffer_format(text, "%zu file%s", file_count, plural(file_count));
+    if (page->inputs->count > 1 && !package->is_whole)
+        markup_add(text, " in ", report->path);
+    if (package->is_whole && report->finding_count)
+        buffer_format(text, "%s%zu finding%s", file_count ? ", " : "", report->finding_count,
+                      plural(report->finding_count));
+    buffer_format(text, "</small></summary></details></th>");
     for (size_t i = 0; i < page->gpus->count; i++) {
-        struct fatbin_totals totals = {0};
-        add_totals(&totals, row, i);
-        add_verdict(text, &totals, is_in_doubt);
+        if (is_uncounted)
+            buffer_format(text, "<td class=\"none\" data-key=\"1\">not counted</td>");
+        else
+            add_verdict(text, &package->totals[i], package->is_in_doubt);
     }
-    markup_add(text, "<td class=\"cure\">", "");
-    add_reasons(text, row, page->gpus->count);
-    for (size_t i = 0; all.left && (!file || file->has_finding) && i < report->step_count; i++)
-        add_step(text, report->steps[i]);
-    if (row->is_whole)
-        add_remarks_on_input(text, report);
-    markup_add(text, "</td>", "");
-    add_size(text, file ? file->size_before : row->input->size);
-    FOR_EACH (column, &page->stored) {
-        const struct code *code = code_find(&row->stored, column);
-        add_size(text, code ? code->size : 0);
-    }
-    markup_add(text, "</tr>\n", "");
+    add_size(text, package->size);
+    buffer_format(text, "</tr>\n<tr><td colspan=\"%zu\">", page->gpus->count + 2);
+    page_add_advice(text, package, page->gpus->count);
+    markup_add(text, "<p><small>", package->is_whole ? report->path : "");
+    buffer_format(text, "</small><small>");
+    if (file_count > 1)
+        add_stored(text, &package->stored);
+    buffer_format(text, "</small></p></td></tr>\n");
+    FOR_EACH (place, &package->files)
+        format_file(page, package->input, *place);
+    buffer_format(text, "</tbody>\n");
 }
 
 static void add_heading(struct buffer *text, const char *title) {
@@ -221,42 +256,30 @@ static void add_heading(struct buffer *text, const char *title) {
     markup_add(text, "</button></th>", "");
 }
 
-static void format_table(struct page *page) {
+static void format_packages(struct page *page) {
     struct buffer *text = &page->text;
-    markup_add(text, "<table>\n<thead><tr>", "");
-    add_heading(text, "Package or file");
+    buffer_format(text, "%s<table id=\"packages\" style=\"--gpus: %zu\">\n<thead><tr>",
+                  page_controls, page->gpus->count);
+    add_heading(text, "Package");
     FOR_EACH (gpu, page->gpus)
         add_heading(text, arch_name(*gpu).text);
-    add_heading(text, "What to do");
     add_heading(text, "Size");
-    FOR_EACH (code, &page->stored)
-        add_heading(text, code_name(code).text);
-    markup_add(text, "</tr></thead>\n<tbody>\n", "");
-    bool is_in_doubt = false;
-    FOR_EACH (row, &page->rows) {
-        format_row(page, row);
-        is_in_doubt |= row->input->report->error || row->input->report->incomplete;
-    }
-    markup_add(text, "</tbody>\n<tfoot><tr><th scope=\"row\">All rows</th>", "");
-    for (size_t i = 0; i < page->gpus->count; i++) {
-        struct fatbin_totals totals = {0};
-        FOR_EACH (row, &page->rows)
-            add_totals(&totals, row, i);
-        add_verdict(text, &totals, is_in_doubt);
-    }
-    markup_add(text, "<td></td><td></td>", "");
-    FOR_EACH (code, &page->stored)
-        add_size(text, code->size);
-    markup_add(text, "</tr></tfoot>\n</table>\n", "");
+    buffer_format(text, "</tr></thead>\n");
+    FOR_EACH (package, &page->packages)
+        format_package(page, *package);
+    buffer_format(text, "</table>\n");
 }
 
 bool page_format(struct pool *pool, const page_input_list *inputs, const struct session *session,
                  struct bytes *text, struct error *error) {
-    struct page page = {{.pool = pool, .error = error}, .gpus = &session->tree.targets};
-    FOR_EACH (input, inputs) {
-        if (!add_rows(&page, input, error))
-            return false;
-    }
+    const arch_list *gpus = &session->tree.targets;
+    struct page page = {{.pool = pool, .error = error},
+                        gpus,
+                        inputs,
+                        .totals = POOL_NEW(pool, struct fatbin_totals, gpus->count + 1, error)};
+    if (!page.totals || !page_list_packages(pool, inputs, gpus->count, &page.packages, error))
+        return false;
+    add_up(&page);
     /* The browser runs no script but the one with this hash. */
     struct digest digest = digest_of(bytes_of_text(page_script));
     char hash[2 * DIGEST_SIZE];
@@ -270,13 +293,15 @@ bool page_format(struct pool *pool, const page_input_list *inputs, const struct 
                   hash, page_style);
     markup_add(&page.text, "<title>GPU code in ", session->paths.items[0]);
     markup_add(&page.text, "</title>\n<h1>GPU code in ", session->paths.items[0]);
-    buffer_format(&page.text, "%s</h1>\n%s", session->paths.count > 1 ? " and others" : "",
-                  page_controls);
-    format_table(&page);
+    buffer_format(&page.text, "%s</h1>\n", session->paths.count > 1 ? " and others" : "");
+    format_summary(&page);
+    format_steps(&page);
+    format_packages(&page);
     buffer_format(&page.text,
                   "<p><small>Made by fatpatch " FATBIN_VERSION
                   ". Sizes of SASS and PTX are as stored in the "
-                  "fatbins.</small></p>\n<script>%s</script>\n</html>\n",
+                  "fatbins. A file that sets no exit status, such as an installed static library, "
+                  "is not counted.</small></p>\n<script>%s</script>\n</html>\n",
                   page_script);
     *text = buffer_bytes(&page.text);
     return !page.text.failed;
