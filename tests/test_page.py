@@ -77,7 +77,8 @@ def test_an_environment_is_listed_by_package_under_its_totals(fatpatch, build):
     ]
     assert list(map(int, re.findall(r'<td class="size">(\d+)', summary))) == counts
     assert counts == [1, 1, 1, 0, 2, 1]
-    assert steps.count("<code>") == page.read_text().count("<code>") == 1
+    assert steps.count("<code>") == page.read_text().count("<code>")
+    assert steps.count("<code>") == len(report.input["next_steps"]) > 0
 
 
 def test_the_packages_of_an_image_are_told_by_their_paths(fatpatch, build):

@@ -52,7 +52,7 @@ static void add_up(struct page *page) {
 
 static void add_jit(struct buffer *text, const struct fatbin_totals *totals) {
     bool is_long = totals->jit_seconds >= 90;
-    buffer_format(text, "%s of PTX, roughly %.0f %s", size_text(totals->jit_ptx_size).text,
+    buffer_format(text, "%s of PTX, roughly %.0f&nbsp;%s", size_text(totals->jit_ptx_size).text,
                   MAX(totals->jit_seconds / (is_long ? 60 : 1), 1), is_long ? "min" : "s");
 }
 
