@@ -31,7 +31,8 @@ struct file_info file_info(const char *path);
 /* The same, but describes a symbolic link itself. */
 struct file_info file_link_info(const char *path);
 
-/* Whether it is there, and this user is allowed to read it. */
+/* False if it is missing, or this user is not allowed to read it. A failure of the machine says
+ * neither, and is left for the reading to report. */
 bool file_may_be_read(const char *path);
 
 static inline bool file_is_same(struct file_info a, struct file_info b) {

@@ -45,7 +45,7 @@ bool path_matches_whole(const char *path, const char *glob);
 /* Whether the glob matches the path, or its end from some directory on. `*` matches `/` too. */
 bool path_matches(const char *path, const char *glob);
 /* Adds the paths under `directory` that match `glob`, sorted. `directory` is no pattern. It is for
- * searches, and passes over a directory that cannot be read. */
+ * searches, and passes over a directory that this user may not read. */
 bool path_expand(struct pool *pool, const char *directory, const char *glob, string_list *paths,
                  struct error *error);
 /* The same where no match may be missed: a directory that cannot be read is an error. */

@@ -190,7 +190,7 @@ static bool update_scripts(struct update *update, struct error *error) {
 }
 
 static bool update_own_files(struct update *update, bool is_conda, struct error *error) {
-    string_list sites = {0};
+    site_list sites = {0};
     for (const struct shell *shell = shells; shell < shells + COUNT_OF(shells); shell++) {
         bool is_there = update->request.is_for_windows ? shell->is_on_windows : shell->is_on_linux;
         if (is_there && !update_shell(update, shell, is_conda, error))
@@ -198,15 +198,8 @@ static bool update_own_files(struct update *update, bool is_conda, struct error 
     }
     if (!activation_find_sites(&update->input->pool, update->input->root.location, &sites, error))
         return false;
-    struct table seen = {0};
     FOR_EACH (site, &sites) {
-        const char *real;
-        if (!path_resolve_if_there(&update->input->pool, *site, &real, error))
-            return false;
-        if (!real || table_get_text(&seen, real))
-            continue;
-        if (!table_put_text(&update->input->pool, &seen, real, real, error) ||
-            !update_site(update, real, error))
+        if (!update_site(update, site->real_path, error))
             return false;
     }
     return true;

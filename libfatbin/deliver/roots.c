@@ -18,8 +18,8 @@ static bool read_manifest(struct pool *pool, const struct input *input, struct s
         return true;
     FOR_EACH (file, &manifest->files) {
         const char *path = manifest_file_path(pool, store, manifest, file, error);
-        const char *real = path ? path_resolve(pool, path, &(struct error){0}) : NULL;
-        if (!path)
+        const char *real;
+        if (!path || !path_resolve_if_there(pool, path, &real, error))
             return false;
         if (real && !path_equal(real, path))
             file->path = manifest_name_file(manifest_root_path(store, manifest), real);
@@ -400,16 +400,27 @@ bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
     return dropped;
 }
 
+static bool read_manifest_once(struct input *input, struct error *error) {
+    if (input->manifest)
+        return true;
+    struct manifest *manifest = POOL_NEW(&input->pool, struct manifest, 1, error);
+    if (!manifest || !read_manifest(&input->pool, input, input->sidecar, manifest, error))
+        return false;
+    input->manifest = manifest;
+    return true;
+}
+
 bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error *error) {
-    struct sidecar *store = file->key.store;
-    struct pool pool = {0};
-    struct manifest manifest;
+    struct input *input = file->node->input;
     *lacks = false;
     if (!file->node->is_patched)
         return true;
-    bool is_read = read_manifest(&pool, file->node->input, store, &manifest, error);
-    const char *path = is_read ? name_file(&pool, store, &manifest, file->node, error) : NULL;
-    const struct stored_file *stored = path ? manifest_find(&manifest, path) : NULL;
+    if (!read_manifest_once(input, error))
+        return false;
+    const char *path = name_file(&input->pool, input->sidecar, input->manifest, file->node, error);
+    if (!path)
+        return false;
+    const struct stored_file *stored = manifest_find(input->manifest, path);
     cubin_list cubins = is_original_of(stored, file) ? stored->cubins : (cubin_list){0};
     FOR_EACH (addition, &file->task->binary.record.additions) {
         bool is_asked_for = false;
@@ -418,6 +429,5 @@ bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error 
         *lacks |=
             is_asked_for && !has_arch(&cubins, cubin_note(addition->arch, addition->ptxas), false);
     }
-    pool_free(&pool);
-    return path != NULL;
+    return true;
 }

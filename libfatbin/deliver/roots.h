@@ -26,7 +26,8 @@ bool root_write(struct root *root, struct error *error);
 bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
                       struct error *error);
 
-/* Whether the file has been patched for a GPU that the store lacks for its original. */
+/* Whether a file on disk has been patched for a GPU that its input's store lacks for its original.
+ * It is for the walk, and does not see what is written after that. */
 bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error *error);
 
 #endif

@@ -23,7 +23,7 @@ static struct sidecar *open_once(const char *path, bool is_of_root, struct sessi
     struct sidecar *store = disk_open(&session->pool, path, is_of_root, error);
     if (!store || !VECTOR_PUSH(&session->pool, error, &session->sidecars, store))
         return NULL;
-    return !is_of_root || activation_find_hook(store, error) ? store : NULL;
+    return activation_examine(store, error) ? store : NULL;
 }
 
 static bool open_own(struct input *input, bool makes, struct sidecar **store, struct error *error) {
@@ -355,6 +355,7 @@ static bool activate(struct input *input, struct sidecar *store, activation_list
             return false;
     }
     store->is_activated = true;
+    store->needs_renewal = false;
     return true;
 }
 
@@ -363,8 +364,7 @@ bool store_renew(struct input *input, struct sidecar *store, struct error *error
     bool is_old = store->entries.count > 0;
     if (is_old && !migration_copy(store, input->tree, error))
         return false;
-    bool is_outdated =
-        store->is_in_image ? image_store_needs_renewal(store) : activation_needs_renewal(store);
+    bool is_outdated = store->is_in_image ? image_store_needs_renewal(store) : store->needs_renewal;
     if ((is_old || is_outdated) && !activate(input, store, &(activation_list){0}, error))
         return false;
     return !is_old || entries_remove(store, error);
@@ -439,7 +439,7 @@ static bool write_on_disk(struct input *input, struct session *session, struct r
                node_add_note(&input->root,
                              "the store may not be written, so it does not know that this needs it",
                              error);
-    bool changes = gains || root->is_due || store->entries.count || activation_needs_renewal(store);
+    bool changes = gains || root->is_due || store->entries.count || store->needs_renewal;
     input->changes_sidecar = changes;
     if (!session->tree.options.shard_count && !note_dropped(input, root->stale.count, error))
         return false;
@@ -481,7 +481,7 @@ bool store_write(struct input *input, struct session *session, struct error *err
     struct sidecar *store = input->sidecar;
     if (!for_image_stores(input, write_in_image, error))
         return false;
-    if (!store || !(policy_uses_store(&session->policy, store) || activation_needs_renewal(store)))
+    if (!store || !(policy_uses_store(&session->policy, store) || store->needs_renewal))
         return true;
     struct root root = {input, store, .is_due = false};
     bool written = write_on_disk(input, session, &root, error);
@@ -560,9 +560,7 @@ static bool close_store(struct sidecar *store, struct error *error) {
     bool goes = closed && freed.is_empty && store->is_of_root;
     closed = closed && (!goes || activation_remove(store, error));
     disk_unlock(store);
-    if (goes && closed)
-        disk_remove(store);
-    return closed;
+    return closed && (!goes || disk_remove(store, error));
 }
 
 bool store_close_all(struct session *session, struct error *error) {

@@ -101,7 +101,7 @@ static bool judge_library(struct judging *judging, const struct sidecar *store) 
     struct finding *findings = judging->findings;
     activation_list files = {0};
     bool has_library = false;
-    if (activation_needs_renewal(store))
+    if (store->needs_renewal)
         finding_add_evidence(&findings[OUTDATED], "%s", store->path);
     if (!store->is_used)
         return true;

@@ -87,26 +87,18 @@ bool activation_is_outdated(const char *path, struct bytes content) {
     return activation_made(path, content) && text_contains(content, LIBRARY_MARK "1");
 }
 
-static bool file_passes(const char *path, bool (*test)(const char *path, struct bytes content)) {
+static bool test_file(const char *path, bool (*test)(const char *path, struct bytes content),
+                      bool *passes, struct error *error) {
     struct mapping file;
-    struct error ignored;
-    if (file_info(path).kind != FILE_REGULAR || !file_map(path, &file, &ignored))
-        return false;
-    bool passes = test(path, file.bytes);
+    *passes = false;
+    if (file_info(path).kind != FILE_REGULAR || !file_may_be_read(path))
+        return true;
+    /* Another run may have removed it. */
+    if (!file_map(path, &file, error))
+        return file_info(path).kind == FILE_MISSING;
+    *passes = test(path, file.bytes);
     file_unmap(&file);
-    return passes;
-}
-
-bool activation_needs_renewal(const struct sidecar *sidecar) {
-    struct pool pool = {0};
-    struct error ignored;
-    bool needs = false;
-    for (const struct sidecar_library *library = sidecar_libraries; library->name; library++) {
-        const char *path = path_join(&pool, sidecar->path, library->name, &ignored);
-        needs |= path && file_passes(path, activation_is_outdated);
-    }
-    pool_free(&pool);
-    return needs;
+    return true;
 }
 
 bool activation_refuse(const char *path, struct error *error) {
@@ -120,7 +112,9 @@ bool activation_check(const activation_list *files, struct error *error) {
     FOR_EACH (file, files) {
         struct file_info info = file_link_info(file->path);
         bool is_free = info.kind == FILE_MISSING || (info.kind == FILE_REGULAR && !info.size);
-        if (!is_free && !file_passes(file->path, activation_made))
+        if (!is_free && !test_file(file->path, activation_made, &is_free, error))
+            return false;
+        if (!is_free)
             return activation_refuse(file->path, error);
     }
     return true;
@@ -140,46 +134,72 @@ bool activation_list_libraries(struct pool *pool, const struct sidecar *sidecar,
     return true;
 }
 
-bool activation_find_sites(struct pool *pool, const char *root, string_list *sites,
+bool activation_find_sites(struct pool *pool, const char *root, site_list *sites,
                            struct error *error) {
-    return path_expand(pool, root, "lib*/python*/site-packages", sites, error) &&
-           path_expand(pool, root, "Lib/site-packages", sites, error);
+    string_list paths = {0};
+    struct table seen = {0};
+    if (!path_expand(pool, root, "lib*/python*/site-packages", &paths, error) ||
+        !path_expand(pool, root, "Lib/site-packages", &paths, error))
+        return false;
+    FOR_EACH (path, &paths) {
+        struct site_packages site = {.inner = path_beneath(root, *path)};
+        if (!path_resolve_if_there(pool, *path, &site.real_path, error))
+            return false;
+        if (!site.real_path || table_get_text(&seen, site.real_path))
+            continue;
+        if (!table_put_text(pool, &seen, site.real_path, sites, error) ||
+            !VECTOR_PUSH(pool, error, sites, site))
+            return false;
+    }
+    return true;
 }
 
 bool activation_list_files(struct pool *pool, const struct sidecar *sidecar, activation_list *files,
                            struct error *error) {
-    string_list sites = {0};
-    struct table seen = {0};
+    site_list sites = {0};
     if (!activation_list_libraries(pool, sidecar, NULL, files, error))
         return false;
     if (!sidecar->is_of_root)
         return true;
     if (!activation_find_sites(pool, sidecar->root, &sites, error))
         return false;
-    /* Any of them may be a link. Python names the hook by the path that leads through that. */
     FOR_EACH (site, &sites) {
-        const char *real;
-        if (!path_resolve_if_there(pool, *site, &real, error))
-            return false;
-        if (!real || table_get_text(&seen, real))
-            continue;
-        if (!table_put_text(pool, &seen, real, files, error) ||
-            !activation_list_site(pool, real, path_beneath(sidecar->root, *site), files, error))
+        if (!activation_list_site(pool, site->real_path, site->inner, files, error))
             return false;
     }
     return true;
 }
 
-bool activation_find_hook(struct sidecar *sidecar, struct error *error) {
-    struct pool pool = {0};
+static bool find_outdated_library(struct pool *pool, struct sidecar *sidecar, struct error *error) {
+    for (const struct sidecar_library *library = sidecar_libraries; library->name; library++) {
+        const char *path = path_join(pool, sidecar->path, library->name, error);
+        bool is_outdated;
+        if (!path || !test_file(path, activation_is_outdated, &is_outdated, error))
+            return false;
+        sidecar->needs_renewal |= is_outdated;
+    }
+    return true;
+}
+
+static bool find_missing_hook(struct pool *pool, struct sidecar *sidecar, struct error *error) {
     activation_list files = {0};
-    bool listed = !sidecar->is_used || activation_list_files(&pool, sidecar, &files, error);
+    if (!sidecar->is_of_root || !sidecar->is_used)
+        return true;
+    if (!activation_list_files(pool, sidecar, &files, error))
+        return false;
     FOR_EACH (file, &files) {
         bool is_needed = file->is_for_python && !text_ends_with(file->path, START_FILE);
         sidecar->lacks_hook |= is_needed && file_info(file->path).kind != FILE_REGULAR;
     }
+    return true;
+}
+
+bool activation_examine(struct sidecar *sidecar, struct error *error) {
+    struct pool pool = {0};
+    bool examined =
+        find_outdated_library(&pool, sidecar, error) && find_missing_hook(&pool, sidecar, error);
     pool_free(&pool);
-    return listed;
+    return examined;
 }
 
 /* A later file needs the earlier ones. Another build may have written the libraries of more
@@ -226,8 +246,9 @@ bool activation_remove(const struct sidecar *sidecar, struct error *error) {
     string_list paths = {0};
     bool removed = list_removable(&pool, sidecar, &paths, error);
     FOR_EACH (path, &paths) {
-        if (removed && file_passes(*path, activation_made))
-            removed = remove_file(&pool, sidecar, *path, error);
+        bool is_ours;
+        removed = removed && test_file(*path, activation_made, &is_ours, error) &&
+                  (!is_ours || remove_file(&pool, sidecar, *path, error));
     }
     pool_free(&pool);
     return removed;

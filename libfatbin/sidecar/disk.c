@@ -214,17 +214,14 @@ bool disk_tidy(struct sidecar *sidecar, struct error *error) {
     return listed && remove_empty_directories(sidecar, error);
 }
 
-void disk_remove(struct sidecar *sidecar) {
+bool disk_remove(struct sidecar *sidecar, struct error *error) {
     const struct disk *disk = sidecar->state;
-    struct pool pool = {0};
-    struct error ignored;
-    const char *lock = path_join(&pool, sidecar->path, SIDECAR_LOCK, &ignored);
-    const char *stamps = path_join(&pool, sidecar->path, SIDECAR_STAMPS, &ignored);
-    if (lock && stamps) {
-        file_remove(lock);
-        directory_remove_if_empty(stamps);
-        directory_remove_if_empty(disk->data);
-        directory_remove_if_empty(sidecar->path);
-    }
-    pool_free(&pool);
+    const char *lock = path_join(sidecar->pool, sidecar->path, SIDECAR_LOCK, error);
+    const char *stamps = path_join(sidecar->pool, sidecar->path, SIDECAR_STAMPS, error);
+    if (!lock || !stamps || !file_delete(lock, error))
+        return false;
+    directory_remove_if_empty(stamps);
+    directory_remove_if_empty(disk->data);
+    directory_remove_if_empty(sidecar->path);
+    return true;
 }

@@ -17,6 +17,6 @@ void disk_unlock(struct sidecar *sidecar);
  * run left empty. It needs the lock. */
 bool disk_tidy(struct sidecar *sidecar, struct error *error);
 /* Removes the store's directories, as far as nothing of use is left in them. */
-void disk_remove(struct sidecar *sidecar);
+bool disk_remove(struct sidecar *sidecar, struct error *error);
 
 #endif

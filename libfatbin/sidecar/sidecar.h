@@ -51,10 +51,11 @@ struct sidecar {
     struct table old_packs;  /* From a key to a `struct old_pack`. */
     struct table old_shapes; /* From a layout to a `struct old_shape`. */
 
-    bool lacks_hook;   /* Its root's Python will not load it. */
-    bool has_garbage;  /* It may hold what no root reaches. */
-    bool is_activated; /* In this run. */
-    bool is_explained; /* The user has been told how to use it. */
+    bool needs_renewal; /* Its library is for version 1, and this build has one for its place. */
+    bool lacks_hook;    /* Its root's Python will not load it. */
+    bool has_garbage;   /* It may hold what no root reaches. */
+    bool is_activated;  /* In this run. */
+    bool is_explained;  /* The user has been told how to use it. */
 };
 
 /* The caller has set all before `is_used`. It need not exist. entries_read comes next. */

@@ -165,8 +165,9 @@ struct input {
     uint64_t scratch_size;
     uint64_t member_count;
 
-    struct sidecar *sidecar;       /* NULL if it has no store. */
-    struct sidecar *other_sidecar; /* Its own, beside one that was named. */
+    struct sidecar *sidecar;         /* NULL if it has no store. */
+    struct sidecar *other_sidecar;   /* Its own, beside one that was named. */
+    const struct manifest *manifest; /* Its root's, as the walk found it, if that was needed. */
     bool changes_sidecar;
     bool knows_of_store; /* The user has been told how it is used. */
     bool is_store;       /* It is one itself. Its roots lie in the report's pool. */

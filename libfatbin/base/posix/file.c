@@ -70,7 +70,7 @@ struct file_info file_link_info(const char *path) {
 }
 
 bool file_may_be_read(const char *path) {
-    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0;
+    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0 || posix_blames_machine(errno);
 }
 
 static bool describe_regular(int descriptor, const char *path, struct file_info *info,

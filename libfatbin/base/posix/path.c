@@ -43,6 +43,11 @@ bool path_matches_whole(const char *path, const char *glob) {
     return name_matches(path, glob);
 }
 
+static int stops_search(const char *directory, int number) {
+    (void)directory;
+    return posix_blames_machine(number);
+}
+
 bool path_expand(struct pool *pool, const char *directory, const char *glob_text,
                  string_list *paths, struct error *error) {
     struct buffer pattern = {.pool = pool, .error = error};
@@ -53,8 +58,8 @@ bool path_expand(struct pool *pool, const char *directory, const char *glob_text
         return false;
 
     glob_t matches = {0};
-    bool complete = glob(buffer_text(&pattern), GLOB_NOSORT, NULL, &matches) != GLOB_NOSPACE ||
-                    FAIL_NO_MEMORY(error);
+    int result = glob(buffer_text(&pattern), GLOB_NOSORT, stops_search, &matches);
+    bool complete = !result || result == GLOB_NOMATCH || FAIL_ERRNO(error, "search", directory);
     sort_items(matches.gl_pathv, matches.gl_pathc, sizeof(char *), compare_strings);
     for (size_t i = 0; complete && i < matches.gl_pathc; i++) {
         const char *path = pool_copy(pool, bytes_of_text(matches.gl_pathv[i]), error);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 /* Reports errno as "cannot ACTION PATH: cause", with a remedy where there is one. */
@@ -21,5 +22,10 @@ bool posix_hold(int descriptor, const char *name);
 
 /* Gives a new file its directory's group if it may, and the mode that then goes with that. */
 mode_t posix_take_group(int descriptor, const struct stat *directory);
+
+/* Whether a call failed for a reason that says nothing of its file. */
+static inline bool posix_blames_machine(int number) {
+    return number == ENOMEM || number == EMFILE || number == ENFILE || number == EIO;
+}
 
 #endif

@@ -59,6 +59,13 @@ void win32_error(struct error *error, const char *action, const char *path) {
     SetLastError(number);
 }
 
+bool win32_blames_machine(void) {
+    DWORD number = GetLastError();
+    return number == ERROR_NOT_ENOUGH_MEMORY || number == ERROR_OUTOFMEMORY ||
+           number == ERROR_NO_SYSTEM_RESOURCES || number == ERROR_TOO_MANY_OPEN_FILES ||
+           number == ERROR_IO_DEVICE || number == ERROR_CRC;
+}
+
 bool win32_is_held(void) {
     DWORD number = GetLastError();
     return number == ERROR_SHARING_VIOLATION || number == ERROR_LOCK_VIOLATION ||

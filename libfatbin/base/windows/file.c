@@ -97,7 +97,8 @@ struct file_info file_link_info(const char *path) {
 bool file_may_be_read(const char *path) {
     HANDLE file =
         win32_open(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
-    return file ? CloseHandle(file) : GetLastError() == ERROR_SHARING_VIOLATION;
+    return file ? CloseHandle(file)
+                : GetLastError() == ERROR_SHARING_VIOLATION || win32_blames_machine();
 }
 
 static bool fail_irregular(const char *path, struct error *error) {

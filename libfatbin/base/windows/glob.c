@@ -75,7 +75,7 @@ static bool add_matches(struct pool *pool, const char *directory, struct bytes p
     }
     string_list entries = {0};
     if (!directory_list(pool, directory, &entries, error))
-        return GetLastError() != ERROR_NOT_ENOUGH_MEMORY;
+        return !win32_blames_machine();
     FOR_EACH (entry, &entries) {
         const char *its_name = path_name(*entry);
         if ((its_name[0] != '.' || name[0] == '.') &&

@@ -25,6 +25,8 @@ void win32_error(struct error *error, const char *action, const char *path);
 
 /* Whether the last error is one that another program's open handle causes. */
 bool win32_is_held(void);
+/* Whether the last call failed for a reason that says nothing of its file. */
+bool win32_blames_machine(void);
 /* For a file that a virus scanner or an indexer has open for a moment. Waits, and returns false
  * once that has come to about two seconds. *attempt starts at 0. */
 bool win32_wait_for_holder(unsigned *attempt);

@@ -90,7 +90,8 @@ struct fingerprint fingerprint_take(const char *root) {
     struct error ignored;
     string_list directories = {0};
     struct fingerprint fingerprint = {.is_whole = VECTOR_PUSH(&pool, &ignored, &directories, root)};
-    fingerprint.is_whole &= !base_environment_is_used(root);
+    bool has_base;
+    fingerprint.is_whole &= base_environment_find_if_used(root, &has_base, &ignored) && !has_base;
     for (size_t i = 0; fingerprint.is_whole && i < directories.count; i++) {
         string_list paths = {0};
         fingerprint.is_whole = directory_list(&pool, directories.items[i], &paths, &ignored);

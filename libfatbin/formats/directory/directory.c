@@ -243,7 +243,10 @@ static bool add_editable_places(struct walk *walk, const char *path, struct erro
 static bool add_base_environment(struct walk *walk, struct error *error) {
     const char *venv = walk->root->location;
     string_list places = {0};
-    if (!walk->in_environment || !base_environment_is_used(venv))
+    bool is_used = false;
+    if (walk->in_environment && !base_environment_find_if_used(venv, &is_used, error))
+        return false;
+    if (!is_used)
         return true;
     if (!base_environment_list_places(walk->pool, venv, &places, error)) {
         if (error->status != FATBIN_ERROR_UNSUPPORTED)

@@ -50,15 +50,14 @@ static bool read_settings(struct pool *pool, const char *venv, struct bytes *set
     return path != NULL;
 }
 
-bool base_environment_is_used(const char *venv) {
+bool base_environment_find_if_used(const char *venv, bool *is_used, struct error *error) {
     struct pool pool = {0};
-    struct error ignored;
     struct bytes settings;
-    /* After a failure, listing the places says why. */
-    bool is_used = !read_settings(&pool, venv, &settings, &ignored) ||
-                   is_in_any_case(setting_of(settings, "include-system-site-packages"), "true");
+    bool is_read = read_settings(&pool, venv, &settings, error);
+    *is_used =
+        is_read && is_in_any_case(setting_of(settings, "include-system-site-packages"), "true");
     pool_free(&pool);
-    return is_used;
+    return is_read;
 }
 
 static bool add_matches(struct search *search, const char *root, const char *before,
