@@ -96,7 +96,7 @@ def test_names(fatpatch, native, wheel):
     twice = patch("sm_86", patch("sm_120", wheel))
     assert twice.name == "demo-1.0-2fatpatch-py3-none-any.whl"
     assert wheels.read(twice, f"{INFO}/WHEEL").count(b"Build:") == 1
-    assert b"sm_86" in wheels.read(twice, f"{INFO}/sboms/fatpatch-2.cdx.json")
+    assert b"sm_86,sm_120" in wheels.read(twice, wheels.PROVENANCE)
     assert patch("sm_120", fatpatch.copy(wheel, "download")).name == PATCHED
 
     members = wheels.members_for(native.library(), version="1.0+cu118")

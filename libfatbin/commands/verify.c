@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "commands/inventory.h"
 #include "commands/loading.h"
+#include "deliver/patch.h"
 #include "fatbin/cubin.h"
 #include "fatbin/payload.h"
 #include "fatbin/ptx.h"
@@ -209,11 +210,13 @@ static bool report_flaw(const struct work *work, enum flaw flaw, const struct no
     return finding_finish_if_evident(&finding, input);
 }
 
-static bool check_patch(const struct node *node, struct input *input, const struct session *session,
+static bool check_patch(struct node *node, struct input *input, const struct session *session,
                         struct error *error) {
     enum original_state state;
-    if (!original_check(&gpu_file_of(node)->task->binary, &state, error))
+    if (!original_check(&gpu_file_of(node)->task->binary, &state, error) ||
+        !patch_find_added_code(node, error))
         return false;
+    node->is_edited = state == ORIGINAL_CHANGED;
     if (state != ORIGINAL_CHANGED && state != ORIGINAL_PATCH_CHANGED)
         return true;
     bool is_fault = state == ORIGINAL_PATCH_CHANGED;

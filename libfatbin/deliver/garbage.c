@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "deliver/manifest.h"
+#include "deliver/root_provenance.h"
 #include "sidecar/disk.h"
 
 /* The drivers for which some root needs a key's packs. */
@@ -161,7 +161,9 @@ static bool collect(struct collection *collection) {
         }
     }
     collection->freed->is_empty = !manifests.count;
-    return sweep(collection);
+    return root_provenance_sweep(&collection->pool, collection->store, &manifests,
+                                 collection->error) &&
+           sweep(collection);
 }
 
 bool garbage_collect(struct sidecar *store, struct freed *freed, struct error *error) {

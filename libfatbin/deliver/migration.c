@@ -1,7 +1,7 @@
 #include "deliver/migration.h"
 
 #include "base/monitor.h"
-#include "deliver/manifest.h"
+#include "deliver/root_provenance.h"
 #include "sidecar/entries.h"
 #include "sidecar/packing.h"
 
@@ -36,7 +36,7 @@ bool migration_copy(struct sidecar *store, const struct tree *tree, struct error
     bool copied = manifest_read_all(&pool, store, &manifests, error);
     FOR_EACH (manifest, &manifests) {
         if (copied && manifest->root)
-            copied = manifest_write(&pool, store, manifest, tree->source_date, error);
+            copied = root_provenance_publish(&pool, store, manifest, tree->source_date, error);
     }
     pool_free(&pool);
     return copied;

@@ -60,6 +60,31 @@ static bool write_patched(struct gpu_file *file, const char *scratch_directory, 
     return written;
 }
 
+static bool list_added_code(struct node *node, const struct record *record, struct error *error) {
+    node->added_code.count = 0;
+    FOR_EACH (addition, &record->additions) {
+        bool is_new = true;
+        FOR_EACH (known, &node->added_code)
+            is_new &= arch_compare(known->arch, addition->arch) != 0 ||
+                      ptxas_version_compare(known->ptxas, addition->ptxas) != 0;
+        if (is_new && !VECTOR_PUSH(&node->input->pool, error, &node->added_code,
+                                   (struct added_code){addition->arch, addition->ptxas}))
+            return false;
+    }
+    return true;
+}
+
+bool patch_find_added_code(struct node *node, struct error *error) {
+    if (!node->result)
+        return !node->is_patched ||
+               list_added_code(node, &gpu_file_of(node)->task->binary.record, error);
+    struct binary result;
+    bool found = binary_read(&result, node->result->bytes, &(struct binary_options){0}, error) &&
+                 list_added_code(node, &result.record, error);
+    binary_close(&result);
+    return found;
+}
+
 const struct change patch_change = {
     .description = "GPU machine code was compiled from the file's own PTX and added.",
     .is_due = is_due,

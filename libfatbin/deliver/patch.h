@@ -10,4 +10,7 @@ extern const struct change patch_change;
  * gets that as an obstacle. */
 bool patch_check_sizes(struct input *input, struct session *session, struct error *error);
 
+/* Sets a binary's `added_code`: from its result if it has just been rebuilt, else as it came. */
+bool patch_find_added_code(struct node *node, struct error *error);
+
 #endif

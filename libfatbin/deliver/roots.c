@@ -1,6 +1,7 @@
 #include "deliver/roots.h"
 
 #include "base/path.h"
+#include "deliver/root_provenance.h"
 #include "formats/formats.h"
 #include "usage/generated.h"
 
@@ -238,6 +239,14 @@ static bool add_request(struct root *root, struct error *error) {
     return true;
 }
 
+static bool check_provenance(struct root *root, struct error *error) {
+    const char *untrue;
+    if (!root_provenance_find_untrue(&root->pool, root->store, &root->old, &untrue, error))
+        return false;
+    root->is_due |= untrue != NULL;
+    return true;
+}
+
 /* An environment with nothing to store today may need something after an upgrade. */
 static bool is_wanted(const struct root *root) {
     if (root->new.files.count)
@@ -280,8 +289,11 @@ bool root_compare(struct root *root, bool fits_run, struct error *error) {
         if (!take_old_file(&comparison, old))
             return false;
     }
-    return manifest_tidy(pool, &root->new, error) && (!fits_run || add_request(root, error)) &&
-           find_differences(root, error);
+    if (!manifest_tidy(pool, &root->new, error))
+        return false;
+    if (fits_run && (!add_request(root, error) || !check_provenance(root, error)))
+        return false;
+    return find_differences(root, error);
 }
 
 static bool hash_file(struct root *root, const struct node *node, struct stored_file *stored,
@@ -352,8 +364,9 @@ bool root_write(struct root *root, struct error *error) {
             root->store->has_garbage |= now && !has_arch(&now->cubins, *cubin, true);
     }
     root->new.mount = NULL;
-    return hash_files(root, error) && manifest_write(&root->pool, root->store, &root->new,
-                                                     root->input->tree->source_date, error);
+    return hash_files(root, error) &&
+           root_provenance_publish(&root->pool, root->store, &root->new,
+                                   root->input->tree->source_date, error);
 }
 
 static bool drop_files(struct pool *pool, struct input *input, struct sidecar *store,
@@ -380,7 +393,8 @@ static bool drop_files(struct pool *pool, struct input *input, struct sidecar *s
     if (!kept && (is_under_input || store->is_of_root))
         return manifest_remove(store, manifest, error);
     store->has_garbage |= loses;
-    return !loses || manifest_write(pool, store, manifest, input->tree->source_date, error);
+    return !loses ||
+           root_provenance_publish(pool, store, manifest, input->tree->source_date, error);
 }
 
 bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,

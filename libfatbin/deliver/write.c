@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "deliver/changes.h"
 #include "deliver/destination.h"
+#include "deliver/patch.h"
 #include "formats/records/installation.h"
 #include "tree/publish.h"
 
@@ -117,12 +118,18 @@ static bool rebuild_member(struct node *node, struct error *error) {
     return true;
 }
 
+static bool prepare_member(struct node *node, struct error *error) {
+    if (node->changes && !rebuild_member(node, error))
+        return false;
+    return !node->binary || patch_find_added_code(node, error) || FAIL_IN_NODE(error, node);
+}
+
 static bool fill(void *context, struct draft *draft, const char *directory, struct error *error) {
     struct node *file = context;
     bool rebuilt = true;
     FOR_EACH_NODE (node, file)
         rebuilt = rebuilt && (node == file ? rebuild(node, directory, draft, error)
-                                           : !node->changes || rebuild_member(node, error));
+                                           : prepare_member(node, error));
     /* Before the rename, which some file systems refuse for a mapped file. */
     node_release(file);
     return rebuilt;

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "compile/demand.h"
+#include "deliver/root_provenance.h"
 #include "deliver/roots.h"
 #include "deliver/store.h"
 #include "fatbin/faults.h"
@@ -55,6 +56,7 @@ struct judging {
     struct input *input;
     struct pool pool;
     struct error *error;
+    bool reads_all;
     struct table damaged;
     struct finding findings[KIND_COUNT];
 };
@@ -129,9 +131,17 @@ static bool judge_entries(struct judging *judging, const struct sidecar *store) 
     return true;
 }
 
+static bool verify_provenance(struct judging *judging, const struct sidecar *store,
+                              const struct manifest *manifest) {
+    const char *untrue;
+    return root_provenance_find_untrue(&judging->pool, store, manifest, &untrue, judging->error) &&
+           (!untrue || add_damaged(judging, untrue));
+}
+
 static bool judge_root(struct judging *judging, struct sidecar *store) {
     struct root root = {judging->input, store, .is_due = false};
-    bool compared = root_compare(&root, false, judging->error);
+    bool compared = root_compare(&root, false, judging->error) &&
+                    (!judging->reads_all || verify_provenance(judging, store, &root.old));
     FOR_EACH (path, &root.stale)
         finding_add_evidence(&judging->findings[STALE], "%s", *path);
     if (root.old.is_damaged)
@@ -250,10 +260,10 @@ static bool verify_root(struct judging *judging, const struct sidecar *store,
                     cubin->ptxas_patch, ptxas_fault(cubin_ptxas(*cubin), cubin_arch(*cubin)));
         }
     }
-    return true;
+    return verify_provenance(judging, store, manifest);
 }
 
-static bool judge_store(struct judging *judging, bool reads_all) {
+static bool judge_store(struct judging *judging) {
     struct input *input = judging->input;
     struct sidecar *store;
     manifest_list manifests = {0};
@@ -267,7 +277,7 @@ static bool judge_store(struct judging *judging, bool reads_all) {
     FOR_EACH (manifest, &manifests) {
         if (manifest->is_damaged)
             finding_add_evidence(&judging->findings[LOST_ROOT], "%s", manifest->name);
-        if (reads_all && !verify_root(judging, store, manifest, &seen))
+        if (judging->reads_all && !verify_root(judging, store, manifest, &seen))
             return false;
     }
     return judge_entries(judging, store) && judge_library(judging, store);
@@ -275,13 +285,12 @@ static bool judge_store(struct judging *judging, bool reads_all) {
 
 static bool judge(struct input *input, struct session *session, bool reads_all,
                   struct error *error) {
-    struct judging judging = {input, .error = error};
+    struct judging judging = {input, .error = error, .reads_all = reads_all};
     for (size_t i = 0; i < KIND_COUNT; i++) {
         judging.findings[i] = finding_start(session, kinds[i].name, kinds[i].is_fault, error);
         judging.findings[i].report = kinds[i];
     }
-    bool judged =
-        input->is_store ? judge_store(&judging, reads_all) : judge_stores_of_input(&judging);
+    bool judged = input->is_store ? judge_store(&judging) : judge_stores_of_input(&judging);
     pool_free(&judging.pool);
     for (size_t i = 0; judged && i < KIND_COUNT; i++)
         judged = finding_finish_if_evident(&judging.findings[i], input);

@@ -183,7 +183,7 @@ void disk_unlock(struct sidecar *sidecar) {
 static bool remove_empty_directories(const struct sidecar *sidecar, struct error *error) {
     static const char *const globs[] = {
         SIDECAR_PACKS "/*/*", SIDECAR_PACKS "/*", SIDECAR_PACKS, SIDECAR_LAYOUTS "/*",
-        SIDECAR_LAYOUTS,      SIDECAR_ROOTS,      TRASH};
+        SIDECAR_LAYOUTS,      SIDECAR_ROOTS,      SIDECAR_SBOMS, TRASH};
     struct pool pool = {0};
     bool listed = true;
     for (size_t i = 0; listed && i < COUNT_OF(globs); i++) {

@@ -10,6 +10,7 @@
 #define SIDECAR_DIRECTORY "fatpatch-sidecar"
 #define SIDECAR_LOCK SIDECAR_DATA "/lock"
 #define SIDECAR_ROOTS SIDECAR_DATA "/roots"
+#define SIDECAR_SBOMS SIDECAR_DATA "/sboms"
 #define SIDECAR_MANIFEST_ENDING ".toml"
 
 struct sidecar;

@@ -34,6 +34,14 @@ struct gains {
     bytes_list cubins; /* Those that are new, as they are stored. */
 };
 
+/* Cubins of one architecture that one ptxas made. */
+struct added_code {
+    struct arch arch;
+    struct ptxas_version ptxas;
+};
+
+typedef VECTOR(struct added_code) added_code_list;
+
 /* What the walk's user does with the binaries. */
 struct binary_handler {
     /* Sets the node's `binary`, `has_modules` and `is_patched`. */
@@ -122,7 +130,10 @@ struct node {
     void *binary; /* The handler's; NULL unless it is one. */
     bool has_modules;
     bool is_patched;
-    const char *owner; /* The installed package that it came with, if that was sought. */
+    /* For the provenance record of an archive around it, once that is rebuilt or audited. */
+    added_code_list added_code; /* By all its patches. */
+    bool is_edited;             /* By another tool, since. Only an audit knows. */
+    const char *owner;          /* The installed package that it came with, if that was sought. */
 
     bool has_earlier_output; /* An earlier run made one from it as it is now. */
     bool has_current_output; /* An earlier run's, which lacks nothing that the node has. */

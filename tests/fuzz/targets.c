@@ -32,6 +32,8 @@ static const struct {
     {"manifest", fuzz_manifest, ""},
     {"preloads", fuzz_preloads, ""},
     {"loader-cache", fuzz_loader_cache, ""},
+    {"usage", fuzz_usage, ""},
+    {"provenance", fuzz_provenance, ""},
     {"layers", fuzz_layers, ""},
     {"image", fuzz_image, ""},
     {"squashfs", fuzz_squashfs, ""},

@@ -39,6 +39,8 @@ TARGETS = [
     "manifest",
     "preloads",
     "loader-cache",
+    "usage",
+    "provenance",
     "layers",
     "image",
     "squashfs",
@@ -163,6 +165,9 @@ def make(build, build_windows):
     objects = with_patched(build.wrapped_objects("nvcc")[0], links.objects(build, "first")[0])
     store = build.path("store")
     fatpatch("add-arch", "sm_90", build.library(), "--sidecar-only", f"--sidecar-dir={store}")
+    patched_wheel = build.path("patched") / wheels.NAME
+    original = wheels.write(build.path("dist") / wheels.NAME, wheels.members_for(build.library()))
+    fatpatch("add-arch", "sm_90", original, "-o", patched_wheel)
     text = build.ptx().encode()
     loose = text + b"\0" + gzip.compress(text) + cubin("-arch=sm_52") + elf[1]
     archivers = [("ar", "qcs"), ("ar", "qcsT"), ("llvm-ar", "--format=bsd", "qcs")]
@@ -203,5 +208,14 @@ def make(build, build_windows):
         ],
         "manifest": [path.read_bytes() for path in store.glob("v2/roots/*")],
         "preloads": [b"# a\n/lib/a.so:/fatpatch-sidecar/fatpatch-sidecar-x86_64.so b.so\n"],
+        "usage": [
+            b"\xef\xbb\xbf# a\r\nwhole-libraries\n" + b"0123456789abcdef" * 2 + b" 4711\n",
+            text,
+            *standalone,
+        ],
+        "provenance": [
+            wheels.read(patched_wheel, wheels.PROVENANCE),
+            *(path.read_bytes() for path in store.glob("v2/sboms/*")),
+        ],
         "loader-cache": [Path("/etc/ld.so.cache").read_bytes()],
     }

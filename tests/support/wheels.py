@@ -16,6 +16,7 @@ BIN = Path(sys.executable).parent
 NAME = "demo-1.0-py3-none-any.whl"
 LIBRARY = "demo/libfixture.so"
 INFO = "demo-1.0.dist-info"
+PROVENANCE = f"{INFO}/sboms/fatpatch.cdx.json"
 
 
 def record_hash(content):

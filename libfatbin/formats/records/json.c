@@ -20,6 +20,10 @@ static json_t *parse(struct bytes text, json_type type, const char *name, struct
     json_t *value = json_loadb((const char *)text.data, text.size, JSON_ALLOW_NUL, &fault);
     if (value && json_typeof(value) == type)
         return value;
+    if (!value && json_error_code(&fault) == json_error_out_of_memory) {
+        (void)FAIL_NO_MEMORY(error);
+        return NULL;
+    }
     error_set(error, FATBIN_ERROR_DAMAGED, "%s is not a JSON %s (%s)", name,
               type == JSON_OBJECT ? "object" : "array",
               !value                ? fault.text
@@ -37,7 +41,7 @@ json_t *json_parse_array(struct bytes text, const char *name, struct error *erro
     return parse(text, JSON_ARRAY, name, error);
 }
 
-static int append_text(const char *text, size_t size, void *context) {
+int json_append_piece(const char *text, size_t size, void *context) {
     struct buffer *buffer = context;
     buffer_append(buffer, bytes_of(text, size));
     return buffer->failed ? -1 : 0;
@@ -46,7 +50,7 @@ static int append_text(const char *text, size_t size, void *context) {
 static bool dump(struct pool *pool, const json_t *value, size_t flags, const char *ending,
                  struct bytes *text, struct error *error) {
     struct buffer buffer = {.pool = pool, .error = error};
-    if (!value || json_dump_callback(value, append_text, &buffer, flags))
+    if (!value || json_dump_callback(value, json_append_piece, &buffer, flags))
         return FAIL_NO_MEMORY(error);
     buffer_append(&buffer, bytes_of_text(ending));
     *text = buffer_bytes(&buffer);
@@ -74,7 +78,7 @@ bool json_to_bytes_like(struct pool *pool, const json_t *value, struct bytes *te
 
 void json_append(struct buffer *buffer, const json_t *value) {
     if (!buffer->failed &&
-        (!value || json_dump_callback(value, append_text, buffer,
+        (!value || json_dump_callback(value, json_append_piece, buffer,
                                       JSON_COMPACT | JSON_SORT_KEYS | JSON_ENSURE_ASCII)))
         buffer->failed = !FAIL_NO_MEMORY(buffer->error);
 }

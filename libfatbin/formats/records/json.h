@@ -16,6 +16,8 @@ bool json_to_bytes(struct pool *pool, const json_t *value, struct bytes *text, s
 bool json_to_bytes_like(struct pool *pool, const json_t *value, struct bytes *text,
                         struct error *error);
 
+/* A writer's callback, whose context is a buffer. */
+int json_append_piece(const char *text, size_t size, void *context);
 /* Appends it on one line. */
 void json_append(struct buffer *buffer, const json_t *value);
 

@@ -7,8 +7,8 @@
 #include "formats/records/archive_records.h"
 #include "formats/records/python_record.h"
 
-/* Under .dist-info. Each run adds one, numbered from the second on. */
-#define SBOM_STEM "sboms/fatpatch"
+/* Under .dist-info, as PEP 770 has it. */
+#define PROVENANCE "sboms/" PROVENANCE_NAME
 
 static bool is_in_dist_info(struct bytes name, const char *ending) {
     size_t slash = bytes_find(name, 0, bytes_of_text("/"));
@@ -81,6 +81,12 @@ static bool is_signature(const char *inner) {
     return strcmp(inner, "RECORD.jws") == 0 || strcmp(inner, "RECORD.p7s") == 0;
 }
 
+/* Version 1 had a record for each run, numbered from the second on. */
+static bool is_provenance(const char *inner) {
+    return strcmp(inner, PROVENANCE) == 0 ||
+           name_matches(inner, "sboms/fatpatch-[0-9]*" PROVENANCE_ENDING);
+}
+
 static bool is_metadata(const struct node *node, const char *name) {
     const struct tree *tree = node->input->tree;
     const char *inner = inner_name(node->state, name);
@@ -90,7 +96,7 @@ static bool is_metadata(const struct node *node, const char *name) {
         return false;
     if (strcmp(inner, "METADATA") == 0)
         return tree->options.local_version != NULL;
-    return is_signature(inner) || text_starts_with(inner, SBOM_STEM) || strcmp(inner, "WHEEL") == 0;
+    return is_signature(inner) || is_provenance(inner) || strcmp(inner, "WHEEL") == 0;
 }
 
 static bool find_stem(struct pool *pool, struct wheel *wheel, struct error *error) {
@@ -109,24 +115,44 @@ static bool find_stem(struct pool *pool, struct wheel *wheel, struct error *erro
     return wheel->stem || FAIL_DAMAGED(error, "it has no .dist-info directory");
 }
 
+static bool read_provenance(struct wheel *wheel, struct error *error) {
+    FOR_EACH (member, &wheel->zip.members) {
+        struct bytes text;
+        if (!is_provenance(inner_name(wheel, member->name)))
+            continue;
+        if (!zip_read(wheel->provenance.pool, member, &text, error) ||
+            !provenance_read(&wheel->provenance, member->name, text, error))
+            return false;
+    }
+    return true;
+}
+
+/* A record that cannot be read stops only a run that would have to carry it on. */
+static bool describe_provenance(struct node *node, struct error *error) {
+    struct wheel *wheel = node->state;
+    wheel->provenance.pool = &node->input->pool;
+    if (read_provenance(wheel, error)) {
+        node->package.made_from = provenance_made_from(&wheel->provenance);
+        return true;
+    }
+    if (node->input->tree->writes || !error_is_the_inputs(error))
+        return false;
+    struct error *failure = POOL_NEW(&node->input->pool, struct error, 1, error);
+    if (failure)
+        *failure = *error;
+    wheel->provenance_failure = failure;
+    return failure != NULL;
+}
+
 static bool describe(struct node *node, struct error *error) {
     struct pool *pool = &node->input->pool;
     struct wheel *wheel = node->state;
-    const struct zip_member *newest_sbom = NULL;
-    struct bytes text;
-    FOR_EACH (member, &wheel->zip.members) {
-        if (text_starts_with(inner_name(wheel, member->name), SBOM_STEM))
-            newest_sbom = member;
-    }
     node->package.stem = wheel->stem;
     node->package.record = pool_format(pool, error, "%s.dist-info/METADATA", wheel->stem);
     if (!node->package.record || !read_inner(pool, wheel, "WHEEL", &wheel->wheel_text, error) ||
         !read_inner(pool, wheel, "METADATA", &wheel->metadata_text, error))
         return false;
-    if (!newest_sbom)
-        return true;
-    return zip_read(pool, newest_sbom, &text, error) &&
-           wheel_original_in_sbom(pool, text, &node->package.made_from, error);
+    return describe_provenance(node, error);
 }
 
 bool wheel_read_metadata(struct pool *pool, struct bytes content, struct bytes *metadata,
@@ -158,7 +184,7 @@ static bool visit(struct node *node, struct error *error) {
            members_check_names(&node->members, error) && archive_records_find_obstacle(node, error);
 }
 
-static bool audit(struct node *node, string_list *faults, struct error *error) {
+static bool audit_record(struct node *node, string_list *faults, struct error *error) {
     const struct wheel *wheel = node->state;
     struct recorded_files files = {.pool = &node->input->pool};
     record_row_list rows = {0};
@@ -182,10 +208,20 @@ static bool audit(struct node *node, string_list *faults, struct error *error) {
     return true;
 }
 
+static bool audit(struct node *node, string_list *faults, struct error *error) {
+    const struct wheel *wheel = node->state;
+    if (!audit_record(node, faults, error))
+        return false;
+    if (!wheel->provenance_failure)
+        return provenance_audit(&wheel->provenance, node, faults, error);
+    *error = *wheel->provenance_failure;
+    return provenance_add_damage(&node->input->pool, faults, error);
+}
+
 /* The new RECORD is made from the content, which would hide that the old one disagreed. */
 static bool check_source(struct node *node, struct error *error) {
     string_list faults = {0};
-    return audit(node, &faults, error) &&
+    return audit_record(node, &faults, error) &&
            (!faults.count || FAIL_WITH(error, FATBIN_ERROR_DAMAGED,
                                        "download it again; if it was built that way, unpack it and "
                                        "pack it again with 'python -m wheel'",
@@ -200,15 +236,13 @@ struct rewriter {
     struct buffer record;
 };
 
-static const char *new_name_of(const struct rewriter *rewriter, const char *name,
-                               struct error *error) {
+static const char *new_name_of(const struct node *node, const char *name, struct error *error) {
+    const struct wheel *wheel = node->state;
     struct bytes rest = bytes_of_text(name);
-    if (!text_take(&rest, rewriter->wheel->stem) ||
-        (!bytes_start_with(rest, bytes_of_text(".dist-info/")) &&
-         !bytes_start_with(rest, bytes_of_text(".data/"))))
+    if (!text_take(&rest, wheel->stem) || (!bytes_start_with(rest, bytes_of_text(".dist-info/")) &&
+                                           !bytes_start_with(rest, bytes_of_text(".data/"))))
         return name;
-    return pool_format(rewriter->zip.pool, error, "%s%s", rewriter->wheel->new_stem,
-                       (const char *)rest.data);
+    return pool_format(&node->input->pool, error, "%s%s", wheel->new_stem, (const char *)rest.data);
 }
 
 /* A NULL digest is for RECORD, which has its own row by then. */
@@ -229,15 +263,14 @@ static bool add_member(struct rewriter *rewriter, struct zip_member stored, stru
     if (is_signature(inner))
         return node_add_note(rewriter->node,
                              "the signature of its RECORD no longer holds, and was dropped", error);
-    if (member->fate == MEMBER_GOES || strcmp(inner, "RECORD") == 0 ||
-        (text_starts_with(inner, SBOM_STEM) && rewriter->node->input->tree->restores))
+    if (member->fate == MEMBER_GOES || strcmp(inner, "RECORD") == 0 || is_provenance(inner))
         return true;
     const struct bytes *text = strcmp(inner, "WHEEL") == 0      ? &wheel->wheel_text
                                : strcmp(inner, "METADATA") == 0 ? &wheel->metadata_text
                                                                 : NULL;
     if (text && !digest_is(digest_of(*text), digest_bytes(&member->digest)))
         member_change(member, *text, digest_of(*text));
-    if (!(stored.name = new_name_of(rewriter, stored.name, error)))
+    if (!(stored.name = new_name_of(rewriter->node, stored.name, error)))
         return false;
     if (member->fate == MEMBER_CHANGES)
         return add_content(rewriter, stored, member->new_content, &member->new_digest, error);
@@ -246,16 +279,24 @@ static bool add_member(struct rewriter *rewriter, struct zip_member stored, stru
     return zip_copy(&rewriter->zip, stored, error);
 }
 
-static bool add_sbom(struct rewriter *rewriter, struct error *error) {
-    struct pool *pool = rewriter->zip.pool;
-    const char *name = SBOM_STEM ".cdx.json";
-    for (size_t number = 2; name && find_inner(rewriter->wheel, name); number++)
-        name = pool_format(pool, error, SBOM_STEM "-%zu.cdx.json", number);
-    struct zip_member model = *find_inner(rewriter->wheel, "WHEEL");
+static bool add_provenance(struct rewriter *rewriter, struct error *error) {
+    struct node *node = rewriter->node;
+    struct pool *pool = &node->input->pool;
+    struct wheel *wheel = node->state;
+    struct provenance *record = &wheel->provenance;
+    const char *input = wheel_file_name(pool, &wheel->name, error);
+    if (!input || !provenance_update(record, node, input, digest_of(node->content->bytes),
+                                     new_name_of, error))
+        return false;
+    if (!record->files.count)
+        return true;
+    record->type = "library";
+    record->name = wheel->new_name.distribution;
+    record->version = wheel->new_name.version;
+    struct zip_member model = *find_inner(wheel, "WHEEL");
     struct bytes text;
-    model.name =
-        name ? pool_format(pool, error, "%s.dist-info/%s", rewriter->wheel->new_stem, name) : NULL;
-    if (!model.name || !wheel_make_sbom(rewriter->node, &text, error))
+    model.name = pool_format(pool, error, "%s.dist-info/" PROVENANCE, wheel->new_stem);
+    if (!model.name || !provenance_write(record, node->input->tree->source_date, &text, error))
         return false;
     struct digest digest = digest_of(text);
     return add_content(rewriter, model, text, &digest, error);
@@ -263,7 +304,7 @@ static bool add_sbom(struct rewriter *rewriter, struct error *error) {
 
 static bool add_record(struct rewriter *rewriter, struct error *error) {
     struct zip_member model = *find_inner(rewriter->wheel, "RECORD");
-    if (!(model.name = new_name_of(rewriter, model.name, error)))
+    if (!(model.name = new_name_of(rewriter->node, model.name, error)))
         return false;
     python_record_append(&rewriter->record, model.name, NULL, 0, "\n");
     return add_content(rewriter, model, buffer_bytes(&rewriter->record), NULL, error);
@@ -281,8 +322,8 @@ static bool rebuild(struct node *node, struct draft *draft, struct error *error)
     for (size_t i = 0; written && i < node->members.count; i++)
         written =
             add_member(&rewriter, wheel->zip.members.items[i], &node->members.items[i], error);
-    return written && (tree->restores || add_sbom(&rewriter, error)) &&
-           add_record(&rewriter, error) && zip_finish(&rewriter.zip, error);
+    return written && add_provenance(&rewriter, error) && add_record(&rewriter, error) &&
+           zip_finish(&rewriter.zip, error);
 }
 
 static bool read_member(const struct node *node, struct pool *pool, const char *name,

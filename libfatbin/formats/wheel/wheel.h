@@ -4,6 +4,7 @@
 
 #include "archive/zip.h"
 #include "formats/packages.h"
+#include "formats/records/provenance.h"
 #include "tree/format.h"
 
 struct wheel {
@@ -14,6 +15,8 @@ struct wheel {
     struct bytes metadata_text;
     struct wheel_name name;
     struct wheel_name new_name;
+    struct provenance provenance;
+    const struct error *provenance_failure; /* NULL unless that could not be read. */
 };
 
 /* name.c. Reads the wheel's name, and works out the new one's. A wheel in an archive keeps its
@@ -22,11 +25,5 @@ bool wheel_choose_name(struct node *node, struct error *error);
 /* A field of a text in the style of mail headers, on one line. Empty if it is missing. */
 const char *wheel_field_text(struct pool *pool, struct bytes text, const char *field,
                              struct error *error);
-
-/* sbom.c. A CycloneDX document that says what the run changed. */
-bool wheel_make_sbom(struct node *node, struct bytes *text, struct error *error);
-/* Sets the file name of the wheel that was changed, if the document has it. */
-bool wheel_original_in_sbom(struct pool *pool, struct bytes text, const char **name,
-                            struct error *error);
 
 #endif
