@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from devkit import corpus
 from support import old_stores, provenance, sidecars, wheels
 from support.environments import Findings
 from support.provenance import File, Record
@@ -60,13 +59,14 @@ class Packages:
         report = self.fatpatch[verb].json(*arguments, "-o", f"{self.directory()}/")
         return self.fatpatch.directory / report.input["output"]
 
-    def read(self, path):
+    def read(self, path, faults=()):
         """Its only record, which must be true by our own hashes and by `verify`."""
         files = self.kind.unpack(path)
         (name,) = (name for name in files if name.endswith(".cdx.json"))
         record = Record(files[name])
         assert all(file.after == digest(files[name]) for name, file in record.files.items())
-        self.fatpatch["verify"].run(path)
+        report = self.fatpatch["verify"].json(path, status=int(bool(faults)))
+        assert Findings(report).faults == set(faults)
         return record
 
     def faults(self, path):
@@ -122,10 +122,10 @@ def test_it_says_what_changed_from_what_and_by_which_compiler(fatpatch, build, p
 def test_a_second_patch_and_a_prune_carry_it_on(fatpatch, packages):
     once = packages.make("add-arch", "sm_120", packages.original)
     newest = release_of(fatpatch.ptxas[0])
-    fatpatch.ptxas = [corpus.cuda12_6() / "ptxas"]
+    fatpatch.use_cuda12()
     older = release_of(fatpatch.ptxas[0])
     twice = packages.make("add-arch", "sm_86", once, "--exclude=libsecond.so")
-    record = packages.read(twice)
+    record = packages.read(twice, ["faulty-ptxas"])
     assert targets(record) == {FIRST: "sm_86,sm_120", SECOND: "sm_120"}
     assert (record.files[FIRST].ptxas, record.files[SECOND].ptxas) == (f"{older},{newest}", newest)
 
