@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support import oci, squash, wheels
+from support import oci, provenance, squash, wheels
 from support.builds import assert_gained
 from support.marks import quick_only
 from support.tools import run, sha256
@@ -50,8 +50,9 @@ OPTIONS = {
 
 
 def assert_patched(build, before, after):
-    assert squash.listing(after) == squash.listing(before)
-    assert squash.settings(after) == squash.settings(before)
+    added = [line for line in squash.listing(after) if line.endswith(f"/{provenance.NAME}")]
+    assert [line for line in squash.listing(after) if [line] != added] == squash.listing(before)
+    assert len(added) == 1 and squash.settings(after) == squash.settings(before)
     trees = [before.with_name(name) for name in ("old", "new")]
     for image, tree in zip((before, after), trees, strict=True):
         run("unsquashfs", "-quiet", "-no-progress", "-d", tree, "-excludes", image, "null")

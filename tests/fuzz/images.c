@@ -29,24 +29,27 @@ static struct tree tree_of(const struct format *const *formats) {
                          .source_date = -1, .writes = true,    .handler = &handler};
 }
 
-/* The data is layers with "LAYER" between them. Whatever was merged can get one more, in which each
- * record has changed. */
+/* The data is layers with "LAYER" between them. Whatever was merged can get one in place of
+ * the upper half, in which each record has changed. */
 void fuzz_layers(struct pool *pool, struct bytes data, struct error *error) {
     static const struct format *const no_formats[] = {NULL};
     struct tree tree = tree_of(no_formats);
     struct input input = {.tree = &tree};
     struct layers layers = {0};
     struct budget budget = {.size = LIMIT_ARCHIVE_SIZE - 16 * MIB};
-    input.root = (struct node){&input, .name = "image", .format = &layers_format, .state = &layers,
-                               .budget = &budget};
+    input.root = (struct node){
+        &input,           NULL, "image", "image", .format = &layers_format, .state = &layers,
+        .budget = &budget};
     for (size_t end; data.size; data = bytes_from(data, end + strlen("LAYER"))) {
         end = bytes_find(data, 0, bytes_of_text("LAYER"));
         struct blob *blob = blob_copy(bytes_of(data.data, end), error);
         REQUIRE(blob && VECTOR_PUSH(pool, error, &layers.blobs, blob), error);
     }
-    struct draft *draft = layers_format.visit(&input.root, error)
-                              ? draft_create(system_temporary_directory(), error)
-                              : NULL;
+    layers.own_count = layers.blobs.count / 2;
+    struct draft *draft =
+        layers_format.visit(&input.root, error) && layers_format.check_source(&input.root, error)
+            ? draft_create(system_temporary_directory(), error)
+            : NULL;
     FOR_EACH (member, &input.root.members) {
         if (member->content)
             member_change(member, bytes_of_text("new"), digest_of(bytes_of_text("new")));

@@ -5,8 +5,10 @@ Other tools unpack the image, and its program is started in the result. The inva
 1. The program runs, and hands CUDA what it did before, with nothing but cubins added.
 2. A GPU that was asked for stays served, until a restore or a new copy of the program.
 3. Files that are not ours to change stay as they are, and the records of packages stay true.
-4. `check` says what the program shows, `verify` finds no fault, and a repeated run changes nothing.
+4. `check` says what the program shows, and a repeated run changes nothing.
 5. The image has at most one layer of ours on each of the user's, and no layer that nothing uses.
+6. The provenance record is true of each patched file, until the user replaces one. `verify` finds
+   a fault just then.
 """
 
 import json
@@ -18,7 +20,7 @@ import tempfile
 from pathlib import Path
 
 from devkit import fatbins
-from support import oci, sidecars, squash, wheels
+from support import oci, provenance, sidecars, squash, wheels
 from support.builds import parse_observation
 from support.tools import run, sha256, snapshot
 
@@ -28,7 +30,7 @@ LAYERED = KINDS[:2]
 LIBRARY = f"site/{wheels.LIBRARY}"
 RECORD = "site/demo-1.0.dist-info/RECORD"
 PATCHABLE = {"app", "twin", LIBRARY, RECORD}
-OURS = (sidecars.STORE, "etc/ld.so.preload")
+OURS = (sidecars.STORE, "etc/ld.so.preload", provenance.NAME)
 
 
 def entries_of(observation):
@@ -115,12 +117,15 @@ class World:
 
     def take(self, verb, *arguments):
         self.steps.append((verb, *arguments))
+        before = self.content()
         getattr(self, verb)(*arguments)
+        is_ours = verb not in ("build_on", "convert", "configure") and self.content() != before
         self.root = self.unpack()
         seen = self.observe()
         self.expect(2, self.served <= seen, self.served, seen)
         self.check_files()
-        self.check_commands(seen)
+        self.check_verdicts(seen)
+        self.check_record(must_be_true=is_ours)
         if self.kind in LAYERED:
             self.check_layers()
 
@@ -157,6 +162,8 @@ class World:
             return
         self.served.clear()
         files = oci.listing(self.unpack())
+        if self.content() == before:
+            files.pop(provenance.NAME, None)
         self.expect(3, self.is_pruned or files == self.files, files.keys() ^ self.files.keys())
 
     def convert(self, kind):
@@ -218,14 +225,29 @@ class World:
         recorded = wheels.record_hash((self.root / LIBRARY).read_bytes())
         self.expect(3, recorded in (self.root / RECORD).read_text(), "RECORD is wrong")
 
-    def check_commands(self, seen):
+    def check_verdicts(self, seen):
         result = self.fatpatch["check"].attempt(",".join(GPUS), self.image, "--json")
         files = json.loads(result.stdout)["inputs"][0]["files"]
         (program,) = (each for each in files if Path(each["path"]).name == "app")
         grades = dict(zip(GPUS, (each["grade"] for each in program["totals"]), strict=True))
         self.expect(4, grades == {gpu: "native" if gpu in seen else "jit" for gpu in GPUS}, grades)
+
+    def untrue_files(self, root):
+        path = root / provenance.NAME
+        files = provenance.Record(path.read_bytes()).files if path.exists() else {}
+        for name in ("app", LIBRARY):
+            original, now = self.files[name][-1][1], sha256(root / name)
+            if name in files:
+                if (files[name].before, files[name].after) != (original, now):
+                    yield name
+            elif now != original:
+                yield name
+
+    def check_record(self, must_be_true):
+        untrue = list(self.untrue_files(self.root))
+        self.expect(6, not (untrue and must_be_true), untrue)
         result = self.fatpatch["verify"].attempt(self.image)
-        self.expect(4, result.returncode == 0, result.stdout, result.stderr)
+        self.expect(6, result.returncode == bool(untrue), untrue, result.stdout, result.stderr)
 
     def check_layers(self):
         if self.kind == "layout":

@@ -8,6 +8,7 @@ import os
 import stat
 import tarfile
 
+from support import provenance
 from support.tools import run, sha256
 
 OCI = "application/vnd.oci.image"
@@ -117,8 +118,10 @@ def listing(root):
 
 
 def changed_files(before, after):
-    """Checks that nothing but contents differs."""
+    """Checks that nothing but contents differs, apart from the provenance record."""
     before, after = listing(before), listing(after)
+    before.pop(provenance.NAME, None)
+    after.pop(provenance.NAME, None)
     assert {name: facts[:-1] for name, facts in before.items()} == {
         name: facts[:-1] for name, facts in after.items()
     }

@@ -27,7 +27,7 @@ def listing(path):
 
 
 def settings(path):
-    varying = ("Found a valid", "Filesystem size", "Number of fragments")
+    varying = ("Found a valid", "Filesystem size", "Number of fragments", "Number of inodes")
     return [x for x in run("unsquashfs", "-s", path).splitlines() if not x.startswith(varying)]
 
 

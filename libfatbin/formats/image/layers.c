@@ -4,7 +4,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/image/file_system.h"
-#include "formats/records/archive_records.h"
+#include "formats/records/provenance.h"
 
 #define OPAQUE ".wh..wh..opq"
 
@@ -313,8 +313,11 @@ static bool visit(struct node *node, struct error *error) {
 
 static bool rebuild(struct node *node, struct draft *draft, struct error *error) {
     struct layers *layers = node->state;
-    return archive_records_update(node, &(struct recorded_files){.pool = &node->input->pool},
-                                  error) &&
+    /* The image beneath a replaced layer is the one that its record was made from. */
+    struct image_origin origin = {node->location, layers->config_digest,
+                                  table_get_text(&layers->own.replaced_names, PROVENANCE_NAME) !=
+                                      NULL};
+    return file_system_update_records(node, origin, error) &&
            own_layer_write(&layers->own, node, draft, error);
 }
 
@@ -323,6 +326,7 @@ const struct format layers_format = {
     .is_file_system = true,
     .visit = visit,
     .is_metadata = file_system_is_metadata,
+    .check_source = file_system_check_source,
     .rebuild = rebuild,
-    .audit = archive_records_audit,
+    .audit = file_system_audit,
 };

@@ -10,6 +10,7 @@
 struct layers {
     VECTOR(struct blob *) blobs; /* From the lowest. The caller holds them during the visit. */
     size_t own_count;            /* Of those on top that the history says are ours. */
+    struct digest config_digest; /* The image's ID. */
     struct own_layer own;
 };
 

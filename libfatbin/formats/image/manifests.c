@@ -248,6 +248,15 @@ static void remove_replaced(json_t *layers, const struct platform *platform) {
         json_array_remove(layers, json_array_size(layers) - 1);
 }
 
+static bool identify(const struct pass *pass, struct platform *platform, const char *name) {
+    struct blob *config = parts_open(&pass->image->parts, name, NULL, pass->error);
+    if (!config)
+        return false;
+    platform->layers.config_digest = digest_of(config->bytes);
+    blob_release(&config);
+    return true;
+}
+
 /* `layers` holds descriptors, or paths. */
 static struct platform *take_platform(const struct pass *pass, const char *name, const char *digest,
                                       const json_t *layers) {
@@ -261,6 +270,7 @@ static struct platform *take_platform(const struct pass *pass, const char *name,
                 table_put_text(pass->pool, &pass->image->platforms,
                                pool_copy(pass->pool, bytes_of_text(digest), pass->error), platform,
                                pass->error) &&
+                identify(pass, platform, name) &&
                 visit_platform(pass, platform, config, digest, layers);
     else
         taken = taken && platform && update_platform(pass, platform, config);

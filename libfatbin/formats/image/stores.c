@@ -6,6 +6,7 @@
 #include "formats/image/preloads.h"
 #include "formats/records/archive_records.h"
 #include "formats/records/installation.h"
+#include "formats/records/provenance.h"
 #include "sidecar/activation.h"
 #include "sidecar/entries.h"
 #include "sidecar/preload.h"
@@ -43,7 +44,8 @@ size_t image_store_length(const char *name) {
 
 bool image_store_owns(const char *name) {
     return image_store_length(name) || strcmp(name, PRELOAD) == 0 ||
-           strcmp(name, NIX_PRELOAD) == 0 || activation_owns(name);
+           strcmp(name, NIX_PRELOAD) == 0 || strcmp(name, PROVENANCE_NAME) == 0 ||
+           activation_owns(name);
 }
 
 static struct node *file_system_of(const struct sidecar *store) {

@@ -8,7 +8,8 @@
 
 /* Of the store's path, for a member that is a store or lies in one; else 0. */
 size_t image_store_length(const char *name);
-/* Whether the member is part of a store, or of what has programs load one. */
+/* Whether the member is part of a store, of what has programs load one, or the image's provenance
+ * record: all that a run may add. */
 bool image_store_owns(const char *name);
 
 /* The nearest store around a member. Where there is none, it is NULL unless it is to be made. */
