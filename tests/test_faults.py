@@ -209,3 +209,22 @@ def test_the_next_run_finishes_after_a_kill(fatpatch, native, prepare, every, re
         scene.assert_nothing_left(number)
     assert kills >= SAMPLES / 2
     record_property("kills", kills)
+
+
+@pytest.mark.parametrize("fatpatch", ["build/sanitized"], indirect=True)
+@pytest.mark.full
+def test_the_calls_for_patched_files_beside_a_store_grow_in_line(fatpatch, build):
+    """Each file is looked up in its root's manifest, which lists all the others."""
+    fatpatch.use_faulty()
+
+    def calls(count):
+        root = fatpatch.directory / f"venv{count}"
+        for number in range(count):
+            fatpatch.copy(build.library(sidecars.DIRECT), f"{root.name}/{number}.so")
+        (root / "pyvenv.cfg").touch()
+        fatpatch.run("sm_120", root, "--sidecar")
+        (manifest,) = sidecars.manifests(root / sidecars.STORE).values()
+        assert len(manifest["file"]) == count
+        return int(re.search(r"calls: (\d+)", fatpatch.run("sm_120", root).stderr)[1])
+
+    assert calls(60) < 4 * calls(15)
