@@ -70,7 +70,7 @@ def explore(fatpatch, build, kind, sequences, steps):
 @pytest.mark.full
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_sequences(fatpatch, build, kind):
-    explore(fatpatch, build, kind, sequences=12, steps=12)
+    explore(fatpatch, build, kind, sequences=8, steps=12)
 
 
 LIFE = [

@@ -152,7 +152,10 @@ class World:
         self.served.add(gpu)
 
     def prune(self):
-        self.fatpatch["prune"].run("--keep", ",".join(GPUS), self.image, "--yes")
+        """A file that a store serves is left, which gives status 1."""
+        result = self.fatpatch["prune"].attempt("--keep", ",".join(GPUS), self.image, "--yes")
+        is_left = "sidecar store serves only as it is" in result.stdout
+        self.expect(4, result.returncode == is_left, result.stdout, result.stderr)
         self.is_pruned = True
 
     def restore(self):
