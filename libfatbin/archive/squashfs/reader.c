@@ -1,6 +1,6 @@
 #include "archive/squashfs.h"
 
-#include "archive/squashfs/volume.h"
+#include "archive/squashfs/file.h"
 #include "base/monitor.h"
 #include "base/path.h"
 
@@ -32,7 +32,7 @@ static bool describe_link(struct pool *pool, const sqfs_inode_generic_t *stated,
 static bool read_file(struct volume *volume, const struct inode *inode,
                       const struct unpacking *unpacking, struct member *member,
                       struct error *error) {
-    struct volume_file file = {volume, inode, 0};
+    struct volume_file file = {volume, inode, .threads = unpacking->threads};
     member->is_file = true;
     member->size = inode_size(inode);
     member->check = (uint64_t)member->modified << 32 |

@@ -5,6 +5,7 @@
 #include "base/monitor.h"
 #include "base/text.h"
 
+#include <libdeflate.h>
 #include <sqfs/data_reader.h>
 #include <sqfs/dir.h>
 #include <sqfs/dir_reader.h>
@@ -148,6 +149,20 @@ static bool list(struct volume *volume, struct budget *budget,
     return listed;
 }
 
+/* In place of zlib, which takes twice as long. */
+static sqfs_s32 inflate_block(sqfs_compressor_t *self, const sqfs_u8 *in, sqfs_u32 size,
+                              sqfs_u8 *out, sqfs_u32 room) {
+    (void)self;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return SQFS_ERROR_ALLOC;
+    size_t made = 0;
+    enum libdeflate_result result =
+        libdeflate_zlib_decompress(decompressor, in, size, out, room, &made);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS ? (sqfs_s32)made : SQFS_ERROR_COMPRESSOR;
+}
+
 static int open_tables(struct volume *volume) {
     sqfs_super_t *super = &volume->super;
     sqfs_file_t *file = &volume->file;
@@ -164,6 +179,8 @@ static int open_tables(struct volume *volume) {
         (super->flags & SQFS_FLAG_COMPRESSOR_OPTIONS &&
          (status = volume->decompressor->read_options(volume->decompressor, file))))
         return status;
+    if (config.id == SQFS_COMP_GZIP)
+        volume->decompressor->do_block = inflate_block;
     if (!(volume->ids = sqfs_id_table_create(0)) ||
         !(volume->fragments = sqfs_frag_table_create(0)) ||
         !(volume->data = sqfs_data_reader_create(file, super->block_size, volume->decompressor, 0)))
@@ -177,9 +194,7 @@ static int open_tables(struct volume *volume) {
 bool volume_open(struct volume *volume, struct bytes stored, struct budget *budget,
                  const struct fatbin_callbacks *monitor, struct error *error) {
     *volume = (struct volume){{.read_at = read_at, .get_size = get_size}, .stored = stored};
-    return squashfs_succeeded(open_tables(volume), error) &&
-           (volume->block = POOL_NEW(&volume->pool, uint8_t, DECODER_BLOCK_SIZE, error)) &&
-           list(volume, budget, monitor, error);
+    return squashfs_succeeded(open_tables(volume), error) && list(volume, budget, monitor, error);
 }
 
 void volume_close(struct volume *volume) {
@@ -188,16 +203,4 @@ void volume_close(struct volume *volume) {
     sqfs_destroy(volume->ids);
     sqfs_destroy(volume->decompressor);
     pool_free(&volume->pool);
-}
-
-bool volume_take(void *context, size_t size, struct bytes *block, struct error *error) {
-    struct volume_file *file = context;
-    uint64_t left = inode_size(file->inode) - file->offset;
-    sqfs_s32 taken =
-        size && left ? sqfs_data_reader_read(file->volume->data, file->inode->stated, file->offset,
-                                             file->volume->block, (sqfs_u32)MIN(size, left))
-                     : 0;
-    *block = bytes_of(file->volume->block, (size_t)MAX(taken, 0));
-    file->offset += block->size;
-    return squashfs_succeeded(taken, error);
 }

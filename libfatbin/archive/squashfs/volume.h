@@ -46,7 +46,7 @@ struct volume {
     sqfs_id_table_t *ids;
     sqfs_frag_table_t *fragments;
     sqfs_data_reader_t *data;
-    uint8_t *block;
+    uint8_t *room;   /* For the one file that is being read. */
     name_list names; /* A directory comes before all that is in it. */
     struct table by_path;
 };
@@ -62,14 +62,6 @@ struct inode *volume_add_inode(struct volume *volume, const sqfs_inode_generic_t
 /* Fails if the name is taken. `parent` is NULL for the root. */
 struct name *volume_add_name(struct volume *volume, struct name *parent, struct bytes name,
                              struct inode *inode, struct error *error);
-
-/* For member_read. */
-struct volume_file {
-    struct volume *volume;
-    const struct inode *inode;
-    uint64_t offset;
-};
-bool volume_take(void *file, size_t size, struct bytes *block, struct error *error);
 
 /* For what a function of libsquashfs returns. */
 bool squashfs_succeeded(int status, struct error *error);

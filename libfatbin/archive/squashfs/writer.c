@@ -1,8 +1,8 @@
 /* The tables follow the data in the order that the kernel demands. */
 #include "archive/squashfs.h"
 
+#include "archive/squashfs/file.h"
 #include "archive/squashfs/lzo.h"
-#include "archive/squashfs/volume.h"
 #include "base/monitor.h"
 #include "base/path.h"
 #include "base/stream.h"
@@ -414,8 +414,7 @@ static bool are_same_bytes(const struct volume *a, struct span in_a, const struc
             bytes_slice(b->stored, in_b.start, in_b.size, &second) && bytes_equal(first, second));
 }
 
-static bool has_content(struct volume *volume, const struct inode *inode, struct bytes meant) {
-    struct volume_file file = {volume, inode, 0};
+static bool has_content(struct volume_file file, struct bytes meant) {
     struct error ignored;
     struct bytes block = {.size = 1};
     while (block.size && volume_take(&file, DECODER_BLOCK_SIZE, &block, &ignored) &&
@@ -442,14 +441,15 @@ static struct facts facts_of(const struct volume *volume, const struct inode *in
 }
 
 static bool is_as_meant(struct volume *found, const struct name *own, const struct volume *old,
-                        const struct name *meant) {
+                        const struct name *meant, unsigned threads) {
     struct facts facts[] = {facts_of(found, own->inode), facts_of(old, meant->inode)};
     if (!bytes_equal(bytes_of(&facts[0], sizeof *facts), bytes_of(&facts[1], sizeof *facts)) ||
         own->inode->stated->base.inode_number != meant->inode->number ||
         memcmp(own->inode->stated->extra, meant->inode->stated->extra, facts->payload_size) != 0)
         return false;
     return meant->inode->new
-               ? has_content(found, own->inode, meant->inode->new->new_content)
+               ? has_content((struct volume_file){found, own->inode, .threads = threads},
+                             meant->inode->new->new_content)
                : !has_old_blocks(meant) || are_same_bytes(found, inode_blocks(own->inode), old,
                                                           inode_blocks(meant->inode));
 }
@@ -464,7 +464,8 @@ static bool compare(struct writing *writing, struct volume *found, const struct 
         count += !meant->goes;
         if (before && !meant->inode->new)
             meant->inode->stated = before->inode->stated;
-        if (!meant->goes && !(own && is_as_meant(found, own, old, meant)))
+        if (!meant->goes &&
+            !(own && is_as_meant(found, own, old, meant, writing->rewrite->threads)))
             return FAIL_DAMAGED(writing->error, "the member %s differs", meant->path);
     }
     for (sqfs_u32 i = 0; i < sqfs_frag_table_get_size(old->fragments); i++) {
