@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import old_stores, sidecars, squash, wheels
+from support import old_stores, provenance, sidecars, squash, wheels
 from support.builds import assert_gained, parse_observation
 from support.environments import Findings, Tree
 from support.sidecars import DIRECT, LIBRARY, STORE
@@ -121,4 +121,6 @@ def test_an_outdated_library_in_an_image_is_replaced(fatpatch, build):
     image = sidecars.pack(stored)
     assert Findings(fatpatch["verify"].json(image, status=1)).faults == {"outdated-sidecar"}
     fatpatch.run("sm_120", image)
-    assert snapshot(squash.unpack(image)) == before
+    after = snapshot(squash.unpack(image))
+    # The record names one more input.
+    assert after.pop(provenance.NAME) != before.pop(provenance.NAME) and after == before
