@@ -15,7 +15,7 @@ from support.tools import run, sha256
 PTXAS = "13.5.37"
 
 
-@pytest.fixture(params=quick_only(KINDS, "layout", "sif"))
+@pytest.fixture(params=quick_only(KINDS, "layout"))
 def world(request, fatpatch, build):
     return World(fatpatch, build, request.param)
 

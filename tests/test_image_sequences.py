@@ -84,7 +84,7 @@ LIFE = [
 PINNED = {f"the life of a {kind}": [kind, *LIFE] for kind in KINDS}
 
 
-@pytest.mark.parametrize("name", quick_only(PINNED, "the life of a docker", "the life of a sif"))
+@pytest.mark.parametrize("name", quick_only(PINNED, "the life of a docker"))
 def test_a_sequence(fatpatch, build, name):
     kind, *steps = PINNED[name]
     world = World(fatpatch, build, kind)

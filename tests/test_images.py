@@ -338,7 +338,7 @@ def lose(layout, image, what):
 
 
 @pytest.mark.parametrize("is_packed", [False, True])
-@pytest.mark.parametrize("absent", ["layers", "config", "manifest"])
+@pytest.mark.parametrize("absent", quick_only(["layers", "config", "manifest"], "config"))
 def test_a_platform_that_was_never_pulled_is_no_damage(fatpatch, platforms, absent, is_packed):
     """containerd, and so docker save, keeps the whole index, and the manifests that it has."""
     layout, _, other = platforms

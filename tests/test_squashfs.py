@@ -85,7 +85,7 @@ def varied(generator, size):
     return bytes(data)
 
 
-@pytest.mark.parametrize("search", ["lzo1x_999", "lzo1x_1"])
+@pytest.mark.parametrize("search", quick_only(["lzo1x_999", "lzo1x_1"], "lzo1x_999"))
 def test_lzo_is_read_and_written_as_liblzo2_has_it(fatpatch, build, search):
     data = build.write("data", varied(random.Random(search), 1_500_000) + b"\7" * 200_000)
     loose = fatpatch.directory / "root/lib.so"
