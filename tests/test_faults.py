@@ -65,9 +65,18 @@ def second_root(fatpatch, build):
     return stored(fatpatch, build, "second", "sm_90")
 
 
+def other_library(build):
+    """It shares no module with the usual one."""
+    fatbin = build.pack()
+    if not isinstance(build, windows.NativeBuilder):
+        return sidecars.wrapping(build, fatbin)
+    blob = (f'-DBLOB="{fatbin}"', f"-DBLOB_SIZE={fatbin.stat().st_size}")
+    return build.library(sidecars.DIRECT, "-UBLOB", "-UBLOB_SIZE", *blob)
+
+
 def synced_store(fatpatch, build):
     fatpatch.run(*stored(fatpatch, build)[1:])
-    fatpatch.copy(sidecars.wrapping(build, build.pack()), "tree/first/lib.so")
+    fatpatch.copy(other_library(build), "tree/first/lib.so")
     return "sync", "tree/store"
 
 
@@ -102,7 +111,8 @@ class Scene:
         # Compiling is the same for every kind of input, so the others keep their cache.
         self.is_cold = prepare in (library, device_link)
         self.before = snapshot(self.tree)
-        self.run()
+        result = self.run()
+        assert result.returncode == 0, result.stdout + result.stderr
         self.after = snapshot(self.tree)
         assert self.after != self.before
 

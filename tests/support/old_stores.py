@@ -4,6 +4,8 @@ import shutil
 import struct
 from functools import cache
 
+import pefile
+
 from devkit import fatbins
 from support import sidecars
 from support.tools import ROOT, run
@@ -55,8 +57,10 @@ def stored_modules(store, originals):
 
 
 def entry_for(store, library, source, wrapper_count=None):
-    """The name and the content. The library's addresses must be its offsets."""
+    """The name and the content. An ELF library's addresses must be its offsets."""
     content = library.read_bytes()
+    if content.startswith(b"MZ"):
+        content = pefile.PE(data=content).get_memory_mapped_image()
     (shape,) = store.glob("v2/layouts/*/*")
     wrappers = list(struct.iter_unpack("<3Q", shape.read_bytes()))
     wrapped = [content[address : address + size] for _, address, size in wrappers]
