@@ -29,6 +29,10 @@ struct conda_name {
     const char *extension; /* ".conda" or ".tar.bz2" */
 };
 
+enum {
+    CONDA_BUILD_LIMIT = 64 /* CEP 26 */
+};
+
 /* As for a wheel. */
 bool conda_split_name(char *text, struct conda_name *name);
 bool conda_own_name(struct node *node, struct conda_name *name, const char **subdir,
@@ -40,5 +44,7 @@ int64_t conda_later_timestamp(int64_t timestamp, unsigned seconds);
  * name. They fail if the name says anything else that is untrue of the package. */
 bool wheel_take_name(struct node *node, const char *file_name, struct error *error);
 bool conda_take_name(struct node *node, const char *file_name, struct error *error);
+/* Has a package that gets a new build string say that it needs a driver of this CUDA. */
+void conda_require_cuda(struct node *node, unsigned major);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "formats/conda/spec.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
 #include "formats/records/provenance.h"
@@ -59,8 +60,16 @@ bool conda_take_name(struct node *node, const char *file_name, struct error *err
                FAIL_ADVISING(error, "name it %s%s, in which only the build string may differ",
                              node->package.stem, own.extension);
     conda->new_build = strcmp(own.build, given.build) == 0 ? NULL : given.build;
+    if (conda->new_build && strlen(given.build) > CONDA_BUILD_LIMIT)
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose a shorter one",
+                         "a build string has at most %d characters, and %s has more",
+                         CONDA_BUILD_LIMIT, given.build);
     conda->new_stem = pool_format(pool, error, "%s-%s-%s", own.name, own.version, given.build);
     return conda->new_stem != NULL;
+}
+
+void conda_require_cuda(struct node *node, unsigned major) {
+    ((struct conda *)node->state)->cuda_major = major;
 }
 
 #define PROVENANCE_KEY "fatpatch"
@@ -161,6 +170,7 @@ static bool update_paths(struct node *node, json_t *document, const struct recor
 static bool update_index(const struct node *node, json_t *index, struct error *error) {
     const struct tree *tree = node->input->tree;
     const char *build = ((const struct conda *)node->state)->new_build;
+    unsigned cuda_major = ((const struct conda *)node->state)->cuda_major;
     json_int_t number = MIN(json_integer_value(json_object_get(index, "build_number")), INT32_MAX);
     json_int_t later =
         conda_later_timestamp(json_integer_value(json_object_get(index, "timestamp")), 1);
@@ -169,6 +179,8 @@ static bool update_index(const struct node *node, json_t *index, struct error *e
         return false;
     if (build && (!json_put(index, "build", json_string(build), error) ||
                   !json_put(index, "timestamp", json_integer(later), error)))
+        return false;
+    if (cuda_major && !conda_record_require_cuda(index, cuda_major, false, error))
         return false;
     return tree->source_date < 0 ||
            json_put(index, "timestamp", json_integer(tree->source_date * 1000), error);

@@ -22,6 +22,7 @@ struct conda {
     const char *subdir;
     const char *new_stem;  /* The same as the package's, unless it gets another build string. */
     const char *new_build; /* NULL unless so. */
+    unsigned cuda_major;   /* That the new build needs; 0 to say nothing. */
     bool in_subfolder;
 };
 
