@@ -11,6 +11,7 @@ from devkit import corpus
 from support import condas, record, wheels
 from support.builds import assert_gained
 from support.condas import LIBRARY, STEM, TWIN
+from support.provenance import Record
 from support.tools import listed_cubins, sha256
 
 pytestmark = pytest.mark.windows
@@ -47,6 +48,10 @@ def test_the_package_stays_true(fatpatch, native, package):
         assert (new / name).read_bytes() == (old / name).read_bytes()
     provenance = json.loads((new / "info/about.json").read_text())["extra"]["fatpatch"]
     assert (provenance["targets"], provenance["original_sha256"]) == ("sm_120", sha256(package))
+    sbom = Record((new / "info/sboms/fatpatch.cdx.json").read_bytes())
+    assert sbom.inputs == [(package.name, sha256(package))] and LIBRARY in sbom.files
+    for name, file in sbom.files.items():
+        assert (file.before, file.after) == (sha256(old / name), sha256(new / name))
 
 
 @pytest.mark.parametrize("client", ["conda", "micromamba"])
@@ -62,6 +67,7 @@ def test_a_client_installs_it_from_the_indexed_channel(fatpatch, native, package
         "demo=1.0=h123_4",
     )
     installed = clients.prefix / LIBRARY
+    assert list(clients.cache.glob(f"**/{STEM}/info/sboms/fatpatch.cdx.json"))
     assert f"{clients.prefix}/lib".encode() in installed.read_bytes()
     assert_gained(native.observe(native.library()), native.observe(installed), 120)
 

@@ -6,12 +6,13 @@ import json
 import re
 import shutil
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from support import old_stores, provenance, sidecars, wheels
+from support import condas, old_stores, provenance, sidecars, wheels
 from support.environments import Findings
 from support.provenance import File, Record
 from support.tools import run, sha256, snapshot
@@ -33,7 +34,28 @@ class Wheel:
             return {name: archive.read(name) for name in archive.namelist()}
 
 
-KINDS = {"wheel": Wheel}
+class Conda:
+    place = "info/sboms/fatpatch.cdx.json"
+
+    def __init__(self, extension):
+        self.extension = extension
+
+    def pack(self, directory, files):
+        files = {name: files[name] for name in files if "info/" not in name or "/sboms/" in name}
+        return condas.pack(directory / f"{condas.STEM}{self.extension}", files)
+
+    def unpack(self, path):
+        with tempfile.TemporaryDirectory() as directory:
+            root = condas.extract(path, Path(directory) / "root")
+            condas.assert_sound(root)
+            return {name: (root / name).read_bytes() for name in snapshot(root)}
+
+
+KINDS = [
+    pytest.param(Wheel(), id="wheel"),
+    pytest.param(Conda(".conda"), id="conda", marks=pytest.mark.full),
+    pytest.param(Conda(".tar.bz2"), id="bz2", marks=pytest.mark.full),
+]
 
 
 class Packages:
@@ -78,7 +100,7 @@ class Packages:
 
 @pytest.fixture(params=KINDS)
 def packages(request, fatpatch, build):
-    return Packages(fatpatch, build, KINDS[request.param]())
+    return Packages(fatpatch, build, request.param)
 
 
 @pytest.fixture

@@ -212,8 +212,13 @@ static bool check_room(struct input *input, uint64_t size, struct error *error) 
            strlen(directory) > path_root_length(directory))
         directory = path_parent(&input->pool, directory, error);
     const char *place = directory ? path_join(&input->pool, directory, ".pack", error) : NULL;
-    return place && (output_check(place, size, input->tree, error) ||
-                     FAIL_ADVISING(error, "choose another place for the store with --sidecar-dir"));
+    if (!place)
+        return false;
+    /* A run that was killed in this check has left a draft where no write would look for it. */
+    if (!tree_has_flag(input->tree, FATBIN_DRY_RUN) && !output_sweep(directory, input->tree, error))
+        return false;
+    return output_check(place, size, input->tree, error) ||
+           FAIL_ADVISING(error, "choose another place for the store with --sidecar-dir");
 }
 
 bool store_check(struct input *input, struct session *session, struct error *error) {

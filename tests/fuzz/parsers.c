@@ -222,7 +222,7 @@ void fuzz_conda_metadata(struct pool *pool, struct bytes data, struct error *err
     }
     if (conda_describe(node, error)) {
         REQUIRE(!strchr(node->package.stem, '/') && !strchr(conda.subdir, '/'), error);
-        conda_update_info(node, &(struct recorded_files){.pool = pool}, &(struct member){0}, error);
+        conda_update_info(node, &(struct recorded_files){.pool = pool}, &(member_list){0}, error);
     }
     node_release(node);
     pool_free(&input.pool);

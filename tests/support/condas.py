@@ -63,9 +63,10 @@ def pack(path, files, build="h123_4"):
         for name, content in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content)
+        files = [name for name in files if not name.startswith("info/")]
         paths = {"paths": [describe(root, name) for name in files], "paths_version": 1}
         index = {"name": "demo", "version": "1.0", "build": build, "build_number": 4}
-        (root / "info").mkdir()
+        (root / "info").mkdir(exist_ok=True)
         (root / "info/index.json").write_text(json.dumps(index | {"subdir": "linux-64"}))
         (root / "info/paths.json").write_text(json.dumps(paths))
         (root / "info/files").write_text("".join(f"{name}\n" for name in files))

@@ -8,7 +8,6 @@
 #include "formats/conda/spec.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
-#include "formats/records/provenance.h"
 
 /* Clients take a timestamp up to the end of the year 9999 to be in seconds. */
 #define LAST_TIMESTAMP_IN_SECONDS 253402300799
@@ -72,7 +71,7 @@ void conda_require_cuda(struct node *node, unsigned major) {
     ((struct conda *)node->state)->cuda_major = major;
 }
 
-#define PROVENANCE_KEY "fatpatch"
+#define ABOUT_KEY "fatpatch"
 
 /* Conda's specifications have a reader stop at a version that it does not know. */
 static bool check_version(const json_t *document, const char *key, json_int_t known,
@@ -118,11 +117,11 @@ bool conda_describe(struct node *node, struct error *error) {
     struct error ignored;
     json_t *index = parse(node, CONDA_INDEX, error);
     json_t *about = parse(node, CONDA_ABOUT, &ignored);
-    json_t *provenance = json_object_get(json_object_get(about, "extra"), PROVENANCE_KEY);
+    json_t *ours = json_object_get(json_object_get(about, "extra"), ABOUT_KEY);
     bool is_read =
         index && read_index(node, index, error) &&
-        json_copy_text(pool, provenance, "original", &node->package.made_from, error) &&
-        json_copy_text(pool, provenance, "original_sha256", &node->package.made_from_sha256, error);
+        json_copy_text(pool, ours, "original", &node->package.made_from, error) &&
+        json_copy_text(pool, ours, "original_sha256", &node->package.made_from_sha256, error);
     json_decref(index);
     json_decref(about);
     return is_read;
@@ -186,52 +185,89 @@ static bool update_index(const struct node *node, json_t *index, struct error *e
            json_put(index, "timestamp", json_integer(tree->source_date * 1000), error);
 }
 
-static bool update_about(struct node *node, json_t *about, struct error *error) {
+static bool update_about(struct node *node, json_t *about, const struct digest *original,
+                         struct error *error) {
     if (node->input->tree->restores) {
-        json_object_del(json_object_get(about, "extra"), PROVENANCE_KEY);
+        json_object_del(json_object_get(about, "extra"), ABOUT_KEY);
         return true;
     }
-    struct digest original = digest_of(node->content->bytes);
     return (json_is_object(json_object_get(about, "extra")) ||
             json_put(about, "extra", json_object(), error)) &&
-           json_put(json_object_get(about, "extra"), PROVENANCE_KEY,
+           json_put(json_object_get(about, "extra"), ABOUT_KEY,
                     json_pack("{ss ss ss+ so}", "version", FATBIN_VERSION, "targets",
                               provenance_targets(node, error), "original", node->package.stem,
                               conda_extension(node->state), "original_sha256",
-                              json_digest(&original)),
+                              json_digest(original)),
                     error);
 }
 
-static bool change(struct node *node, struct member *member, const json_t *document,
-                   struct error *error) {
-    struct bytes text;
-    if (!json_to_bytes(&node->input->pool, document, &text, error))
-        return false;
-    member_change(member, text, digest_of(text));
-    return true;
+static bool put_member(struct node *node, const char *name, struct bytes text, member_list *added,
+                       struct error *error) {
+    struct member new = {name, name, .is_file = true};
+    struct member *old = archive_find_member(node, name);
+    member_change(old ? old : &new, text, digest_of(text));
+    return old || VECTOR_PUSH(&node->input->pool, error, added, new);
 }
 
-bool conda_update_info(struct node *node, const struct recorded_files *changed,
-                       struct member *added, struct error *error) {
+static bool put_document(struct node *node, const char *name, const json_t *document,
+                         member_list *added, struct error *error) {
+    struct bytes text;
+    return json_to_bytes(&node->input->pool, document, &text, error) &&
+           put_member(node, name, text, added, error);
+}
+
+static bool read_provenance(const struct node *node, struct provenance *record,
+                            struct error *error) {
+    const struct member *member = archive_find_member(node, CONDA_PROVENANCE);
+    *record = (struct provenance){.pool = &node->input->pool};
+    if (!member)
+        return true;
+    struct bytes text = member->content ? member->content->bytes : bytes_of_text("");
+    return provenance_read(record, CONDA_PROVENANCE, text, error);
+}
+
+static bool update_provenance(struct node *node, const json_t *index, struct digest original,
+                              member_list *added, struct error *error) {
+    struct provenance record;
+    if (!read_provenance(node, &record, error))
+        return false;
+    const char *input =
+        pool_format(record.pool, error, "%s%s", node->package.stem, conda_extension(node->state));
+    if (!input || !provenance_update(&record, node, input, original, NULL, error))
+        return false;
+    if (!record.files.count) {
+        struct member *old = archive_find_member(node, CONDA_PROVENANCE);
+        if (old)
+            old->fate = MEMBER_GOES;
+        return true;
+    }
+    record.type = "library";
+    record.name = json_text_of(index, "name");
+    record.version = json_text_of(index, "version");
+    struct bytes text;
+    return provenance_write(&record, node->input->tree->source_date, &text, error) &&
+           put_member(node, CONDA_PROVENANCE, text, added, error);
+}
+
+bool conda_update_info(struct node *node, const struct recorded_files *changed, member_list *added,
+                       struct error *error) {
     const struct tree *tree = node->input->tree;
-    struct member *paths_member = archive_find_member(node, CONDA_PATHS);
-    struct member *about_member = archive_find_member(node, CONDA_ABOUT);
-    if (!about_member)
-        *(about_member = added) = (struct member){CONDA_ABOUT, CONDA_ABOUT, .is_file = true};
+    struct digest original = digest_of(node->content->bytes);
     json_t *paths = parse(node, CONDA_PATHS, error);
     json_t *index = paths ? parse(node, CONDA_INDEX, error) : NULL;
     json_t *about = index ? parse(node, CONDA_ABOUT, error) : NULL;
     bool keeps_index = !tree_has_flag(tree, FATBIN_BUMP_BUILD_NUMBER) && tree->source_date < 0 &&
                        !((const struct conda *)node->state)->new_build;
     bool updated = about != NULL;
-    if (updated && paths_member)
-        updated =
-            update_paths(node, paths, changed, error) && change(node, paths_member, paths, error);
+    if (updated && archive_find_member(node, CONDA_PATHS))
+        updated = update_paths(node, paths, changed, error) &&
+                  put_document(node, CONDA_PATHS, paths, added, error);
     if (updated && !keeps_index)
         updated = update_index(node, index, error) &&
-                  change(node, archive_find_member(node, CONDA_INDEX), index, error);
-    updated =
-        updated && update_about(node, about, error) && change(node, about_member, about, error);
+                  put_document(node, CONDA_INDEX, index, added, error);
+    updated = updated && update_about(node, about, &original, error) &&
+              put_document(node, CONDA_ABOUT, about, added, error);
+    updated = updated && update_provenance(node, index, original, added, error);
     json_decref(paths);
     json_decref(index);
     json_decref(about);
@@ -266,7 +302,8 @@ static bool probe(const struct tree *tree, const char *location, struct bytes co
 
 static bool is_metadata(const struct node *node, const char *name) {
     return strcmp(name, CONDA_INDEX) == 0 || strcmp(name, CONDA_PATHS) == 0 ||
-           strcmp(name, CONDA_ABOUT) == 0 || archive_records_include(node, name);
+           strcmp(name, CONDA_ABOUT) == 0 || strcmp(name, CONDA_PROVENANCE) == 0 ||
+           archive_records_include(node, name);
 }
 
 static bool list_sizes(struct node *node, struct bytes text, struct error *error) {
@@ -415,13 +452,20 @@ static bool audit(struct node *node, string_list *faults, struct error *error) {
         if (target && !recorded_add(&files, link->name, *target, error))
             return false;
     }
-    return compare_with_paths(node, &files, true, faults, error);
+    if (!compare_with_paths(node, &files, true, faults, error))
+        return false;
+    struct provenance record;
+    return read_provenance(node, &record, error) ? provenance_audit(&record, node, faults, error)
+                                                 : provenance_add_damage(files.pool, faults, error);
 }
 
 /* Only the hashes of members with GPU code are made anew, so any other stays as wrong as it was. */
 static bool check_source(struct node *node, struct error *error) {
     struct recorded_files files = {.pool = &node->input->pool};
     string_list faults = {0};
+    struct provenance record;
+    if (!read_provenance(node, &record, error))
+        return false;
     return archive_records_list(node, false, &files, error) &&
            compare_with_paths(node, &files, false, &faults, error) &&
            (!faults.count || FAIL_DAMAGED(error, "the member %s", faults.items[0]));
@@ -440,13 +484,13 @@ static bool rebuild(struct node *node, struct draft *draft, struct error *error)
     const struct tree *tree = node->input->tree;
     const struct conda *conda = node->state;
     struct recorded_files changed = {.pool = &node->input->pool};
-    struct member added = {0};
+    member_list added = {0};
     if (!archive_records_update(node, &changed, error) ||
         !conda_update_info(node, &changed, &added, error))
         return false;
-    struct tar_rewrite info = {
-        node->content->bytes, node->members.items, conda->info_count, &added,
-        tree->source_date,    tree->options.jobs,  tree->monitor,     added.name != NULL};
+    struct tar_rewrite info = {node->content->bytes, node->members.items, conda->info_count,
+                               added.items,          tree->source_date,   tree->options.jobs,
+                               tree->monitor,        added.count};
     if (!conda->info_tar)
         return tar_rewrite(&info, draft, error);
     struct tar_rewrite payload = {conda->payload_tar->stored,

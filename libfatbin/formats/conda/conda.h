@@ -5,10 +5,12 @@
 #include "archive/zip.h"
 #include "formats/records/archive_records.h"
 #include "formats/records/conda_record.h"
+#include "formats/records/provenance.h"
 
 #define CONDA_INDEX "info/index.json"
 #define CONDA_PATHS "info/paths.json"
 #define CONDA_ABOUT "info/about.json"
+#define CONDA_PROVENANCE "info/sboms/" PROVENANCE_NAME
 
 struct conda {
     /* For a .conda only. The node's members are those of the first tar, then of the second. */
@@ -32,8 +34,8 @@ static inline const char *conda_extension(const struct conda *conda) {
 
 /* Sets the node's `package`, and the subdir, from the members under info/. */
 bool conda_describe(struct node *node, struct error *error);
-/* Gives those members their fates. Fills `added` in if about.json has to be made. */
-bool conda_update_info(struct node *node, const struct recorded_files *changed,
-                       struct member *added, struct error *error);
+/* Gives those members their fates. Adds those that have to be made to `added`. */
+bool conda_update_info(struct node *node, const struct recorded_files *changed, member_list *added,
+                       struct error *error);
 
 #endif
