@@ -65,9 +65,18 @@ def second_root(fatpatch, build):
     return stored(fatpatch, build, "second", "sm_90")
 
 
+def other_library(build):
+    """It shares no module with the usual one."""
+    fatbin = build.pack()
+    if not isinstance(build, windows.NativeBuilder):
+        return sidecars.wrapping(build, fatbin)
+    blob = (f'-DBLOB="{fatbin}"', f"-DBLOB_SIZE={fatbin.stat().st_size}")
+    return build.library(sidecars.DIRECT, "-UBLOB", "-UBLOB_SIZE", *blob)
+
+
 def synced_store(fatpatch, build):
     fatpatch.run(*stored(fatpatch, build)[1:])
-    fatpatch.copy(sidecars.wrapping(build, build.pack()), "tree/first/lib.so")
+    fatpatch.copy(other_library(build), "tree/first/lib.so")
     return "sync", "tree/store"
 
 
@@ -102,7 +111,8 @@ class Scene:
         # Compiling is the same for every kind of input, so the others keep their cache.
         self.is_cold = prepare in (library, device_link)
         self.before = snapshot(self.tree)
-        self.run()
+        result = self.run()
+        assert result.returncode == 0, result.stdout + result.stderr
         self.after = snapshot(self.tree)
         assert self.after != self.before
 
@@ -135,8 +145,8 @@ class Scene:
         assert now.keys() >= self.before.keys() & self.after.keys(), context
         # A package's record may be true of some old files and some new ones.
         now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
-        # A migration writes a manifest before the sync gives it the files' hashes.
-        now = {name: digest for name, digest in now.items() if "/roots/" not in name}
+        # A migration writes a root's manifest and record before the sync gives them the hashes.
+        now = {name: now[name] for name in now if not re.search("/(roots|sboms)/", name)}
         assert now.items() <= self.before.items() | self.after.items(), context
 
     def assert_next_run_finishes(self, context):
@@ -209,3 +219,22 @@ def test_the_next_run_finishes_after_a_kill(fatpatch, native, prepare, every, re
         scene.assert_nothing_left(number)
     assert kills >= SAMPLES / 2
     record_property("kills", kills)
+
+
+@pytest.mark.parametrize("fatpatch", ["build/sanitized"], indirect=True)
+@pytest.mark.full
+def test_the_calls_for_patched_files_beside_a_store_grow_in_line(fatpatch, build):
+    """Each file is looked up in its root's manifest, which lists all the others."""
+    fatpatch.use_faulty()
+
+    def calls(count):
+        root = fatpatch.directory / f"venv{count}"
+        for number in range(count):
+            fatpatch.copy(build.library(sidecars.DIRECT), f"{root.name}/{number}.so")
+        (root / "pyvenv.cfg").touch()
+        fatpatch.run("sm_120", root, "--sidecar")
+        (manifest,) = sidecars.manifests(root / sidecars.STORE).values()
+        assert len(manifest["file"]) == count
+        return int(re.search(r"calls: (\d+)", fatpatch.run("sm_120", root).stderr)[1])
+
+    assert calls(60) < 4 * calls(15)

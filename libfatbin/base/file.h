@@ -31,7 +31,8 @@ struct file_info file_info(const char *path);
 /* The same, but describes a symbolic link itself. */
 struct file_info file_link_info(const char *path);
 
-/* Whether it is there, and this user is allowed to read it. */
+/* False if it is missing, or this user is not allowed to read it. A failure of the machine says
+ * neither, and is left for the reading to report. */
 bool file_may_be_read(const char *path);
 
 static inline bool file_is_same(struct file_info a, struct file_info b) {
@@ -69,6 +70,9 @@ bool file_link(const char *existing, const char *path);
 bool file_move(const char *existing, const char *path, struct error *error);
 /* Renames it over whatever has that name. */
 bool file_replace(const char *existing, const char *path);
+/* Waits until all that was written to the path's file system would survive a power cut. Windows
+ * lets only an administrator ask for that, so there it fails. */
+bool file_system_sync(const char *path, struct error *error);
 /* Sets its time to now, if that is permitted. */
 void file_touch(const char *path);
 

@@ -1,6 +1,7 @@
 #include "deliver/roots.h"
 
 #include "base/path.h"
+#include "deliver/root_provenance.h"
 #include "formats/formats.h"
 #include "usage/generated.h"
 
@@ -18,8 +19,8 @@ static bool read_manifest(struct pool *pool, const struct input *input, struct s
         return true;
     FOR_EACH (file, &manifest->files) {
         const char *path = manifest_file_path(pool, store, manifest, file, error);
-        const char *real = path ? path_resolve(pool, path, &(struct error){0}) : NULL;
-        if (!path)
+        const char *real;
+        if (!path || !path_resolve_if_there(pool, path, &real, error))
             return false;
         if (real && !path_equal(real, path))
             file->path = manifest_name_file(manifest_root_path(store, manifest), real);
@@ -238,6 +239,14 @@ static bool add_request(struct root *root, struct error *error) {
     return true;
 }
 
+static bool check_provenance(struct root *root, struct error *error) {
+    const char *untrue;
+    if (!root_provenance_find_untrue(&root->pool, root->store, &root->old, &untrue, error))
+        return false;
+    root->is_due |= untrue != NULL;
+    return true;
+}
+
 /* An environment with nothing to store today may need something after an upgrade. */
 static bool is_wanted(const struct root *root) {
     if (root->new.files.count)
@@ -280,8 +289,11 @@ bool root_compare(struct root *root, bool fits_run, struct error *error) {
         if (!take_old_file(&comparison, old))
             return false;
     }
-    return manifest_tidy(pool, &root->new, error) && (!fits_run || add_request(root, error)) &&
-           find_differences(root, error);
+    if (!manifest_tidy(pool, &root->new, error))
+        return false;
+    if (fits_run && (!add_request(root, error) || !check_provenance(root, error)))
+        return false;
+    return find_differences(root, error);
 }
 
 static bool hash_file(struct root *root, const struct node *node, struct stored_file *stored,
@@ -352,8 +364,9 @@ bool root_write(struct root *root, struct error *error) {
             root->store->has_garbage |= now && !has_arch(&now->cubins, *cubin, true);
     }
     root->new.mount = NULL;
-    return hash_files(root, error) && manifest_write(&root->pool, root->store, &root->new,
-                                                     root->input->tree->source_date, error);
+    return hash_files(root, error) &&
+           root_provenance_publish(&root->pool, root->store, &root->new,
+                                   root->input->tree->source_date, error);
 }
 
 static bool drop_files(struct pool *pool, struct input *input, struct sidecar *store,
@@ -380,7 +393,8 @@ static bool drop_files(struct pool *pool, struct input *input, struct sidecar *s
     if (!kept && (is_under_input || store->is_of_root))
         return manifest_remove(store, manifest, error);
     store->has_garbage |= loses;
-    return !loses || manifest_write(pool, store, manifest, input->tree->source_date, error);
+    return !loses ||
+           root_provenance_publish(pool, store, manifest, input->tree->source_date, error);
 }
 
 bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
@@ -400,16 +414,27 @@ bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
     return dropped;
 }
 
+static bool read_manifest_once(struct input *input, struct error *error) {
+    if (input->manifest)
+        return true;
+    struct manifest *manifest = POOL_NEW(&input->pool, struct manifest, 1, error);
+    if (!manifest || !read_manifest(&input->pool, input, input->sidecar, manifest, error))
+        return false;
+    input->manifest = manifest;
+    return true;
+}
+
 bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error *error) {
-    struct sidecar *store = file->key.store;
-    struct pool pool = {0};
-    struct manifest manifest;
+    struct input *input = file->node->input;
     *lacks = false;
     if (!file->node->is_patched)
         return true;
-    bool is_read = read_manifest(&pool, file->node->input, store, &manifest, error);
-    const char *path = is_read ? name_file(&pool, store, &manifest, file->node, error) : NULL;
-    const struct stored_file *stored = path ? manifest_find(&manifest, path) : NULL;
+    if (!read_manifest_once(input, error))
+        return false;
+    const char *path = name_file(&input->pool, input->sidecar, input->manifest, file->node, error);
+    if (!path)
+        return false;
+    const struct stored_file *stored = manifest_find(input->manifest, path);
     cubin_list cubins = is_original_of(stored, file) ? stored->cubins : (cubin_list){0};
     FOR_EACH (addition, &file->task->binary.record.additions) {
         bool is_asked_for = false;
@@ -418,6 +443,5 @@ bool root_lacks_original(const struct gpu_file *file, bool *lacks, struct error 
         *lacks |=
             is_asked_for && !has_arch(&cubins, cubin_note(addition->arch, addition->ptxas), false);
     }
-    pool_free(&pool);
-    return path != NULL;
+    return true;
 }

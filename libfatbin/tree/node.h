@@ -34,6 +34,14 @@ struct gains {
     bytes_list cubins; /* Those that are new, as they are stored. */
 };
 
+/* Cubins of one architecture that one ptxas made. */
+struct added_code {
+    struct arch arch;
+    struct ptxas_version ptxas;
+};
+
+typedef VECTOR(struct added_code) added_code_list;
+
 /* What the walk's user does with the binaries. */
 struct binary_handler {
     /* Sets the node's `binary`, `has_modules` and `is_patched`. */
@@ -61,6 +69,7 @@ struct tree {
     bool writes;
     bool restores; /* What it writes undoes our changes. */
     bool seeks_loose_code;
+    bool syncs_later;        /* New files wait for the command to sync their whole file system. */
     const char *description; /* Of what it writes, for a package's records. */
     struct table named;      /* The real paths that the user gave, each to a `struct named`. */
     struct listed *listed;
@@ -122,7 +131,10 @@ struct node {
     void *binary; /* The handler's; NULL unless it is one. */
     bool has_modules;
     bool is_patched;
-    const char *owner; /* The installed package that it came with, if that was sought. */
+    /* For the provenance record of an archive around it, once that is rebuilt or audited. */
+    added_code_list added_code; /* By all its patches. */
+    bool is_edited;             /* By another tool, since. Only an audit knows. */
+    const char *owner;          /* The installed package that it came with, if that was sought. */
 
     bool has_earlier_output; /* An earlier run made one from it as it is now. */
     bool has_current_output; /* An earlier run's, which lacks nothing that the node has. */
@@ -165,8 +177,9 @@ struct input {
     uint64_t scratch_size;
     uint64_t member_count;
 
-    struct sidecar *sidecar;       /* NULL if it has no store. */
-    struct sidecar *other_sidecar; /* Its own, beside one that was named. */
+    struct sidecar *sidecar;         /* NULL if it has no store. */
+    struct sidecar *other_sidecar;   /* Its own, beside one that was named. */
+    const struct manifest *manifest; /* Its root's, as the walk found it, if that was needed. */
     bool changes_sidecar;
     bool knows_of_store; /* The user has been told how it is used. */
     bool is_store;       /* It is one itself. Its roots lie in the report's pool. */

@@ -40,6 +40,8 @@ TARGETS = [
     "manifest",
     "preloads",
     "loader-cache",
+    "usage",
+    "provenance",
     "layers",
     "image",
     "squashfs",
@@ -94,7 +96,7 @@ def image_archives(build):
 
 
 def squashed(build):
-    """With no compression, so that damage reaches the tables."""
+    """The first has no compression, so that damage reaches the tables."""
     root = build.path("root")
     (root / "a.dist-info").mkdir(parents=True)
     (root / "a.dist-info/RECORD").write_text("a,,\n")
@@ -102,7 +104,8 @@ def squashed(build):
     os.link(root / "a.dist-info/RECORD", root / "twin")
     (root / "link").symlink_to("a.dist-info")
     plain = ("-noI", "-noD", "-noF", "-noX", "-b", "4096", "-nopad")
-    paths = [squash.make(root, build.path("image"), *options) for options in (plain, ())]
+    kinds = (plain, (), ("-comp", "lzo", "-b", "4096", "-nopad"))
+    paths = [squash.make(root, build.path("image"), *options) for options in kinds]
     paths.append(squash.make_sif(paths[0], build.path("image.sif")))
     return [path.read_bytes() for path in paths]
 
@@ -168,6 +171,9 @@ def make(build, build_windows):
     objects = with_patched(build.wrapped_objects("nvcc")[0], links.objects(build, "first")[0])
     store = build.path("store")
     fatpatch("add-arch", "sm_90", build.library(), "--sidecar-only", f"--sidecar-dir={store}")
+    patched_wheel = build.path("patched") / wheels.NAME
+    original = wheels.write(build.path("dist") / wheels.NAME, wheels.members_for(build.library()))
+    fatpatch("add-arch", "sm_90", original, "-o", patched_wheel)
     text = build.ptx().encode()
     loose = text + b"\0" + gzip.compress(text) + cubin("-arch=sm_52") + elf[1]
     archivers = [("ar", "qcs"), ("ar", "qcsT"), ("llvm-ar", "--format=bsd", "qcs")]
@@ -209,5 +215,14 @@ def make(build, build_windows):
         ],
         "manifest": [path.read_bytes() for path in store.glob("v2/roots/*")],
         "preloads": [b"# a\n/lib/a.so:/fatpatch-sidecar/fatpatch-sidecar-x86_64.so b.so\n"],
+        "usage": [
+            b"\xef\xbb\xbf# a\r\nwhole-libraries\n" + b"0123456789abcdef" * 2 + b" 4711\n",
+            text,
+            *standalone,
+        ],
+        "provenance": [
+            wheels.read(patched_wheel, wheels.PROVENANCE),
+            *(path.read_bytes() for path in store.glob("v2/sboms/*")),
+        ],
         "loader-cache": [Path("/etc/ld.so.cache").read_bytes()],
     }

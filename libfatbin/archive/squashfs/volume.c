@@ -1,9 +1,11 @@
 #include "archive/squashfs/volume.h"
 
+#include "archive/squashfs/lzo.h"
 #include "base/limits.h"
 #include "base/monitor.h"
 #include "base/text.h"
 
+#include <libdeflate.h>
 #include <sqfs/data_reader.h>
 #include <sqfs/dir.h>
 #include <sqfs/dir_reader.h>
@@ -15,7 +17,7 @@ bool squashfs_succeeded(int status, struct error *error) {
                          "out of memory, or its squashfs is damaged and states a wrong size");
     if (status == SQFS_ERROR_UNSUPPORTED || status == SFQS_ERROR_SUPER_VERSION)
         return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
-                         "make it again with mksquashfs and gzip, xz, lz4 or zstd",
+                         "make it again with mksquashfs and gzip, xz, lz4, lzo or zstd",
                          "its squashfs has a version or a compression that is not supported");
     return status >= 0 || FAIL_DAMAGED(error, "its squashfs is invalid or truncated");
 }
@@ -147,6 +149,20 @@ static bool list(struct volume *volume, struct budget *budget,
     return listed;
 }
 
+/* In place of zlib, which takes twice as long. */
+static sqfs_s32 inflate_block(sqfs_compressor_t *self, const sqfs_u8 *in, sqfs_u32 size,
+                              sqfs_u8 *out, sqfs_u32 room) {
+    (void)self;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return SQFS_ERROR_ALLOC;
+    size_t made = 0;
+    enum libdeflate_result result =
+        libdeflate_zlib_decompress(decompressor, in, size, out, room, &made);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS ? (sqfs_s32)made : SQFS_ERROR_COMPRESSOR;
+}
+
 static int open_tables(struct volume *volume) {
     sqfs_super_t *super = &volume->super;
     sqfs_file_t *file = &volume->file;
@@ -159,10 +175,12 @@ static int open_tables(struct volume *volume) {
         return SQFS_ERROR_CORRUPTED;
     if ((status = sqfs_compressor_config_init(&config, super->compression_id, super->block_size,
                                               SQFS_COMP_FLAG_UNCOMPRESS)) ||
-        (status = sqfs_compressor_create(&config, &volume->decompressor)) ||
+        (status = squashfs_compressor_create(&config, &volume->decompressor)) ||
         (super->flags & SQFS_FLAG_COMPRESSOR_OPTIONS &&
          (status = volume->decompressor->read_options(volume->decompressor, file))))
         return status;
+    if (config.id == SQFS_COMP_GZIP)
+        volume->decompressor->do_block = inflate_block;
     if (!(volume->ids = sqfs_id_table_create(0)) ||
         !(volume->fragments = sqfs_frag_table_create(0)) ||
         !(volume->data = sqfs_data_reader_create(file, super->block_size, volume->decompressor, 0)))
@@ -176,9 +194,7 @@ static int open_tables(struct volume *volume) {
 bool volume_open(struct volume *volume, struct bytes stored, struct budget *budget,
                  const struct fatbin_callbacks *monitor, struct error *error) {
     *volume = (struct volume){{.read_at = read_at, .get_size = get_size}, .stored = stored};
-    return squashfs_succeeded(open_tables(volume), error) &&
-           (volume->block = POOL_NEW(&volume->pool, uint8_t, DECODER_BLOCK_SIZE, error)) &&
-           list(volume, budget, monitor, error);
+    return squashfs_succeeded(open_tables(volume), error) && list(volume, budget, monitor, error);
 }
 
 void volume_close(struct volume *volume) {
@@ -187,16 +203,4 @@ void volume_close(struct volume *volume) {
     sqfs_destroy(volume->ids);
     sqfs_destroy(volume->decompressor);
     pool_free(&volume->pool);
-}
-
-bool volume_take(void *context, size_t size, struct bytes *block, struct error *error) {
-    struct volume_file *file = context;
-    uint64_t left = inode_size(file->inode) - file->offset;
-    sqfs_s32 taken =
-        size && left ? sqfs_data_reader_read(file->volume->data, file->inode->stated, file->offset,
-                                             file->volume->block, (sqfs_u32)MIN(size, left))
-                     : 0;
-    *block = bytes_of(file->volume->block, (size_t)MAX(taken, 0));
-    file->offset += block->size;
-    return squashfs_succeeded(taken, error);
 }

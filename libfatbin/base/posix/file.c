@@ -70,7 +70,7 @@ struct file_info file_link_info(const char *path) {
 }
 
 bool file_may_be_read(const char *path) {
-    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0;
+    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0 || posix_blames_machine(errno);
 }
 
 static bool describe_regular(int descriptor, const char *path, struct file_info *info,
@@ -205,6 +205,15 @@ bool file_move(const char *existing, const char *path, struct error *error) {
 
 bool file_replace(const char *existing, const char *path) {
     return rename(existing, path) == 0;
+}
+
+bool file_system_sync(const char *path, struct error *error) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    bool synced =
+        (descriptor >= 0 && syncfs(descriptor) == 0) || FAIL_ERRNO(error, "write in", path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return synced;
 }
 
 void file_touch(const char *path) {

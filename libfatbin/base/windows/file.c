@@ -97,7 +97,8 @@ struct file_info file_link_info(const char *path) {
 bool file_may_be_read(const char *path) {
     HANDLE file =
         win32_open(path, GENERIC_READ, SHARE_ALL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
-    return file ? CloseHandle(file) : GetLastError() == ERROR_SHARING_VIOLATION;
+    return file ? CloseHandle(file)
+                : GetLastError() == ERROR_SHARING_VIOLATION || win32_blames_machine();
 }
 
 static bool fail_irregular(const char *path, struct error *error) {
@@ -267,6 +268,10 @@ bool file_move(const char *existing, const char *path, struct error *error) {
         continue;
     win32_free(&pool);
     return moved || FAIL_WIN32(error, "create", path);
+}
+
+bool file_system_sync(const char *path, struct error *error) {
+    return FAIL(error, FATBIN_ERROR_SYSTEM, "cannot flush the volume of %s", path);
 }
 
 void file_touch(const char *path) {
