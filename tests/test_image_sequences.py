@@ -82,6 +82,11 @@ LIFE = [
     ("prune",),
 ]
 PINNED = {f"the life of a {kind}": [kind, *LIFE] for kind in KINDS}
+PINNED["a copy of an image with a store is made twice"] = [
+    "squashfs",
+    ("patch", "sm_120", "--sidecar-only"),
+    ("patch_copy", "sm_90", "--sidecar-only"),
+]
 
 
 @pytest.mark.parametrize("name", quick_only(PINNED, "the life of a docker"))

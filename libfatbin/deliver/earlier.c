@@ -62,7 +62,8 @@ static bool is_asked_for(const struct session *session, unsigned gpu) {
     return is;
 }
 
-/* An image with a store is made anew from its input, so the run must ask for all that it has. */
+/* An image with a store is made anew from its input, so the run must ask for all that it has
+ * and the input lacks. */
 static bool compare_store(const struct node *node, const struct member *member,
                           struct comparison *comparison) {
     const struct session *session = session_of(node);
@@ -74,6 +75,8 @@ static bool compare_store(const struct node *node, const struct member *member,
     if ((own && own->check == member->check) || !pack_list_cubins(content, &cubins, &count))
         return true;
     for (size_t i = 0; i < count; i++) {
+        if (image_store_serves_beside(node, member->name, cubins[i].gpu))
+            continue;
         if (!fills_store || !is_asked_for(session, cubins[i].gpu))
             return conclude(comparison, OUTPUT_IS_AHEAD);
     }

@@ -138,7 +138,7 @@ class World:
 
     def patch_copy(self, gpu, way=""):
         before, output = self.content(), self.new_path()
-        for _ in range(1 if (self.root / sidecars.STORE).exists() else 2):
+        for _ in range(2):
             self.fatpatch.run(gpu, self.image, *way.split(), "-o", output)
         self.expect(3, self.content() == before, "the input changed")
         self.image = output if output.exists() else self.image

@@ -9,6 +9,7 @@
 #include "formats/records/provenance.h"
 #include "sidecar/activation.h"
 #include "sidecar/entries.h"
+#include "sidecar/packs.h"
 #include "sidecar/preload.h"
 
 #define PRELOAD_DIRECTORY "etc"
@@ -139,6 +140,29 @@ static bool make_parents(struct sidecar *store, const char *name, struct error *
 static struct bytes content_of(const struct member *member) {
     bool is_there = member && member->content && member->fate != MEMBER_GOES;
     return is_there ? member->content->bytes : bytes_of_text("");
+}
+
+static bool pack_serves(const struct member *pack, unsigned gpu) {
+    const struct sidecar_cubin *cubins;
+    size_t count;
+    bool serves = false;
+    if (!pack || !pack->content || !pack_list_cubins(pack->content->bytes, &cubins, &count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        serves |= cubins[i].gpu == gpu;
+    return serves;
+}
+
+bool image_store_serves_beside(const struct node *file_system, const char *name, unsigned gpu) {
+    size_t start = (size_t)(path_name(name) - name);
+    bool serves = false;
+    FOR_EACH (store, &file_system->image.stores) {
+        const struct image_store *state = (*store)->state;
+        const struct place *directory = table_get(&state->places, bytes_of(name, start - !!start));
+        for (size_t i = 0; directory && i < directory->children.count; i++)
+            serves |= pack_serves(find_member(*store, directory->children.items[i]), gpu);
+    }
+    return serves;
 }
 
 /* It takes the content over, which may be the NULL of a failure. */

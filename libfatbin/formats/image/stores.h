@@ -17,6 +17,8 @@ bool image_store_find(struct node *file_system, const char *name, bool makes,
                       struct sidecar **store, struct error *error);
 /* A member of one of its stores, without a search of all members; or NULL. */
 const struct member *image_store_member(const struct node *file_system, const char *name);
+/* Whether a pack in the same directory as `name`, and so for the same modules, serves the GPU. */
+bool image_store_serves_beside(const struct node *file_system, const char *name, unsigned gpu);
 
 /* Whether the image's programs will load it, as far as the image can see to that. */
 bool image_store_is_loaded(const struct sidecar *store);
