@@ -79,6 +79,9 @@ def test_an_environment_is_listed_by_package_under_its_totals(fatpatch, build):
     assert counts == [1, 1, 1, 0, 2, 1]
     assert steps.count("<code>") == page.read_text().count("<code>")
     assert steps.count("<code>") == len(report.input["next_steps"]) > 0
+    fatpatch.run("sm_120", env.path / env.site / "kernels")
+    page, _ = write_page(fatpatch, "sm_120", env.path, status=1)
+    assert list(packages_of(page)) == ["lib/", "fast_solver"]
 
 
 def test_the_packages_of_an_image_are_told_by_their_paths(fatpatch, build):

@@ -60,11 +60,12 @@ static bool lacks_code(const struct gpu_file *file) {
 }
 
 static bool find_owners(struct input *input, struct session *session, struct error *error) {
-    (void)session;
+    bool wants_all = session->tree.options.html != NULL; /* The page groups by package. */
     node_list lacking = {0};
     FOR_EACH (node, &input->binaries) {
         if (node_is_directory(&input->root) && (*node)->is_on_disk &&
-            lacks_code(gpu_file_of(*node)) && !VECTOR_PUSH(&input->pool, error, &lacking, *node))
+            (wants_all || lacks_code(gpu_file_of(*node))) &&
+            !VECTOR_PUSH(&input->pool, error, &lacking, *node))
             return false;
     }
     return owners_find(input, &lacking, error);
