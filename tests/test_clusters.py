@@ -110,6 +110,18 @@ def test_the_caches_directory_sets_who_may_use_it(fatpatch, build, root, entry):
     assert modes == {(True, root), (False, entry)}
 
 
+@pytest.mark.parametrize(("before", "after"), [(None, 0o700), (0o755, 0o700), (0o2775, 0o2775)])
+def test_the_default_cache_is_its_users_alone(fatpatch, build, before, after):
+    del fatpatch.variables["FATPATCH_CACHE_DIR"]
+    fatpatch.variables["XDG_CACHE_HOME"] = str(fatpatch.directory)
+    cache = fatpatch.directory / "fatpatch"
+    if before:
+        cache.mkdir()
+        cache.chmod(before)
+    fatpatch.run("sm_120", build.pack(), umask=0o022)
+    assert entries(cache) and stat.S_IMODE(cache.stat().st_mode) == after
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
 @pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
 def test_two_users_fill_one_cache(fatpatch, build):

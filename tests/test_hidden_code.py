@@ -231,7 +231,11 @@ def test_lzma_counts_as_unexamined_only_where_it_may_hold_code(fatpatch, build):
     path = fatpatch.directory / "tree/data.lzma"
     path.parent.mkdir()
     pickled = b"\x80\x02]q\x00" + b"K\x01a" * 500 + b"."
-    for content, count in ((pickled, 0), (build.library().read_bytes(), 1), (build.ptx().encode(), 1)):
+    for content, count in (
+        (pickled, 0),
+        (build.library().read_bytes(), 1),
+        (build.ptx().encode(), 1),
+    ):
         path.write_bytes(lzma.compress(content, lzma.FORMAT_ALONE))
         assert len(unexamined(fatpatch["check"].json("sm_120", "tree", status=count))) == count
 

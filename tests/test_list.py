@@ -129,3 +129,15 @@ def test_what_extract_cannot_do_is_said(fatpatch, build):
     damaged = build.pack()
     damaged.write_bytes(damaged.read_bytes()[:-64] + b"\xff" * 64)
     assert f"{damaged}: damaged" in extract.run(damaged, "-o", "out", status=2).stderr
+
+
+def test_extracting_again_spares_a_file_that_was_edited(fatpatch, build):
+    extract, arguments = fatpatch["extract"], (build.fatbin(), "-o", "parts")
+    extract.run(*arguments)
+    extract.run(*arguments)
+    (edited,) = fatpatch.directory.glob("parts/*.ptx")
+    edited.write_text("a week of work")
+    assert (
+        f"{edited.name} exists, and has other content" in extract.run(*arguments, status=2).stderr
+    )
+    assert edited.read_text() == "a week of work"

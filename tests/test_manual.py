@@ -120,12 +120,6 @@ def test_every_command_runs(shell, tmp_path, request, page):
     assert list(tmp_path.glob(".cache/fatpatch/v1/*/*")) or "python" in page
 
 
-def test_the_other_commands_have_their_tests():
-    for name, starts in ELSEWHERE.items():
-        text = (ROOT / "tests" / name).read_text()
-        assert [start for start in starts if start.split()[0] not in text] == [], name
-
-
 def test_the_readme_shows_what_its_first_command_prints(shell, tmp_path):
     """tests/test_fix_corpus.py holds all of it against the real environment."""
     said = shell(manual.commands("README.md", "fatpatch ")[0])

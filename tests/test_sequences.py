@@ -132,6 +132,10 @@ class Sequences(RuleBasedStateMachine):
         self.take_in(env, verb)
 
     @rule(env=indexes)
+    def carry_cache(self, env):
+        self.take_in(env, "carry_cache", "1M")
+
+    @rule(env=indexes)
     def sync(self, env):
         self.take_in(env, "sync")
 

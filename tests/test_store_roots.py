@@ -254,6 +254,21 @@ def test_a_private_files_code_stays_private_until_a_public_file_has_it(fatpatch,
     assert {stat.S_IMODE(path.stat().st_mode) for path in packs(store)} == {0o644}
 
 
+@pytest.mark.parametrize(
+    ("directory", "file", "pack"),
+    [(0o700, 0o644, 0o600), (0o2750, 0o755, 0o640), (0o700, 0o640, 0o600), (0o711, 0o644, 0o644)],
+)
+def test_the_code_of_a_file_in_a_closed_directory_stays_closed(
+    fatpatch, first, directory, file, pack
+):
+    first.chmod(file)
+    first.parent.chmod(directory)
+    fatpatch.directory.chmod(0o755)
+    store = fill(fatpatch, first.parent)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in packs(store)} == {pack}
+    fatpatch["status"].run(store)
+
+
 @needs_root
 def test_two_users_of_a_group_share_a_store(fatpatch, build):
     with tempfile.TemporaryDirectory(dir="/tmp") as name:

@@ -51,3 +51,22 @@ bool directory_check_space(const char *path, uint64_t size, struct error *error)
                      "%s has %.1f MB free, and at least %.1f MB are needed", path,
                      (double)available / 1e6, (double)size / 1e6);
 }
+
+bool file_find_barrier(struct pool *pool, const char *path, const char *place, const char **barrier,
+                       struct error *error) {
+    enum audience narrowest = AUDIENCE_ALL;
+    *barrier = NULL;
+    place = path_absolute(pool, place, error);
+    while (place && file_info(place).kind == FILE_MISSING && place[path_root_length(place)])
+        place = path_parent(pool, place, error);
+    if (!place || !(place = path_resolve(pool, place, error)))
+        return false;
+    for (path = path_resolve(pool, path, error); path; path = path_parent(pool, path, error)) {
+        if (path_beneath(path, place) || path_equal(path, place) || !path[path_root_length(path)])
+            return true;
+        enum audience audience = file_info(path).audience;
+        *barrier = audience > narrowest ? path : *barrier;
+        narrowest = MAX(narrowest, audience);
+    }
+    return false;
+}

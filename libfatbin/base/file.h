@@ -15,10 +15,18 @@ enum file_kind {
     FILE_OTHER,
 };
 
+/* Who may read a file, or enter a directory, by its mode. On Windows that is taken to be all. */
+enum audience {
+    AUDIENCE_ALL,
+    AUDIENCE_GROUP,
+    AUDIENCE_OWNER,
+};
+
 struct file_info {
     enum file_kind kind;
     bool executable;
     bool is_public; /* Its mode lets all users read it. On Windows that is taken to be so. */
+    enum audience audience;
     uint64_t size;
     uint64_t device;
     uint64_t inode;
@@ -34,6 +42,11 @@ struct file_info file_link_info(const char *path);
 /* False if it is missing, or this user is not allowed to read it. A failure of the machine says
  * neither, and is left for the reading to report. */
 bool file_may_be_read(const char *path);
+
+/* Sets the file, or the directory above it, that shows the file to the fewest users; NULL if all
+ * see it. The directories that `place` lies in do not count. It need not exist. */
+bool file_find_barrier(struct pool *pool, const char *path, const char *place, const char **barrier,
+                       struct error *error);
 
 static inline bool file_is_same(struct file_info a, struct file_info b) {
     return a.kind != FILE_MISSING && a.kind == b.kind && a.device == b.device && a.inode == b.inode;
@@ -96,6 +109,9 @@ bool directory_create_one(const char *path, struct error *error);
 bool directory_create(const char *path, struct error *error);
 /* Creates it if it is missing, for this user alone. On Windows it has its parent's permissions. */
 bool directory_create_private(const char *path, struct error *error);
+/* Closes it to other users, unless its set-group-ID or sticky bit shows that it is meant for them.
+ */
+void directory_close_to_others(const char *path);
 /* Creates it if it is missing, and gives it the permissions of its parent. */
 bool directory_create_shared(const char *path, struct error *error);
 /* The same for one that is missing, but where all may write to the parent and only its sticky bit

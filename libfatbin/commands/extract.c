@@ -119,6 +119,18 @@ static bool holds_kernel(struct pool *pool, const struct entry *entry, const cha
     return true;
 }
 
+/* Extracted PTX is there to be edited. */
+static bool check_replaceable(const char *path, struct bytes content, struct error *error) {
+    struct mapping old = {0};
+    if (file_link_info(path).kind == FILE_REGULAR && !file_map(path, &old, error))
+        return false;
+    bool is_other = old.bytes.size && !bytes_equal(old.bytes, content);
+    file_unmap(&old);
+    return !is_other ||
+           FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another -o, or remove it first",
+                     "%s exists, and has other content", path);
+}
+
 /* By rename, so that a link in the directory is replaced and not followed. */
 static bool write_entry(struct pool *pool, const struct work *work, const struct stock_item *item,
                         struct error *error) {
@@ -128,6 +140,8 @@ static bool write_entry(struct pool *pool, const struct work *work, const struct
                        : payload_read(pool, &item->entry, UINT64_MAX, &plain, error);
     if (!is_read)
         return FAIL_IN_MODULE(error, work->object, item->module);
+    if (!check_replaceable(item->report->extracted_to, plain, error))
+        return false;
     struct draft *draft = draft_create_for(DRAFT_NEW, work->directory, error);
     bool written = draft && draft_append(draft, plain, error) &&
                    draft_publish(draft, item->report->extracted_to, error);

@@ -11,15 +11,18 @@
 #define ENTRY_MAGIC "FPCACHE1"
 #define VERSION_DIRECTORY "v1"
 
-bool cache_locate(struct pool *pool, const char *chosen, const char **directory,
-                  struct error *error) {
-    *directory = chosen ? chosen : system_variable("FATPATCH_CACHE_DIR");
-    if (*directory)
-        return true;
+static bool locate_default(struct pool *pool, const char **directory, struct error *error) {
     const char *base;
+    *directory = NULL;
     if (!system_cache_directory(pool, &base, error))
         return false;
     return !base || (*directory = path_join(pool, base, "fatpatch", error)) != NULL;
+}
+
+bool cache_locate(struct pool *pool, const char *chosen, const char **directory,
+                  struct error *error) {
+    *directory = chosen ? chosen : system_variable("FATPATCH_CACHE_DIR");
+    return *directory || locate_default(pool, directory, error);
 }
 
 bool cache_locate_read_only(struct pool *pool, const char *const *chosen, string_list *directories,
@@ -88,7 +91,13 @@ const char *cache_create_group(struct pool *pool, const char *directory, const c
                                struct error *error) {
     struct bytes rest = bytes_of_text(group);
     struct bytes part;
-    const char *path = directory_create(directory, error) ? directory : NULL;
+    const char *by_default;
+    if (!locate_default(pool, &by_default, error) || !directory_create(directory, error))
+        return NULL;
+    /* It has the code of files that others may not read. */
+    if (by_default && path_equal(directory, by_default))
+        directory_close_to_others(directory);
+    const char *path = directory;
     while (path && text_take_word(&rest, "/", &part)) {
         path = pool_format(pool, error, "%s/%.*s", path, TEXT_ARGUMENT(part));
         if (path && !directory_create_shared(path, error))

@@ -139,8 +139,12 @@ static bool make_key(struct gpu_file *file, struct policy *policy, struct error 
     if (policy->aim == AIM_RESTORE)
         key->store = NULL;
     if (key->store && node->is_on_disk) {
+        const char *barrier = NULL;
         key->other_store = node->input->other_sidecar;
-        key->is_public = node->info.is_public;
+        if (!key->store->is_in_image && !file_find_barrier(&node->input->pool, node->location,
+                                                           key->store->path, &barrier, error))
+            return false;
+        key->is_public = !barrier;
     }
     file->uses_store = policy_uses_store(policy, key->store);
     return find_if_patchable(file, &key->may_be_patched, error);

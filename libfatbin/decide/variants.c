@@ -35,9 +35,7 @@ static bool lacks_code(const struct verdict *verdict) {
 }
 
 struct evidence {
-    bool has_native;
     bool is_built_for_gpu; /* It had machine code for the GPU before any patch. */
-    bool has_jit;
     bool has_usable;
     size_t running;
     size_t without_ptx;
@@ -52,9 +50,7 @@ static struct evidence gather(const struct plan *plan, size_t target) {
         const struct verdict *verdict = &module->verdicts[target];
         unsigned generation = only_generation(module->fatbin);
         bool is_native = verdict->report.before == FATBIN_RUNS_NATIVELY;
-        evidence.has_native |= is_native;
         evidence.is_built_for_gpu |= is_native && !verdict->is_own_cubin;
-        evidence.has_jit |= verdict->report.before == FATBIN_NEEDS_JIT;
         evidence.left_out |= is_native && !generation ? ~generations_of(module->fatbin) : 0;
         evidence.has_usable |= verdict->report.after != FATBIN_CANNOT_RUN;
         evidence.running += is_native || verdict->report.before == FATBIN_NEEDS_JIT;
@@ -74,7 +70,7 @@ static void mark_nvidias(const struct evidence *evidence, const struct fatbin *f
                          struct verdict *verdict) {
     bool is_for_one = only_generation(fatbin) != 0;
     bool is_in_set = evidence->has_set && evidence->has_usable && is_for_one;
-    if (lacks_code(verdict) && (is_in_set || evidence->has_native || evidence->has_jit))
+    if (lacks_code(verdict) && (is_in_set || evidence->running))
         verdict_give_up(verdict, FATBIN_REASON_VARIANT, NULL);
     verdict->is_dispensable = evidence->is_built_for_gpu || (is_for_one && lacks_code(verdict));
 }

@@ -242,19 +242,21 @@ bool store_check(struct input *input, struct session *session, struct error *err
 }
 
 /* The store holds the file's code, so it must not show that to more users than the file does. */
-static const char *private_model_of(const struct gpu_file *file) {
+static bool find_private_model(struct pool *pool, const struct gpu_file *file, const char **model,
+                               struct error *error) {
+    const struct sidecar *store = file->key.store;
     const struct node *node = file->node;
     while (!node->is_on_disk)
         node = node->parent;
-    return node->info.is_public || file->key.store->is_in_image ? NULL : node->location;
+    return store->is_in_image || file_find_barrier(pool, node->location, store->path, model, error);
 }
 
 static bool write_packs(const struct gpu_file *file, struct session *session, struct error *error) {
     struct pool pool = {0};
     order_list order;
-    struct delivery delivery = {&order, &session->batch.spool, private_model_of(file),
-                                session->tree.monitor};
-    bool written = gpu_file_order(&pool, file, ROUTE_STORE, &order, error) &&
+    struct delivery delivery = {&order, &session->batch.spool, NULL, session->tree.monitor};
+    bool written = find_private_model(&pool, file, &delivery.private_model, error) &&
+                   gpu_file_order(&pool, file, ROUTE_STORE, &order, error) &&
                    matches_store(&file->task->matches, &delivery, error);
     pool_free(&pool);
     return written;

@@ -203,14 +203,13 @@ static bool offer_fix(struct input *input, struct session *session, size_t presc
                       struct error *error) {
     const struct prescriptions *prescriptions = session->state;
     const struct fatbin_options *options = &session->tree.options;
-    struct advice advice = advice_for(input, ALL_GPUS);
     string_list words = {0};
     bool is_narrowed = options->sidecar_dir || (options->excludes && *options->excludes) ||
                        session->policy.usage.modules.count;
-    bool helps =
-        advice.has_safe || advice.nvidia_flags || prescriptions->list.count > prescribed_before;
-    if (input->root.format != &environment_format || !session->tree.targets.count || is_narrowed ||
-        !helps)
+    if (input->root.format != &environment_format || !session->tree.targets.count || is_narrowed)
+        return true;
+    struct advice advice = advice_for(input, ALL_GPUS);
+    if (!advice.has_safe && !advice.nvidia_flags && prescriptions->list.count == prescribed_before)
         return true;
     return spell_fix(input, &words, error) &&
            input_add_step(input, "to have fatpatch cure what it can", words.items, error);

@@ -14,7 +14,8 @@ fuzz_target fuzz_fatbin, fuzz_ptx, fuzz_cubin, fuzz_rename, fuzz_object, fuzz_zi
     fuzz_python_record, fuzz_conda_metadata, fuzz_patch_record, fuzz_cache_entry,
     fuzz_cache_archive, fuzz_rewrite, fuzz_ar, fuzz_loose_code, fuzz_ptx_text, fuzz_sidecar_entry,
     fuzz_layers, fuzz_image, fuzz_squashfs, fuzz_program, fuzz_sidecar_pack, fuzz_sidecar_shape,
-    fuzz_manifest, fuzz_preloads, fuzz_loader_cache, fuzz_usage, fuzz_provenance;
+    fuzz_manifest, fuzz_preloads, fuzz_loader_cache, fuzz_toml, fuzz_baseline, fuzz_mirror_state,
+    fuzz_json_members, fuzz_gpu_names, fuzz_usage, fuzz_provenance;
 
 /* libFuzzer's entry point. FUZZ_TARGET names the target. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

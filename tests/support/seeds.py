@@ -42,6 +42,11 @@ TARGETS = [
     "loader-cache",
     "usage",
     "provenance",
+    "toml",
+    "baseline",
+    "mirror-state",
+    "json-members",
+    "gpu-names",
     "layers",
     "image",
     "squashfs",
@@ -174,6 +179,9 @@ def make(build, build_windows):
     patched_wheel = build.path("patched") / wheels.NAME
     original = wheels.write(build.path("dist") / wheels.NAME, wheels.members_for(build.library()))
     fatpatch("add-arch", "sm_90", original, "-o", patched_wheel)
+    baseline, mirror = build.path("baseline.txt"), build.path("mirror")
+    fatpatch("mirror", "sm_90", original.parent, "-o", mirror)
+    run(ROOT / "build/bin/fatpatch", "check", "sm_90", patched_wheel, "--write-baseline", baseline)
     text = build.ptx().encode()
     loose = text + b"\0" + gzip.compress(text) + cubin("-arch=sm_52") + elf[1]
     archivers = [("ar", "qcs"), ("ar", "qcsT"), ("llvm-ar", "--format=bsd", "qcs")]
@@ -223,6 +231,19 @@ def make(build, build_windows):
         "provenance": [
             wheels.read(patched_wheel, wheels.PROVENANCE),
             *(path.read_bytes() for path in store.glob("v2/sboms/*")),
+        ],
+        "toml": [
+            b'# a\n[[request]]\ngpus = ["sm_90", "12.0"] # b\ndriver = 580\noptions = ["--sidecar"]\n',
+            *(path.read_bytes() for path in store.glob("v2/roots/*")),
+        ],
+        "baseline": [baseline.read_bytes()],
+        "mirror-state": [(mirror / ".fatpatch/state").read_bytes().rpartition(b"sha256\t")[0]],
+        "json-members": [b'{"a": {"b": [1, "}\\""]}, "c\\u00e9": null, "": -1.5e3}\n'],
+        "gpu-names": [
+            b"sm_90a,12.0+PTX;8.6 NVIDIA GeForce RTX 5090, 120-virtual",
+            b"name, compute_cap\r\nNVIDIA H100 80GB HBM3, 9.0\n",
+            b"gpu:a100:4(S:0-1),gpu:h100:2",
+            b"CUDA 12.4",
         ],
         "loader-cache": [Path("/etc/ld.so.cache").read_bytes()],
     }

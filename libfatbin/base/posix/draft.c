@@ -163,6 +163,9 @@ bool draft_imitate(struct draft *draft, const char *model, struct error *error) 
         return FAIL_ERRNO(error, "read", model);
     /* A set-ID bit must not pass to another owner or group, nor a group's rights to another. */
     mode_t mode = status.st_mode & 07777;
+    /* A directory lets those read who may enter it. */
+    if (S_ISDIR(status.st_mode))
+        mode = S_IWUSR | (mode & 0111) << 2;
     if (fchown(draft->descriptor, (uid_t)-1, status.st_gid) != 0)
         mode &= ~(mode_t)(S_ISGID | S_IRWXG) | (mode & S_IRWXO) << 3;
     if (fchown(draft->descriptor, status.st_uid, (gid_t)-1) != 0)

@@ -41,6 +41,11 @@ void posix_error(struct error *error, const char *action, const char *path) {
                     path, strerror(number));
 }
 
+static enum audience audience_of(mode_t mode) {
+    mode_t rights = mode & (S_ISDIR(mode) ? 0111 : 0444);
+    return rights & S_IRWXO ? AUDIENCE_ALL : rights & S_IRWXG ? AUDIENCE_GROUP : AUDIENCE_OWNER;
+}
+
 static struct file_info describe(const struct stat *status) {
     return (struct file_info){
         .kind = S_ISREG(status->st_mode)   ? FILE_REGULAR
@@ -49,6 +54,7 @@ static struct file_info describe(const struct stat *status) {
                                            : FILE_OTHER,
         .executable = (status->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
         .is_public = (status->st_mode & S_IROTH) != 0,
+        .audience = audience_of(status->st_mode),
         .size = (uint64_t)status->st_size,
         .device = status->st_dev,
         .inode = status->st_ino,
@@ -252,6 +258,13 @@ bool directory_create_one(const char *path, struct error *error) {
 bool directory_create_private(const char *path, struct error *error) {
     return mkdir(path, 0700) == 0 || (errno == EEXIST && file_info(path).kind == FILE_DIRECTORY) ||
            FAIL_ERRNO(error, "create the directory", path);
+}
+
+void directory_close_to_others(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0 && (status.st_mode & 077) &&
+        !(status.st_mode & (S_ISGID | S_ISVTX)))
+        chmod(path, status.st_mode & 0700);
 }
 
 mode_t posix_take_group(int descriptor, const struct stat *directory) {

@@ -70,6 +70,11 @@ bool directory_create_private(const char *path, struct error *error) {
     return directory_create_shared(path, error);
 }
 
+/* A user's own folders are closed already. */
+void directory_close_to_others(const char *path) {
+    (void)path;
+}
+
 bool directory_create_guarded(const char *path, struct error *error) {
     return directory_create_shared(path, error);
 }

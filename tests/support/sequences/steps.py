@@ -40,6 +40,21 @@ def create(world, name):
     return env
 
 
+@step
+def carry_cache(world, env, limit):
+    """As a CI job does: the cache goes through a pipe into a new one, which has a limit."""
+    cache, archive = world.fatpatch["cache"], world.new_path("archive")
+    with archive.open("wb") as output:
+        cache.run("export", "-", stdout=output)
+    world.fatpatch.variables = cache.variables = cache.variables | {
+        "FATPATCH_CACHE_DIR": str(world.new_path("cache"))
+    }
+    cache.run("limit", limit)
+    with archive.open("rb") as source:
+        told = cache.json("import", "-", stdin=source)["cache"]
+    world.expect(4, told["entries"] == told["affected_entries"], "an import is kept whole", told)
+
+
 # Packages
 
 
