@@ -124,10 +124,10 @@ def test_a_run_keeps_the_cache_within_its_limit(fatpatch, cache, modules, archiv
     for path in used:
         set_age(path, 30)
     # As after a run that was killed, the tally has not heard of those entries.
-    (fatpatch.cache / "ledger/tally").unlink()
+    (fatpatch.cache / "fatpatch-ledger/tally").unlink()
     fatpatch.run("sm_90,sm_120", modules, "-o", "second.fatbin")
     assert made_up(fatpatch) == "bd" and set(used) < set(entries(fatpatch.cache))
-    assert not list(fatpatch.cache.glob("ledger/hold-*"))
+    assert not list(fatpatch.cache.glob("fatpatch-ledger/hold-*"))
 
 
 def test_a_limit_takes_nothing_that_a_run_or_a_shard_needs(fatpatch, cache, modules):
@@ -139,7 +139,7 @@ def test_a_limit_takes_nothing_that_a_run_or_a_shard_needs(fatpatch, cache, modu
     fatpatch.run("sm_120", modules, "-j1", "--shard=1/1")
     assert made_up(fatpatch) == "b" and len(entries(fatpatch.cache)) == 4
     assert cache.json("limit", "1M")["cache"]["affected_entries"] == 0
-    (hold,) = fatpatch.cache.glob("ledger/hold-*")
+    (hold,) = fatpatch.cache.glob("fatpatch-ledger/hold-*")
     set_age(hold, 8)
     assert cache.json("limit", "1M")["cache"]["size"] <= 1 << 20
     assert made_up(fatpatch) == "" and not hold.exists()
@@ -148,7 +148,7 @@ def test_a_limit_takes_nothing_that_a_run_or_a_shard_needs(fatpatch, cache, modu
 def test_a_limit_that_cannot_be_read_removes_nothing(fatpatch, cache, modules):
     cache.run("limit", "1M")
     fill(fatpatch, {"a": 9, "b": 1})
-    (fatpatch.cache / "ledger/limit").write_bytes(b"")
+    (fatpatch.cache / "fatpatch-ledger/limit").write_bytes(b"")
     fatpatch.run("sm_120", modules, "-o", "out.fatbin")
     assert made_up(fatpatch) == "ab" and "cannot be read" in cache.run("info").stdout
 
@@ -226,7 +226,8 @@ def test_cleaning_removes_nothing_of_anyone_elses(fatpatch, cache):
     (home / "v1/00" / ("5" * 62)).mkdir()
     os.mkfifo(home / "v1/00" / ("6" * 62))
     before = set(home.rglob("*"))
-    assert cache.json("clean", "--cache-dir", home)["cache"]["affected_entries"] == 2
+    told = cache.json("clean", "--cache-dir", home)["cache"]
+    assert (told["affected_entries"], told["entries"]) == (2, 0)
     assert set(home.rglob("*")) == before - set(ours)
 
 
@@ -295,7 +296,7 @@ def test_dry_runs_write_nothing(fatpatch, cache, archive):
         (("export",), "needs one FILE"),
         (("limit",), "takes one size"),
         (("limit", "much"), "takes one size"),
-        (("export", "x", "x"), "x is named twice"),
+        (("export", "new/x", "./new//x"), "x is named twice"),
         (("export", ""), "a path is empty"),
         (("export", "x", "--max-size=1G"), "'cache clean' does"),
         (("export", "thesis"), "thesis exists and is not a cache archive"),

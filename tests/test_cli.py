@@ -143,5 +143,13 @@ def test_paths_from_standard_input(fatpatch, build, listed):
     with build.write("listed", listed).open("rb") as source:
         report = fatpatch["list"].json("first", "--stdin", stdin=source)
     assert [each["path"] for each in report["inputs"]] == ["first", "a", "b c"]
-    with build.write("listed", "\n").open("rb") as source:
-        assert "no path" in fatpatch["restore"].run("--stdin", stdin=source, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("listed", "cause"),
+    [(b"\n", "no path"), *(("x.so".encode(each), "UTF-16") for each in ("utf-16", "utf-16-be"))],
+    ids=["empty", "with-mark", "without-mark"],
+)
+def test_a_list_that_would_mean_other_files_is_refused(fatpatch, build, listed, cause):
+    with build.write("listed", listed).open("rb") as source:
+        assert cause in fatpatch["restore"].run("--stdin", stdin=source, status=2).stderr

@@ -105,7 +105,7 @@ def test_the_caches_directory_sets_who_may_use_it(fatpatch, build, root, entry):
     fatpatch.cache.chmod(root)
     fatpatch.run("sm_120", build.pack(), umask=0o027)
     # It is empty, and all who may write to the cache must be able to open it.
-    (fatpatch.cache / "ledger/lock").unlink()
+    (fatpatch.cache / "fatpatch-ledger/lock").unlink()
     modes = {(p.is_dir(), stat.S_IMODE(p.stat().st_mode)) for p in fatpatch.cache.rglob("*")}
     assert modes == {(True, root), (False, entry)}
 

@@ -122,6 +122,27 @@ def test_another_source_with_the_same_tokens_is_compiled(fatpatch, build):
     assert added(paths[0]) != added(paths[1]) and count(runs) == 2
 
 
+def test_tokens_that_change_the_order_of_names_are_compiled(fatpatch, build):
+    """A name with 49 comes before 4cute, and with 50 after it."""
+
+    def text_with(length):
+        names = [f"_ZN{length}{'_INTERNAL_'.ljust(length, '7')}1fE", "_ZN4cute1fE"]
+        text = ".version 7.0\n.target sm_52\n.address_size 64\n.global .u32 result;\n"
+        for number, name in enumerate(names):
+            text += (
+                f".func (.reg .u32 o) {name}(.reg .u32 a) {{ mad.lo.u32 o,a,a,{number}; ret; }}\n"
+            )
+        calls = "".join(f"call (x),{name},(x);" for name in names)
+        return f"{text}.entry k() {{ .reg .u32 x; mov.u32 x,%tid.x; {calls} st.global.u32 [result],x; }}"
+
+    runs = fatpatch.use_counting_ptxas()
+    texts = [text_with(length) for length in (48, 49, 50, 51)]
+    paths = [build.pack(text) for text in texts]
+    fatpatch.run("sm_120", *paths)
+    expected = [by_ptxas(fatpatch, build, text, "sm_120") for text in texts]
+    assert [added(path) for path in paths] == expected and count(runs) == 2
+
+
 def test_each_build_gets_a_refusal_of_its_own(fatpatch, build):
     texts = (ptx_of(build, name).replace("\tmov.u32", "\tmov.u31") for name in (FIRST, LONGER))
     paths = [build.pack(text, "75") for text in texts]

@@ -1,5 +1,6 @@
 /* Looking after the compile cache. */
 #include "base/monitor.h"
+#include "base/path.h"
 #include "base/system.h"
 #include "commands/loop.h"
 #include "compile/cache_archive.h"
@@ -103,18 +104,26 @@ static bool is_stream(const char *path, const struct session *session) {
     return session->state && strcmp(path, STREAM_NAME) == 0;
 }
 
-static bool check_archives_are_named(const struct session *session, struct error *error) {
+/* The same for all spellings, as far as its directory is there yet. */
+static const char *spell_plainly(struct pool *pool, const char *path, struct error *error) {
+    const char *parent = path_parent(pool, path, error);
+    const char *real;
+    if (!parent || !path_resolve_if_there(pool, parent, &real, error))
+        return NULL;
+    return path_join(pool, real ? real : parent, path_name(path), error);
+}
+
+static bool check_archives_are_named(struct session *session, struct error *error) {
     struct table names = {.of_paths = true};
-    struct pool pool = {0};
-    bool is_sound = session->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no archive was named");
     FOR_EACH (path, &session->paths) {
-        if (is_sound && table_get_text(&names, *path))
-            is_sound =
-                FAIL_WITH(error, FATBIN_ERROR_USAGE, "name it once", "%s is named twice", *path);
-        is_sound = is_sound && table_put_text(&pool, &names, *path, session, error);
+        const char *name =
+            is_stream(*path, session) ? *path : spell_plainly(&session->pool, *path, error);
+        if (table_get_text(&names, name))
+            return FAIL_WITH(error, FATBIN_ERROR_USAGE, "name it once", "%s is named twice", *path);
+        if (!table_put_text(&session->pool, &names, name, session, error))
+            return false;
     }
-    pool_free(&pool);
-    return is_sound;
+    return session->paths.count || FAIL(error, FATBIN_ERROR_USAGE, "no archive was named");
 }
 
 static bool fill_archive(void *context, struct draft *draft, const char *directory,
@@ -158,13 +167,15 @@ static bool export_share(struct contents *share, const char *path, struct sessio
 static bool export_archives(struct session *session, struct error *error) {
     const string_list *paths = &session->paths;
     struct contents contents;
-    if (!list_contents(&contents, session, error) || !check_archives_are_named(session, error))
+    if (!list_contents(&contents, session, error))
         return false;
     FOR_EACH (path, paths) {
         if (!is_stream(*path, session) &&
             !output_check_new(*path, CACHE_ARCHIVE_MAGIC, "a cache archive", &session->tree, error))
             return false;
     }
+    if (!check_archives_are_named(session, error))
+        return false;
     struct contents share = contents;
     for (size_t i = 0; i < paths->count; i++) {
         size_t first = contents.entries.count * i / paths->count;

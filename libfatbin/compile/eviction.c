@@ -56,15 +56,21 @@ bool eviction_run(struct eviction eviction, cache_entry_list *entries, struct fa
         bool makes_room = size > eviction.size && entry->used_ns < eviction.held_ns;
         if (!makes_room && entry->used_ns >= eviction.stale_ns)
             break;
+        bool is_ours = cache_entry_is_ours(entry);
+        if (!monitor_continue(monitor, error))
+            return false;
+        if (is_ours && !eviction.dry_run && !file_delete(entry->path, error)) {
+            if (eviction.passes_over)
+                continue;
+            return false;
+        }
         size -= entry->size;
-        if (!cache_entry_is_ours(entry))
-            continue;
-        if (!eviction.dry_run) {
-            if (!monitor_continue(monitor, error) || !file_delete(entry->path, error))
-                return false;
+        if (!is_ours || !eviction.dry_run) {
             facts->entries--;
             facts->size -= entry->size;
         }
+        if (!is_ours)
+            continue;
         facts->affected_entries++;
         facts->affected_size += entry->size;
     }
@@ -96,7 +102,7 @@ static int64_t find_oldest_hold(const char *directory) {
 }
 
 struct eviction eviction_to_limit(const char *directory, uint64_t limit) {
-    return (struct eviction){INT64_MIN, find_oldest_hold(directory), limit, false};
+    return (struct eviction){INT64_MIN, find_oldest_hold(directory), limit, .passes_over = true};
 }
 
 const char *eviction_hold(struct pool *pool, const char *directory) {

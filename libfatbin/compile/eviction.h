@@ -16,6 +16,7 @@ struct eviction {
     int64_t held_ns;
     uint64_t size;
     bool dry_run;
+    bool passes_over; /* An entry that cannot be removed, as another user's, is no error. */
 };
 
 /* `facts` has the count and the size of the entries, and gets what was removed. */

@@ -32,6 +32,21 @@ static bool tokens_may_change_length(const struct job *job) {
            ptxas_version_compare(job->ptxas->version, (struct ptxas_version){13, 5, 0}) >= 0;
 }
 
+/* ptxas lays functions out in the order of their names, which other tokens may change. */
+static bool hash_order_of_names(struct hasher *hasher, struct bytes text, struct error *error) {
+    struct pool pool = {0};
+    symbol_list symbols = {0};
+    bool is_listed = ptx_list_symbols(&pool, text, &symbols, error);
+    /* Each takes its place in the text along, as its size. */
+    for (size_t i = 0; i < symbols.count; i++)
+        symbols.items[i].size = i;
+    symbols_sort(&symbols);
+    FOR_EACH (symbol, &symbols)
+        hasher_add(hasher, bytes_of(&symbol->size, sizeof symbol->size));
+    pool_free(&pool);
+    return is_listed;
+}
+
 static bool make_masked_key(struct pool *pool, struct job *job, struct bytes text,
                             struct error *error) {
     struct hasher hasher = hasher_start();
@@ -41,6 +56,8 @@ static bool make_masked_key(struct pool *pool, struct job *job, struct bytes tex
         return true;
     for (size_t i = 0; i < tokens.count && !tokens_may_change_length(job); i++)
         hasher_add(&hasher, bytes_of(&tokens.items[i].size, sizeof tokens.items[i].size));
+    if (!hash_order_of_names(&hasher, text, error))
+        return false;
     /* No PTX starts with this word, so the two kinds of keys cannot meet. */
     struct {
         char word[sizeof "masked"];

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#define TALLY_GROUP "ledger"
+#define TALLY_GROUP "fatpatch-ledger"
 
 struct cache_tally {
     uint64_t hits;

@@ -103,7 +103,13 @@ static void skip_string(struct bytes *text) {
 
 /* Call it after the opening brace. Bodies are nearly all of the text, so they are not lexed. */
 static void skip_block(struct bytes *text) {
+    static const bool matters[UINT8_MAX + 1] = {
+        ['/'] = true, ['"'] = true, ['{'] = true, ['}'] = true};
     for (size_t depth = 1; depth && text->size;) {
+        size_t plain = 0;
+        while (plain + 1 < text->size && !matters[text->data[plain]])
+            plain++;
+        *text = bytes_from(*text, plain);
         uint8_t character = text->data[0];
         size_t before = text->size;
         if (character == '/')

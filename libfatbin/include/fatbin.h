@@ -364,8 +364,9 @@ struct fatbin_file {
     const char *parent; /* The path of the archive that holds it; NULL if that is the input. */
     const struct fatbin_totals *const *totals; /* One for each of the report's targets. */
     bool has_finding; /* It is a cause of exit status 1, or would be with FATBIN_FAIL_ON_ANY. */
-    const char
-        *package; /* From fatbin_check, the installed package of a file that lacks code; or NULL. */
+    /* From fatbin_check, the installed package of a file that lacks code, and with `html` of any
+     * file; or NULL. */
+    const char *package;
 };
 
 /* A command for the user to run next. */

@@ -67,6 +67,8 @@ def spell(name: str, value: Any) -> Iterator[str]:
         yield option
     elif value is not None and value is not False:
         values = [",".join(each_gpu(value))] if name in LISTS_OF_GPUS else each(value)
+        # CUDA 12.0 keeps its point too, and driver 580 may have one.
+        values = each_gpu(value) if name == "driver" else values
         yield from (f"{option}={item}" for item in values)
 
 

@@ -305,6 +305,19 @@ static char *read_stdin(size_t *size) {
     return NULL;
 }
 
+/* Each of its characters would pass for a path, and a dot for a whole directory. */
+static bool is_utf16(const char *text, size_t size) {
+    if (size >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0))
+        return true;
+    size_t single = 0;
+    size_t longer = 0;
+    for (size_t i = 0; i < size; i += strlen(text + i) + 1) {
+        single += strlen(text + i) == 1;
+        longer += strlen(text + i) > 1;
+    }
+    return single > 2 && single > longer;
+}
+
 /* A command line has no room for a large environment's files. */
 static const char *add_paths_from_stdin(struct arguments *arguments) {
     struct word_list *operands = &arguments->operands;
@@ -313,6 +326,8 @@ static const char *add_paths_from_stdin(struct arguments *arguments) {
     if (!text)
         return "standard input cannot be read, or has 256 MiB or more";
     bool has_lines = strlen(text) == size;
+    if (is_utf16(text, size))
+        return "standard input is UTF-16; save the list as UTF-8";
     size_t most = operands->count + 2;
     for (size_t i = 0; i < size; i++) {
         if (has_lines && (text[i] == '\r' || text[i] == '\n'))

@@ -151,11 +151,11 @@ static void set_quoted(FILE *stream, bool *is_quoted, bool wanted) {
 /* Two read the line. cmd knows no \", and expands %NAME% and !NAME! even between quotes, so those
  * marks stand outside them, where any name would have a quote in it. To the program, backslashes
  * are special only before a quote. */
-/* The C library takes NUL for a terminal too. */
 void platform_read_bytes_as_they_are(void) {
     _setmode(_fileno(stdin), _O_BINARY);
 }
 
+/* The C library takes NUL for a terminal too. */
 bool platform_can_ask(void) {
     DWORD mode;
     return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode) &&
