@@ -36,6 +36,11 @@ def with_lines(fatpatch, build, path):
     return by_ptxas(fatpatch, build, text, "sm_120", "--generate-line-info")
 
 
+def holding(build, text):
+    """A fatbin with this very text."""
+    return build.write("a.fatbin", synthetic.container(synthetic.entry(text.encode() + b"\0")))
+
+
 def added(path):
     return fatbins.entries(path.read_bytes())[-1].payload
 
@@ -137,7 +142,7 @@ def test_tokens_that_change_the_order_of_names_are_compiled(fatpatch, build):
 
     runs = fatpatch.use_counting_ptxas()
     texts = [text_with(length) for length in (48, 49, 50, 51)]
-    paths = [build.pack(text) for text in texts]
+    paths = [holding(build, text) for text in texts]
     fatpatch.run("sm_120", *paths)
     expected = [by_ptxas(fatpatch, build, text, "sm_120") for text in texts]
     assert [added(path) for path in paths] == expected and count(runs) == 2
@@ -179,7 +184,6 @@ def test_an_entry_under_the_plain_key_serves_its_own_build_and_others(fatpatch, 
     entry = fatpatch.cache / "v1" / key.hex()[:2] / key.hex()[2:]
     entry.parent.mkdir(parents=True)
     entry.write_bytes(b"FPCACHE1" + hashlib.sha256(key + body).digest() + body)
-    entries = (synthetic.entry(text.encode() + b"\0") for text in texts)
-    paths = [build.write("a.fatbin", synthetic.container(each)) for each in entries]
+    paths = [holding(build, text) for text in texts]
     fatpatch.run("sm_120", *paths)
     assert [added(path) for path in paths] == cubins and not runs.exists()

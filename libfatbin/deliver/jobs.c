@@ -125,22 +125,12 @@ bool jobs_check_results(struct input *input, struct session *session, struct err
            for_each_file(input, check_results, session, error);
 }
 
-static bool add_compiler(struct pool *pool, struct gains *gains, struct ptxas_version version,
-                         struct error *error) {
-    FOR_EACH (known, &gains->compilers) {
-        if (ptxas_version_compare(*known, version) == 0)
-            return true;
-    }
-    return VECTOR_PUSH(pool, error, &gains->compilers, version);
-}
-
 static bool list_inherited(const struct gpu_file *file, struct gains *gains, struct error *error) {
     struct pool *pool = &file->node->input->pool;
     FOR_EACH (addition, &file->task->binary.record.additions) {
         /* The suffix is the module's, and not the user's. */
         struct arch gpu = {.number = addition->arch.number};
-        if (!add_compiler(pool, gains, addition->ptxas, error) ||
-            !VECTOR_PUSH(pool, error, &gains->inherited_gpus, gpu))
+        if (!VECTOR_PUSH(pool, error, &gains->inherited_gpus, gpu))
             return false;
     }
     return true;
@@ -157,8 +147,7 @@ bool jobs_list_gains(const struct node *node, struct gains *gains, struct error 
         const struct job *job = decision.job;
         if (!decision_gains(&decision, ROUTE_PATCH) || !job->ptxas)
             continue;
-        if (!add_compiler(pool, gains, job->ptxas->version, error) ||
-            !VECTOR_PUSH(pool, error, &gains->cubins, spool_cubin(spool, job)))
+        if (!VECTOR_PUSH(pool, error, &gains->cubins, spool_cubin(spool, job)))
             return false;
     }
     return true;

@@ -30,7 +30,6 @@ struct listed {
 /* What a binary has gained, as far as the records of a package speak of it. */
 struct gains {
     arch_list inherited_gpus; /* An earlier output had these. */
-    VECTOR(struct ptxas_version) compilers;
     bytes_list cubins; /* Those that are new, as they are stored. */
 };
 
