@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import builds, condas, wheels, windows
+from support import builds, condas, mirrors, wheels, windows
 from support.program import Program
 from support.tools import ROOT
 
@@ -107,6 +107,11 @@ def clients(request, fatpatch, build):
     clients = condas.Clients(fatpatch.directory)
     clients.create(request.param, condas.package(build, ".conda"))
     return clients
+
+
+@pytest.fixture
+def mirror(fatpatch):
+    return mirrors.Mirror(fatpatch)
 
 
 @pytest.fixture

@@ -15,50 +15,10 @@ import zstandard
 from devkit import channels, synthetic
 from support import condas, mirrors, wheels
 from support.marks import quick_only
-from support.mirrors import CONDA, KERNELS, WHEEL
+from support.mirrors import CONDA, FIRST, KERNELS, SECOND, WHEEL, client_for
 from support.tools import sha256, snapshot
 
-FIRST = "demo-1.0-0fatpatch001-py3-none-any.whl"
-SECOND = "demo-1.0-0fatpatch002-py3-none-any.whl"
 plain_only = pytest.mark.parametrize("fatpatch", ["build"], indirect=True)
-
-
-class Mirror:
-    def __init__(self, fatpatch):
-        # A stand-in is quicker to hash than the program.
-        self.runs = fatpatch.use_counting_ptxas()
-        self.program = fatpatch["mirror"]
-        self.source, self.root = fatpatch.directory / "source", fatpatch.directory / "public"
-
-    def update(self, gpus="sm_120", *options, status=0):
-        return self.program.json(gpus, "source", "-o", "public", *options, status=status)
-
-    def read(self, *arguments, **options):
-        """The names of the packages that a run reports on, and what it did with them."""
-        *packages, _ = self.update(*arguments, **options)["inputs"]
-        return {each["path"].rpartition("/")[2]: each["action"] for each in packages}
-
-    def listed(self, project="demo"):
-        page = json.loads((self.root / f"simple/{project}/index.json").read_text())
-        return [file["filename"] for file in page["files"]]
-
-    def packages(self):
-        """The hash of each package that has its public name."""
-        return {
-            name: digest
-            for name, digest in snapshot(self.root).items()
-            if name.endswith((".whl", ".conda", ".bz2", ".metadata")) and not name.startswith(".")
-        }
-
-
-@pytest.fixture
-def mirror(fatpatch):
-    return Mirror(fatpatch)
-
-
-def client_for(name, mirror, server):
-    kind = mirrors.PythonClient if name in ("pip", "uv") else mirrors.CondaClient
-    return kind(name, mirror.program.directory, server.url)
 
 
 CLIENTS = ["pip", "uv", "pip-json", "uv-json", "micromamba", "conda", "conda-classic"]
@@ -129,6 +89,7 @@ def test_a_conda_record_starts_from_the_sources(mirror, extension):
     assert found[patched.name] | {"legacy_bz2_size": 1} == found[name] | {
         "build": "cuda_h123_fatpatch001_4",
         "timestamp": channels.TIMESTAMP + 1000,
+        "constrains": ["x <2", "__cuda >=13"],
         "sha256": sha256(patched),
         "md5": hashlib.md5(patched.read_bytes()).hexdigest(),
         "size": patched.stat().st_size,
@@ -139,9 +100,9 @@ def test_a_conda_record_starts_from_the_sources(mirror, extension):
         assert file.read() == (folder / "repodata.json").read_bytes()
     unpacked = condas.extract(patched, mirror.root.with_name("unpacked"))
     condas.assert_sound(unpacked)
-    assert (
-        json.loads((unpacked / "info/index.json").read_text()).items() < found[patched.name].items()
-    )
+    index = json.loads((unpacked / "info/index.json").read_text())
+    assert index.pop("constrains") == ["__cuda >=13"]
+    assert index.items() < found[patched.name].items()
 
     # Upstream corrects one record and withdraws another, and no package changes.
     channel.records[name]["depends"] = ["corrected"]
@@ -150,6 +111,7 @@ def test_a_conda_record_starts_from_the_sources(mirror, extension):
     before = mirror.packages()
     assert mirror.read() == {} and mirror.packages() == before
     assert [record["depends"] for record in mirrors.records(folder).values()] == [["corrected"]] * 2
+    assert mirrors.repodata(folder)["removed"] == ["my-app-2.0-0.tar.bz2"]
 
 
 def test_pins_match_the_patched_build_and_no_other(mirror):
@@ -160,7 +122,12 @@ def test_pins_match_the_patched_build_and_no_other(mirror):
         "demo >=1,<2 *_h123_4": "demo >=1,<2 *_h123*_4",
         "bare 1 0": "bare 1 0*",
         # A star would let py38_0 in.
-        "near 1 py3_0": "near 1 py3_fatpatch001_0",
+        "near 1 py3_0": "near 1 ^py3(_fatpatch...)?_0$",
+        "demo[version=1.0,build=cuda_h123_4]": "demo[version=1.0,build=cuda_h123*_4]",
+        "demo 1.0[build='cuda_h123_4']": "demo 1.0[build='cuda_h123*_4']",
+        'demo[extras=[a, b], build="*_h123_4"]': 'demo[extras=[a, b], build="*_h123*_4"]',
+        'demo 1.0 cuda_h123_4[when="a[build=b]"]': 'demo 1.0 cuda_h123*_4[when="a[build=b]"]',
+        "near[version=1,build=py3_0]": "near[version=1,build=^py3(_fatpatch...)?_0$]",
     }
     unchanged = [
         "demo",
@@ -169,6 +136,10 @@ def test_pins_match_the_patched_build_and_no_other(mirror):
         "demo * cuda*",
         "demo * *_4",
         "demo 2 cuda_h123_4",
+        'demo[version="==2",build=cuda_h123_4]',
+        "demo[version='>=1, <2',when='a[build=cuda_h123_4]']",
+        "demo[build='cuda_h1",
+        "demo[",
     ]
     pins |= {pin: pin for pin in [*unchanged, "near 1 py38_0", "other 1.0 cuda_h123_4"]}
     channel = mirrors.conda_source(mirror.source)
@@ -219,6 +190,21 @@ def test_a_rerun_reads_only_what_is_new_and_gpus_add_up(mirror):
     # The source need not keep what has been mirrored.
     (mirror.source / WHEEL).unlink()
     assert mirror.read("sm_80") == {SECOND: "written"} and len(mirror.listed()) == 4
+
+
+def test_a_new_wheel_has_only_its_own_pages_read_or_written(mirror):
+    synthetic.wheels(mirror.source, 20)
+    mirror.update()
+    page = min(mirror.root.glob("simple/*/index.html"))
+    before = page.stat()
+    page.write_bytes(b"x" * before.st_size)
+    os.utime(page, ns=(before.st_atime_ns, before.st_mtime_ns))
+    channels.wheel(mirror.source / "new-1-py3-none-any.whl", {})
+    mirror.update()
+    assert mirror.listed("new") and set(page.read_text()) == {"x"}
+    os.utime(page)
+    mirror.update()
+    assert "<a href" in page.read_text()
 
 
 @pytest.mark.full
@@ -414,11 +400,11 @@ def test_what_is_refused(mirror):
     mirror.update()
     state = mirror.root / ".fatpatch/state"
     text = state.read_text()
-    assert text.startswith("fatpatch-mirror\t1\n")
+    assert text.startswith("fatpatch-mirror\t2\n")
     for damaged, message in [
         (text[:-80], "cut short or changed"),
         (text.replace("h123", "h124"), "cut short or changed"),
-        (text.replace("\t1\n", "\t2\n", 1), "upgrade fatpatch"),
+        (text.replace("\t2\n", "\t3\n", 1), "upgrade fatpatch"),
     ]:
         state.write_text(damaged)
         assert message in refusal("source", "-o", "public")
@@ -439,13 +425,17 @@ class Update:
 
     ARGUMENTS = ("sm_90,sm_120", "source", "-o", "public", "-j1")
 
-    def __init__(self, mirror):
+    def __init__(self, mirror, further=0):
         self.mirror = mirror
+        # Otherwise the indexes would have the time of each run.
+        mirror.program.variables["SOURCE_DATE_EPOCH"] = "1700000000"
         mirrors.wheel_source(mirror.source)
         channel = mirrors.conda_source(mirror.source)
         mirror.update("sm_90")
         channels.wheel(mirror.source / "new-1-py3-none-any.whl", {KERNELS: channels.kernels()})
         channel.add("new-1-0.conda", {"text": b""})
+        for number in range(further):
+            channels.wheel(mirror.source / f"more-{number}-py3-none-any.whl", {})
         self.saved = shutil.copytree(mirror.root, mirror.root.with_name("saved"))
         self.before = mirror.packages()
         mirror.program.run(*self.ARGUMENTS)
@@ -479,7 +469,8 @@ class Update:
 @pytest.mark.parametrize("way", ["KILL_AT", "FAULT_AT"])
 @pytest.mark.parametrize("every", quick_only(["sample", "all"], "sample"))
 def test_a_kill_or_a_failed_call_loses_nothing(mirror, way, every):
-    update = Update(mirror)
+    # So many new files are synced together.
+    update = Update(mirror, further=16 * (every == "all"))
     faulty = mirror.program["mirror"]
     faulty.use_faulty()
     faulty.variables = mirror.program.variables | {"ONCE_PER_STACK": "1"}

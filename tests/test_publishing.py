@@ -105,14 +105,34 @@ def test_filling_a_source(fatpatch, shell):
     (fatpatch.directory / "environment.yml").write_text(
         "name: a\nchannels: [nodefaults]\ndependencies: [my-app]\n"
     )
-    commands = manual.commands("docs/mirror.md", "pip ", "micromamba ", "printf ", "wget ")
+    commands = manual.commands("docs/mirror.md", "pip download", "micromamba ", "printf ", "wget ")
     with mirrors.serve(fatpatch.directory / "upstream") as server:
         url = f"{server.url}/channel"
         tools = [publishing.fetchers(), downloads.micromamba().parent]
         variables = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": f"{url}/simple"}
         shell(*commands, "ln -s source channel", tools=tools, UPSTREAM=url, **variables)
-    (command,) = manual.commands("docs/mirror.md", "fatpatch ")
-    assert "packages in the mirror: 4, of which 2 patched" in shell(command)
+    command, check = manual.commands("docs/mirror.md", "fatpatch ")
+    assert "packages in the mirror: 4, of which 2 patched" in shell(command, check)
+
+
+@pytest.mark.parametrize("start", ["pip install", "uv sync", "pixi update"])
+def test_getting_a_new_revision(mirror, start):
+    mirrors.wheel_source(mirror.source)
+    mirrors.conda_source(mirror.source)
+    mirror.update("sm_90")
+    (command,) = manual.commands("docs/mirror.md", start)
+    with mirrors.serve(mirror.root) as server:
+        kind = mirrors.PixiClient if "pixi" in start else mirrors.UvProject
+        project = kind(mirror.program.directory, server.url)
+        assert project.install() == [90]
+        mirror.update("sm_90,sm_120")
+        if "pip" in start:
+            command = f"PIP_PYTHON=$VIRTUAL_ENV PIP_INDEX_URL={server.url}/simple {command}"
+        assert project.shell(command) == [90, 120]
+        if "pip" not in start:
+            project.forget_packages()
+            locked = "uv sync --locked" if "uv" in start else "pixi install --locked"
+            assert project.shell(locked) == [90, 120]
 
 
 def test_mandrake_solves_with_upstreams_corrections(big):

@@ -313,13 +313,16 @@ bool zip_unpack(const struct zip *zip, struct blob *archive, const struct unpack
     for (size_t left = zip->members.count, count; sound && left;
          left -= count, batch.stored += count) {
         count = 0;
-        for (uint64_t size = 0; count < MIN(left, BATCH_SIZE) && size < BATCH_CONTENT_SIZE;)
+        uint64_t size = 0;
+        while (count < MIN(left, BATCH_SIZE) && size < BATCH_CONTENT_SIZE)
             size += batch.stored[count++].size;
+        /* A little is read in less time than a thread takes to start. */
+        unsigned threads = size < MIB / 8 ? 1 : unpacking->threads;
         for (size_t i = 0; i < count; i++) {
             batch.members[i] = describe(&batch.stored[i]);
             sound = sound && member_simplify_name(unpacking->pool, &batch.members[i], error);
         }
-        sound = sound && parallel_for(count, unpacking->threads, read_in_batch, &batch, error);
+        sound = sound && parallel_for(count, threads, read_in_batch, &batch, error);
         for (size_t i = 0; i < count; i++) {
             sound = sound && monitor_continue(unpacking->monitor, error) &&
                     member_offer(unpacking, &batch.members[i], error);

@@ -69,6 +69,9 @@ bool file_link(const char *existing, const char *path);
 bool file_move(const char *existing, const char *path, struct error *error);
 /* Renames it over whatever has that name. */
 bool file_replace(const char *existing, const char *path);
+/* Waits until all that was written to the path's file system would survive a power cut. Windows
+ * lets only an administrator ask for that, so there it fails. */
+bool file_system_sync(const char *path, struct error *error);
 /* Sets its time to now, if that is permitted. */
 void file_touch(const char *path);
 

@@ -9,6 +9,7 @@ struct wheel_name {
     const char *version;
     const char *build; /* Empty if there is none. */
     const char *tags;  /* "cp311-cp311-win_amd64" */
+    const char *label; /* Of a variant (PEP 825); else empty. */
 };
 
 /* Cuts the text into its parts. False if it is no wheel's file name. */

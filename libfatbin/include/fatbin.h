@@ -90,6 +90,8 @@ enum fatbin_flag {
     FATBIN_TABULATE = 1 << 22, /* Give a check its table, even for fewer than two environments. */
     FATBIN_DEFAULT_PATH = 1 << 23, /* With no path, take the active or the project's environment. */
     FATBIN_DROP_OLD_PTX = 1 << 24, /* As FATBIN_DROP_PTX, but each module keeps its newest. */
+    FATBIN_WITHDRAW = 1 << 25,     /* A mirror stops offering the packages that left its source. */
+    FATBIN_DELETE = 1 << 26,       /* It deletes their files too. */
 };
 
 /* What gives a report the exit status 1. */
@@ -136,6 +138,7 @@ struct fatbin_options {
     const char *record; /* For recording: the directory of the record. */
     uint64_t pid;       /* For recording: a process that is running already. */
     const char *const *ignored; /* The names of findings that are accepted, and so are no faults. */
+    uint64_t kept_revisions; /* Of each package in a mirror, beside its original. Default: all. */
 };
 
 /* ---- Reports ---- */

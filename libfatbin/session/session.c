@@ -17,7 +17,7 @@ enum {
 
 #define LAST_SECOND_OF_9999 253402300799
 
-#define LAST_FLAG FATBIN_DROP_OLD_PTX
+#define LAST_FLAG FATBIN_DELETE
 
 /* An older caller's struct is shorter. A newer one's is longer, and may only leave the rest zero.
  */

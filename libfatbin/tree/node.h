@@ -61,6 +61,7 @@ struct tree {
     bool writes;
     bool restores; /* What it writes undoes our changes. */
     bool seeks_loose_code;
+    bool syncs_later;        /* New files wait for the command to sync their whole file system. */
     const char *description; /* Of what it writes, for a package's records. */
     struct table named;      /* The real paths that the user gave, each to a `struct named`. */
     struct listed *listed;

@@ -52,8 +52,9 @@ bool output_check_new(const char *destination, const char *magic, const char *ki
 
 static bool finish(const struct output *output, struct draft *draft, const struct tree *tree,
                    struct error *error) {
+    bool waits = tree->syncs_later && file_link_info(output->destination).kind == FILE_MISSING;
     if ((output->source && !draft_imitate(draft, output->source, error)) ||
-        !draft_sync(draft, error) || !monitor_continue(tree->monitor, error))
+        (!waits && !draft_sync(draft, error)) || !monitor_continue(tree->monitor, error))
         return false;
     if (output->source && !file_is_unchanged(output->source_info, file_info(output->source)))
         return FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again",

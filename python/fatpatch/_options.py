@@ -146,6 +146,9 @@ class Mirror(Common, total=False):
     arch: Gpus
     output: Path | None
     dry_run: bool
+    withdraw: bool
+    delete: bool
+    keep_revisions: int
     driver: int | str
     allow_retarget: bool
     allow_lowering: bool

@@ -11,6 +11,7 @@ if(WIN32)
 else()
   target_sources(fatpatch-faulty PRIVATE inject.c)
   set(names calloc malloc realloc open opendir read mmap pwrite ftruncate fsync mkdir linkat rename
+            syncfs
             pipe2 execve pthread_create fstatfs)
 endif()
 foreach(name ${names})

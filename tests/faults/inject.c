@@ -60,6 +60,7 @@ WRAP(ssize_t, pwrite, (int file, const void *data, size_t size, off_t offset),
      (file, data, size, offset), -1, ENOSPC)
 WRAP(int, ftruncate, (int file, off_t size), (file, size), -1, ENOSPC)
 WRAP(int, fsync, (int file), (file), -1, EIO)
+WRAP(int, syncfs, (int file), (file), -1, EIO)
 WRAP(int, mkdir, (const char *path, mode_t mode), (path, mode), -1, ENOSPC)
 WRAP(int, linkat, (int from, const char *old, int to, const char *name, int flags),
      (from, old, to, name, flags), -1, ENOSPC)

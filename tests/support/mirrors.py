@@ -1,5 +1,6 @@
 """Sources for a mirror, a static web server on loopback, and the clients that install from it."""
 
+import asyncio
 import contextlib
 import functools
 import http.server
@@ -8,13 +9,57 @@ import os
 import shutil
 import threading
 
-from devkit import channels, fatbins
+import rattler
+
+from devkit import channels, corpus, fatbins
 from support import condas, wheels
+from support.tools import snapshot
 
 KERNELS = "demo/kernels.fatbin"
 WHEEL = "demo-1.0-py3-none-any.whl"
 CONDA = "demo-1.0-cuda_h123_4.conda"
+FIRST = "demo-1.0-0fatpatch001-py3-none-any.whl"
+SECOND = "demo-1.0-0fatpatch002-py3-none-any.whl"
 JSON_TYPE = "application/vnd.pypi.simple.v1+json"
+
+
+class Mirror:
+    def __init__(self, fatpatch):
+        # A stand-in is quicker to hash than the program.
+        self.runs = fatpatch.use_counting_ptxas()
+        self.program = fatpatch["mirror"]
+        self.source, self.root = fatpatch.directory / "source", fatpatch.directory / "public"
+
+    def update(self, gpus="sm_120", *options, status=0, ptxas=None):
+        """`ptxas` is the directory of another one."""
+        program = self.program["mirror"]
+        program.ptxas = [ptxas / "ptxas"] if ptxas else program.ptxas
+        return program.json(gpus, "source", "-o", "public", *options, status=status)
+
+    def read(self, *arguments, **options):
+        """The names of the packages that a run reports on, and what it did with them."""
+        *packages, _ = self.update(*arguments, **options)["inputs"]
+        return {each["path"].rpartition("/")[2]: each["action"] for each in packages}
+
+    def findings(self, *arguments, **options):
+        """The evidence of each finding of a run."""
+        whole = self.update(*arguments, **options)["inputs"][-1]
+        return {finding["name"]: finding["evidence"] for finding in whole["findings"]}
+
+    def files(self, project="demo"):
+        page = json.loads((self.root / f"simple/{project}/index.json").read_text())
+        return {file["filename"]: file for file in page["files"]}
+
+    def listed(self, project="demo"):
+        return list(self.files(project))
+
+    def packages(self):
+        """The hash of each package that has its public name."""
+        return {
+            name: digest
+            for name, digest in snapshot(self.root).items()
+            if name.endswith((".whl", ".conda", ".bz2", ".metadata")) and not name.startswith(".")
+        }
 
 
 class Channel:
@@ -52,14 +97,24 @@ def conda_source(directory, name=CONDA):
     return channel
 
 
+def repodata(subdirectory):
+    return json.loads((subdirectory / "repodata.json").read_text())
+
+
 def records(subdirectory):
-    repodata = json.loads((subdirectory / "repodata.json").read_text())
-    return repodata["packages"] | repodata["packages.conda"]
+    document = repodata(subdirectory)
+    return document["packages"] | document["packages.conda"]
 
 
 def cubins_in(content):
     entries = (entry for each in fatbins.containers(content) for entry in fatbins.entries(each))
     return [entry.arch for entry in entries if entry.kind == fatbins.CUBIN]
+
+
+def without_label(path, directory):
+    """A copy of a variant wheel, under a name that tools take."""
+    directory.mkdir(exist_ok=True)
+    return shutil.copyfile(path, directory / f"{path.stem.rpartition('-')[0]}.whl")
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -119,6 +174,10 @@ class PythonClient:
         self.environment.shell(f"{command} --index-url {self.url} --target {self.target} {what}")
         return cubins_in((self.target / KERNELS).read_bytes())
 
+    def forget_packages(self):
+        for variable in ("PIP_CACHE_DIR", "UV_CACHE_DIR"):
+            shutil.rmtree(self.environment.variables[variable], ignore_errors=True)
+
     def lock(self):
         """Gives what `install` takes to get today's files again."""
         compile_ = f"uv pip compile --refresh --generate-hashes --index-url {self.url}"
@@ -134,6 +193,14 @@ class CondaClient:
         self.url, self.directory = url, directory
         self.clients = condas.Clients(directory)
         self.clients.variables["CONDA_SOLVER"] = solver or "libmamba"
+        self.prefix = self.clients.prefix
+
+    def forget_packages(self):
+        shutil.rmtree(self.clients.cache)
+
+    def use_driver(self, cuda):
+        """Empty for a machine that has none."""
+        self.clients.variables["CONDA_OVERRIDE_CUDA"] = cuda
 
     def install(self, what="my-app"):
         """As if its copy of the index had expired. It keeps its cache of packages."""
@@ -151,3 +218,86 @@ class CondaClient:
         installed = (json.loads(path.read_text()) for path in prefix.glob("conda-meta/*.json"))
         builds.write_text("".join(f"{r['name']}={r['version']}={r['build']}\n" for r in installed))
         return [f"--file {urls}", f"--file {builds}"]
+
+
+class PixiClient:
+    """It solves for the machine that its manifest describes."""
+
+    def __init__(self, directory, url):
+        self.url, self.project, self.cuda = url, directory / "project", ""
+        self.clients = condas.Clients(directory)
+        self.clients.variables["PATH"] += f":{corpus.pixi().parent}"
+        self.prefix = self.project / ".pixi/envs/default"
+        self.cache = self.clients.cache.with_name(".cache")
+        self.project.mkdir()
+
+    def forget_packages(self):
+        for directory in (self.cache, self.project / ".pixi"):
+            shutil.rmtree(directory)
+
+    def use_driver(self, cuda):
+        self.cuda = self.clients.variables["CONDA_OVERRIDE_CUDA"] = cuda
+
+    def shell(self, command):
+        """Gives the architectures of the installed SASS."""
+        shutil.rmtree(self.cache / "rattler/cache/repodata", ignore_errors=True)
+        self.clients.shell(f"cd {self.project} && {command}")
+        return cubins_in((self.prefix / KERNELS).read_bytes())
+
+    def install(self, what="my-app"):
+        manifest = f'[workspace]\nchannels = ["{self.url}"]\nplatforms = ["linux-64"]\n'
+        manifest += f'[system-requirements]\ncuda = "{self.cuda}"\n' * bool(self.cuda)
+        (self.project / "pixi.toml").write_text(f'{manifest}[dependencies]\n{what} = "*"\n')
+        (self.project / "pixi.lock").unlink(missing_ok=True)
+        shutil.rmtree(self.project / ".pixi", ignore_errors=True)
+        return self.shell("pixi install")
+
+
+class UvProject:
+    """A project with a uv.lock."""
+
+    def __init__(self, directory, url):
+        self.client = PythonClient("uv", directory, url)
+        self.environment = self.client.environment
+        self.environment.variables |= {
+            "UV_DEFAULT_INDEX": f"{url}/simple/",
+            "UV_PROJECT_ENVIRONMENT": str(self.environment.path),
+        }
+        self.project = directory / "project"
+        self.project.mkdir()
+        (self.project / "pyproject.toml").write_text(
+            '[project]\nname = "a"\nversion = "1"\ndependencies = ["my-app"]\n'
+        )
+
+    def install(self):
+        return self.shell("uv sync")
+
+    def forget_packages(self):
+        self.environment.shell("uv pip uninstall demo")
+        self.client.forget_packages()
+
+    def shell(self, command):
+        self.environment.shell(f"cd {self.project} && {command}")
+        return cubins_in((self.environment.site / KERNELS).read_bytes())
+
+
+def solve_with_rattler(url, name, cuda, directory):
+    """The build of each package. The library follows the newest CEPs before the clients do."""
+    driver = rattler.GenericVirtualPackage(
+        rattler.PackageName("__cuda"), rattler.Version(cuda), rattler.BuildString("0")
+    )
+    solving = rattler.solve(
+        [url],
+        [name],
+        gateway=rattler.Gateway(cache_dir=directory / "rattler"),
+        platforms=["linux-64", "noarch"],
+        virtual_packages=[driver],
+    )
+    return {record.name.normalized: record.build for record in asyncio.run(solving)}
+
+
+def client_for(name, mirror, server):
+    if name == "pixi":
+        return PixiClient(mirror.program.directory, server.url)
+    kind = PythonClient if name in ("pip", "uv") else CondaClient
+    return kind(name, mirror.program.directory, server.url)

@@ -72,7 +72,8 @@ const struct command mirror_command = {
     .epilogue =
         "Examples:\n"
         "  fatpatch mirror sm_90,sm_120 channel/ -o public/conda/\n"
-        "  fatpatch mirror rtx5090 wheels/ -o public/pypi/ --fail-on cannot-run\n\n"
+        "  fatpatch mirror rtx5090 wheels/ -o public/pypi/ --fail-on cannot-run\n"
+        "  fatpatch mirror sm_120 wheels/ -o public/pypi/ --withdraw --keep-revisions 2\n\n"
         "Exit status: 0 every package is served; 1 some still need JIT, cannot run, or were left\n"
         "out; 2 an error, and the other packages were mirrored; 130 interrupted.",
     .least_operands = 1,

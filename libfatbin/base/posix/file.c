@@ -207,6 +207,15 @@ bool file_replace(const char *existing, const char *path) {
     return rename(existing, path) == 0;
 }
 
+bool file_system_sync(const char *path, struct error *error) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    bool synced =
+        (descriptor >= 0 && syncfs(descriptor) == 0) || FAIL_ERRNO(error, "write in", path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return synced;
+}
+
 void file_touch(const char *path) {
     utimensat(AT_FDCWD, path, NULL, 0);
 }

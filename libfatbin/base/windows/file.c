@@ -269,6 +269,10 @@ bool file_move(const char *existing, const char *path, struct error *error) {
     return moved || FAIL_WIN32(error, "create", path);
 }
 
+bool file_system_sync(const char *path, struct error *error) {
+    return FAIL(error, FATBIN_ERROR_SYSTEM, "cannot flush the volume of %s", path);
+}
+
 void file_touch(const char *path) {
     HANDLE file = win32_open(path, FILE_WRITE_ATTRIBUTES, SHARE_ALL, OPEN_EXISTING, 0);
     if (!file)

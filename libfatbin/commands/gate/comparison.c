@@ -68,8 +68,8 @@ static void compare_code(struct buffer *lines, const struct code *old, const cod
     buffer_format(lines, "%s", count ? "\n" : "");
 }
 
-static void compare(struct buffer *lines, const struct baseline_entry *old,
-                    const struct baseline_entry *now, unsigned growth) {
+static void compare_codes(struct buffer *lines, const struct baseline_entry *old,
+                          const struct baseline_entry *now) {
     if (now->binary_count < old->binary_count && !now->binary_count) {
         buffer_format(lines, "all its GPU code is gone\n");
         return;
@@ -79,6 +79,12 @@ static void compare(struct buffer *lines, const struct baseline_entry *old,
                       now->binary_count);
     FOR_EACH (code, &old->codes)
         compare_code(lines, code, &now->codes);
+}
+
+static void compare_costs(struct buffer *lines, const struct baseline_entry *old,
+                          const struct baseline_entry *now, unsigned growth) {
+    if (old->binary_count && !now->binary_count)
+        return;
     if (old->binary_count && !old->driver && now->driver)
         buffer_format(lines, "the lowest driver rose to %u\n", now->driver);
     else if (old->binary_count && now->driver > old->driver)
@@ -112,9 +118,10 @@ static bool report_worse(struct input *input, const char *key, struct bytes line
 }
 
 /* A channel may have several versions under one key, so the mildest comparison counts. A new key,
- * as for another Python, is compared with those of its family that have GPU code. */
+ * as for another Python, is compared with those of its family that have GPU code. A mirror keeps
+ * all its versions, so there an entry is met only by a package that has all of its code. */
 bool comparison_judge(struct comparison *comparison, struct input *input,
-                      const struct baseline_entry *now, struct error *error) {
+                      const struct baseline_entry *now, bool is_in_mirror, struct error *error) {
     const entry_list *found = table_get(&comparison->families, key_family(now->key));
     entry_list family = found ? *found : (entry_list){0};
     bool has_key = false;
@@ -128,10 +135,11 @@ bool comparison_judge(struct comparison *comparison, struct input *input,
         if (has_key ? strcmp(old->key, now->key) != 0 : !old->binary_count)
             continue;
         lines.content.count = 0;
-        compare(&lines, old, now, comparison->baseline.growth);
+        compare_codes(&lines, old, now);
+        old->was_met |= has_key && !(is_in_mirror && lines.content.count);
+        compare_costs(&lines, old, now, comparison->baseline.growth);
         if (lines.failed)
             return false;
-        old->was_met |= has_key;
         if (best && (lines.content.count == least.content.count
                          ? !best->was_met
                          : lines.content.count > least.content.count))

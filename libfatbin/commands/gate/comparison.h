@@ -14,7 +14,7 @@ struct comparison {
 
 bool comparison_start(struct comparison *comparison, struct session *session, struct error *error);
 bool comparison_judge(struct comparison *comparison, struct input *input,
-                      const struct baseline_entry *now, struct error *error);
+                      const struct baseline_entry *now, bool is_in_mirror, struct error *error);
 /* Reports the packages that no input stood for. */
 bool comparison_finish(const struct comparison *comparison, struct session *session,
                        struct error *error);

@@ -5,12 +5,15 @@
 #include "commands/gate/comparison.h"
 #include "commands/gate/exactly.h"
 #include "commands/gate/key.h"
+#include "commands/gate/mirrors.h"
 #include "commands/gate/page.h"
 #include "commands/loop.h"
 #include "formats/formats.h"
 #include "tree/publish.h"
 
 struct gate {
+    struct mirrors mirrors;
+    bool is_asked_for;     /* By an option. Otherwise the rest is not used. */
     struct table profiles; /* By the address of a binary of the open input. */
     struct comparison comparison;
     struct baseline recorded;
@@ -34,16 +37,15 @@ static bool prepare_baseline(struct gate *gate, struct session *session, struct 
 
 bool gate_start(struct session *session, struct error *error) {
     const struct fatbin_options *options = &session->tree.options;
-    if (!session_has_flag(session, FATBIN_EXACTLY) && !options->baseline &&
-        !options->write_baseline && !options->html)
-        return true;
+    struct gate *gate = session->state = POOL_NEW(&session->pool, struct gate, 1, error);
+    if (!gate)
+        return false;
+    gate->is_asked_for = session_has_flag(session, FATBIN_EXACTLY) || options->baseline ||
+                         options->write_baseline || options->html;
     if (options->html && options->write_baseline &&
         path_equal(options->html, options->write_baseline))
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "give each a name of its own",
                          "the page and the baseline would be one file");
-    struct gate *gate = session->state = POOL_NEW(&session->pool, struct gate, 1, error);
-    if (!gate)
-        return false;
     if (options->baseline && !comparison_start(&gate->comparison, session, error))
         return false;
     if (options->write_baseline && !prepare_baseline(gate, session, error))
@@ -55,7 +57,7 @@ bool gate_start(struct session *session, struct error *error) {
 /* Whether the binary stays in its input is known only after the walk. */
 bool gate_examine(struct node *binary, struct session *session, struct error *error) {
     struct gate *gate = session->state;
-    if (!gate)
+    if (!gate->is_asked_for)
         return true;
     struct profile *profile = POOL_NEW(&session->pool, struct profile, 1, error);
     uintptr_t *key = profile ? POOL_NEW(&session->pool, uintptr_t, 1, error) : NULL;
@@ -84,14 +86,19 @@ static bool judge(struct gate *gate, struct input *input, const struct page_inpu
     entry.driver = sum.driver;
     return (entry.key = key_of_input(&session->pool, input, error)) &&
            profile_list_code(&session->pool, &sum, &entry.codes, error) &&
-           (!options->baseline || comparison_judge(&gate->comparison, input, &entry, error)) &&
+           (!options->baseline || comparison_judge(&gate->comparison, input, &entry,
+                                                   mirrors_offer(&gate->mirrors, input), error)) &&
            VECTOR_PUSH(&session->pool, error, &gate->recorded.entries, entry);
 }
 
 bool gate_judge(struct input *input, struct session *session, struct error *error) {
     struct gate *gate = session->state;
     const struct node *root = &input->root;
-    if (!gate)
+    if (root->format == &directory_format && !mirrors_choose(&gate->mirrors, input, error))
+        return false;
+    if (mirrors_offer(&gate->mirrors, input) && !mirrors_advise(input, error))
+        return false;
+    if (!gate->is_asked_for)
         return true;
     struct page_input *view = POOL_NEW(&session->pool, struct page_input, 1, error);
     struct profile *profiles =
@@ -172,7 +179,7 @@ static bool write_baseline(const struct gate *gate, struct session *session, str
 bool gate_finish(struct session *session, struct error *error) {
     const struct fatbin_options *options = &session->tree.options;
     struct gate *gate = session->state;
-    if (!gate)
+    if (!gate->is_asked_for)
         return true;
     if (!judge_deferred(gate, session, error) ||
         (options->baseline && !comparison_finish(&gate->comparison, session, error)))

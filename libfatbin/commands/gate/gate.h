@@ -1,5 +1,5 @@
 /* What check does for a release: --exactly, the baseline and the page. Without those options, these
- * passes do nothing. */
+ * passes only choose among the files of a mirror. */
 #ifndef COMMANDS_GATE_GATE_H
 #define COMMANDS_GATE_GATE_H
 

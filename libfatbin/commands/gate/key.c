@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
+#include "formats/wheel/variant.h"
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
@@ -60,6 +61,8 @@ static bool add_wheel(struct buffer *key, struct node *root, struct error *error
         if (bytes_start_with(part, bytes_of_text("cu")) || text_is(part, "cpu"))
             add_word(key, part);
     }
+    if (name.label[0])
+        add_word(key, variant_first_label(name.label));
     return true;
 }
 

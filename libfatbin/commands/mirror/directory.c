@@ -6,10 +6,8 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "formats/packages.h"
+#include "formats/wheel/variant.h"
 #include "tree/publish.h"
-
-#define STATE_NAME STATE_FOLDER "/state"
-#define STAGING_FOLDER STATE_FOLDER "/staged"
 
 /* A commit writes the whole state, so the time between two is this many times that of the last. */
 enum {
@@ -62,6 +60,13 @@ bool mirror_write(struct mirror_directory *output, const char *name, struct byte
                                                     output->tree, error));
     pool_free(&pool);
     return sound;
+}
+
+bool mirror_remove(struct mirror_directory *output, const char *path, struct error *error) {
+    if (file_link_info(path).kind == FILE_MISSING)
+        return true;
+    output->was_written = true;
+    return file_delete(path, error);
 }
 
 static bool has_hash(const char *path, const char *sha256, bool *has, struct error *error) {
@@ -132,6 +137,10 @@ static bool publish_staged(struct mirror_directory *output, bool is_left_over,
     return published;
 }
 
+bool mirror_sync(const struct mirror_directory *output, struct error *error) {
+    return !output->tree->syncs_later || file_system_sync(output->root, error);
+}
+
 bool mirror_commit(struct mirror_directory *output, struct error *error) {
     if (output->is_read_only)
         return true;
@@ -140,8 +149,9 @@ bool mirror_commit(struct mirror_directory *output, struct error *error) {
     double start = system_seconds();
     if (output->state.is_changed)
         state_format(&output->state, &text);
-    bool committed = !output->state.is_changed ||
-                     (!text.failed && mirror_write(output, STATE_NAME, buffer_bytes(&text), error));
+    bool committed =
+        !output->state.is_changed || (!text.failed && mirror_sync(output, error) &&
+                                      mirror_write(output, STATE_NAME, buffer_bytes(&text), error));
     pool_free(&pool);
     output->state.is_changed = false;
     output->next_commit = start + (system_seconds() - start) * COMMIT_SPACING;
@@ -180,12 +190,8 @@ bool mirror_open(struct mirror_directory *output, struct error *error) {
         output->lock = directory_lock(output->root);
     if ((output->state.is_changed = file_info(path).kind == FILE_MISSING))
         return check_is_empty(output, error) && mirror_commit(output, error);
-    struct mapping file;
-    if (!file_map(path, &file, error))
-        return false;
-    bool is_read = state_parse(&output->state, file.bytes, error) || FAIL_IN(error, "%s", path);
-    file_unmap(&file);
-    return is_read && (output->is_read_only || publish_staged(output, true, error));
+    return state_read(&output->state, path, error) &&
+           (output->is_read_only || publish_staged(output, true, error));
 }
 
 void mirror_close(struct mirror_directory *output) {
@@ -247,7 +253,8 @@ bool mirror_survey(struct mirror_directory *output, struct mirrored *package, st
     struct pool pool = {0};
     bool surveyed = true;
     FOR_EACH (file, &package->revisions)
-        surveyed = surveyed && survey_file(&pool, output, package, file, error);
+        surveyed =
+            surveyed && (file->is_deleted || survey_file(&pool, output, package, file, error));
     pool_free(&pool);
     return surveyed;
 }
@@ -277,6 +284,18 @@ static bool stage_metadata(struct pool *pool, struct mirror_directory *output,
     return output_write_bytes(&file, metadata, output->tree, error);
 }
 
+/* The index will repeat what it says. */
+static bool check_variant(struct pool *pool, const char *file_name, struct bytes wheel,
+                          struct error *error) {
+    struct wheel_name name;
+    char *text = pool_copy(pool, bytes_of_text(file_name), error);
+    if (!text || !wheel_split_name(text, &name) || !name.label[0])
+        return text != NULL;
+    json_t *document = variant_read(wheel, name.label, error);
+    json_decref(document);
+    return document != NULL;
+}
+
 bool mirror_take_staged(struct mirror_directory *output, struct mirrored *package,
                         struct revision *revision, struct error *error) {
     struct pool pool = {0};
@@ -287,22 +306,24 @@ bool mirror_take_staged(struct mirror_directory *output, struct mirrored *packag
     if (taken) {
         struct digest digest = digest_of(file.bytes);
         const char *expected = revision->sha256;
-        *revision =
-            (struct revision){revision->name,
-                              revision->number,
-                              stamp_of(file.info),
-                              keep_hex(output, digest_hex(&digest), error),
-                              is_conda ? keep_hex(output, md5_hex_of(file.bytes), error) : NO_VALUE,
-                              true,
-                              !is_conda,
-                              digest};
+        int64_t now = output->tree->source_date < 0 ? time(NULL) : output->tree->source_date;
+        revision->stamp = stamp_of(file.info);
+        revision->sha256 = keep_hex(output, digest_hex(&digest), error);
+        revision->md5 = is_conda ? keep_hex(output, md5_hex_of(file.bytes), error) : NO_VALUE;
+        if (!revision->published)
+            revision->published =
+                revision_upload_time(revision, stamp_of(package->source_info), now);
+        revision->is_present = true;
+        revision->has_metadata = !is_conda;
+        revision->digest = digest;
         taken = revision->sha256 && revision->md5;
         if (taken && expected && strcmp(expected, revision->sha256) != 0)
             taken = FAIL_WITH(error, FATBIN_ERROR_DAMAGED,
                               "download it again, or index the source again",
                               "its SHA-256 is not the recorded %s", expected);
         if (taken && !is_conda)
-            taken = stage_metadata(&pool, output, package, file.bytes, path, error);
+            taken = check_variant(&pool, revision->name, file.bytes, error) &&
+                    stage_metadata(&pool, output, package, file.bytes, path, error);
     }
     file_unmap(&file);
     pool_free(&pool);
@@ -312,7 +333,10 @@ bool mirror_take_staged(struct mirror_directory *output, struct mirrored *packag
 bool mirror_stage_original(struct mirror_directory *output, struct mirrored *package,
                            const char *sha256, struct revision *original, struct error *error) {
     struct pool pool = {0};
-    struct revision staged = {.name = package->name, .sha256 = sha256};
+    struct revision staged = {.name = package->name,
+                              .sha256 = sha256,
+                              .published = original->published,
+                              .gpus = NO_VALUE};
     const char *path = mirror_staged_path(&pool, output, package->folder, package->name, error);
     bool sound = path &&
                  output_copy(&(struct output){package->source, package->source_info, path},

@@ -52,6 +52,8 @@ bool mirror_stage_original(struct mirror_directory *output, struct mirrored *pac
  * has a `sha256` already, that must be true. */
 bool mirror_take_staged(struct mirror_directory *output, struct mirrored *package,
                         struct revision *revision, struct error *error);
+/* Makes good the syncs that the tree has put off. */
+bool mirror_sync(const struct mirror_directory *output, struct error *error);
 /* Writes the state, and publishes what is staged. */
 bool mirror_commit(struct mirror_directory *output, struct error *error);
 /* The same, but so seldom that it takes a small part of the run. */
@@ -60,5 +62,7 @@ bool mirror_commit_if_due(struct mirror_directory *output, struct error *error);
 /* Replaces a file under the root, unless it has this content already. */
 bool mirror_write(struct mirror_directory *output, const char *name, struct bytes content,
                   struct error *error);
+/* Removes the file, if it is there. */
+bool mirror_remove(struct mirror_directory *output, const char *path, struct error *error);
 
 #endif

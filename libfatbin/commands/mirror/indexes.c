@@ -1,13 +1,8 @@
 #include "commands/mirror/indexes.h"
 
-#include "base/path.h"
 #include "commands/mirror/naming.h"
 #include "commands/mirror/repodata.h"
 #include "commands/mirror/simple.h"
-
-/* Holds a hash of all that the indexes were made from, and of their own sizes and times. While that
- * is the same, none need be read. */
-#define SEAL_NAME STATE_FOLDER "/indexed"
 
 static int compare_packages(const void *a, const void *b) {
     const struct mirrored *first = *(struct mirrored *const *)a;
@@ -33,7 +28,7 @@ static bool arrange(struct state *state, struct error *error) {
             struct mirrored *package = *each;
             if (!package->revisions.count)
                 continue;
-            if (!(package->project = naming_project(&state->pool, package, error)))
+            if (!naming_describe(&state->pool, package, error))
                 return false;
             (*folder)->packages.items[count++] = package;
         }
@@ -48,68 +43,61 @@ static bool arrange(struct state *state, struct error *error) {
 }
 
 /* Without the source's records, those that were published are the best there are. */
-static bool can_be_indexed(const struct folder *folder) {
-    return !folder->is_conda || folder->repodata || !folder->packages.count;
+bool indexes_can_be_made(const struct folder *folder) {
+    bool needs_records = false;
+    FOR_EACH (package, &folder->packages)
+        needs_records |= (*package)->revisions.count && (*package)->listing == LISTING_OFFERED;
+    return !folder->is_conda || folder->repodata || !needs_records;
 }
 
-static bool hash_folder(struct hasher *hasher, const struct mirror_directory *output,
-                        const struct folder *folder, struct error *error) {
-    FOR_EACH (package, &folder->packages) {
-        hasher_add_field(hasher, (*package)->record);
-        FOR_EACH (file, &(*package)->revisions) {
-            const bool facts[] = {file->is_present, file->has_metadata};
-            hasher_add_field(hasher, bytes_of_text(file->name));
-            hasher_add(hasher, bytes_of(facts, sizeof facts));
-        }
-    }
-    struct pool pool = {0};
-    string_list names = {0};
-    bool hashed =
-        (folder->is_conda ? repodata_list_files : simple_list_files)(&pool, folder, &names, error);
-    FOR_EACH (name, &names) {
-        const char *path = hashed ? path_join(&pool, output->root, *name, error) : NULL;
-        struct stamp stamp =
-            (hashed = path != NULL) ? stamp_of(file_info(path)) : (struct stamp){0};
-        hasher_add(hasher, bytes_of(&stamp, sizeof stamp));
-    }
-    pool_free(&pool);
-    return hashed;
-}
-
-static bool make_seal(const struct mirror_directory *output, struct digest_text *seal,
-                      struct error *error) {
-    struct hasher hasher = hasher_start();
-    hasher_add_field(&hasher, bytes_of_text(FATBIN_VERSION));
-    FOR_EACH (folder, &output->state.folders) {
-        if (!hash_folder(&hasher, output, *folder, error))
+/* A record's pins depend on the packages of other folders, so all repodata is one index. */
+static bool describe_channel(struct state *state, struct sealed *index, struct error *error) {
+    FOR_EACH (folder, &state->folders) {
+        if (!(*folder)->is_conda)
+            continue;
+        hasher_add_field(&index->sources, (*folder)->relations);
+        FOR_EACH (package, &(*folder)->packages)
+            seal_add_package(index, *package);
+        if (!repodata_list_files(&state->pool, *folder, &index->files, error))
             return false;
     }
-    struct digest digest = hasher_finish(&hasher);
-    *seal = digest_hex(&digest);
     return true;
 }
 
-bool indexes_update(struct mirror_directory *output, struct error *error) {
-    struct digest_text seal;
-    uint8_t old[sizeof seal.text];
-    size_t size = sizeof old;
-    const char *path = path_join(&output->state.pool, output->root, SEAL_NAME, error);
-    if (!path || !arrange(&output->state, error) || !make_seal(output, &seal, error))
+static bool update_channel(struct mirror_directory *output, struct seal *seal,
+                           struct error *error) {
+    struct sealed index = seal_start();
+    bool is_current;
+    if (!describe_channel(&output->state, &index, error) ||
+        !seal_keep(seal, &index, &is_current, error))
         return false;
-    if (file_read_start(path, old, &size) &&
-        bytes_equal(bytes_of(old, size), bytes_of_text(seal.text)))
-        return true;
     bool is_whole = true;
     FOR_EACH (each, &output->state.folders) {
-        const struct folder *folder = *each;
-        if (!can_be_indexed(folder) ||
-            (folder->is_conda ? repodata_write : simple_write)(output, folder, error))
+        struct folder *folder = *each;
+        if (!folder->is_conda || !indexes_can_be_made(folder))
+            continue;
+        folder->is_indexed = is_current || repodata_write(output, folder, error);
+        if (folder->is_indexed)
             continue;
         is_whole = false;
         if (!folder->repodata_path || !error_is_the_inputs(error) ||
             !mirror_add_failure(output, folder->repodata_path, error, error))
             return false;
     }
-    return !is_whole || (make_seal(output, &seal, error) &&
-                         mirror_write(output, SEAL_NAME, bytes_of_text(seal.text), error));
+    return is_current || !is_whole || seal_add(seal, &index, error);
+}
+
+bool indexes_update(struct mirror_directory *output, struct error *error) {
+    struct seal seal;
+    if (!arrange(&output->state, error) || !seal_open(&seal, output, error) ||
+        !update_channel(output, &seal, error))
+        return false;
+    FOR_EACH (folder, &output->state.folders) {
+        if ((*folder)->is_conda)
+            continue;
+        if (!simple_update(&seal, *folder, error))
+            return false;
+        (*folder)->is_indexed = true;
+    }
+    return seal_write(&seal, error);
 }

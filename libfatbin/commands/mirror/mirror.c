@@ -1,18 +1,26 @@
 /* add-arch over what is new in a channel or a directory of wheels, and then the indexes. */
 #include "base/monitor.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "commands/add_arch.h"
 #include "commands/loop.h"
 #include "commands/mirror/indexes.h"
-#include "commands/mirror/naming.h"
 #include "commands/mirror/repodata.h"
 #include "commands/mirror/results.h"
+#include "commands/mirror/revision.h"
 #include "commands/mirror/source.h"
+#include "commands/mirror/withdrawal.h"
 #include "deliver/changes.h"
-#include "deliver/destination.h"
+#include "deliver/jobs.h"
 #include "deliver/patch.h"
 #include "formats/formats.h"
 #include "report/finding.h"
+
+/* For fewer new packages, a sync of each file is quicker than one that waits for other programs'
+ * files too. */
+enum {
+    MANY_PACKAGES = 16
+};
 
 /* A package that add-arch is to read. The run's queue has them in the same order. */
 struct arrival {
@@ -25,6 +33,7 @@ struct mirror {
     const char *source;
     const char *options;
     struct left_out left_out;
+    struct withdrawals withdrawals;
     VECTOR(struct arrival) arrivals;
     string_list paths;    /* Of the arrivals. */
     struct table by_path; /* From the path of each input to its arrival. */
@@ -87,6 +96,8 @@ static bool compare_source(struct mirror_directory *output, struct mirrored *pac
         package->source_stamp = stamp_of(package->source_info);
         output->state.is_changed = true;
     }
+    if (!withdrawal_undo(output, package, error))
+        return false;
     if (original->is_present || output->is_read_only)
         return true;
     const char *path =
@@ -132,11 +143,11 @@ static bool add_revision(struct mirror_directory *output, struct mirrored *packa
 
 /* An excluded package is mirrored as it is, which is how a user gets past one that cannot be
  * patched. */
-static bool take_source(struct mirror_directory *output, struct mirrored *package, bool is_excluded,
+static bool take_source(struct mirror_directory *output, struct mirrored *package,
                         struct error *error) {
     if (package->revisions.count)
         return compare_source(output, package, error);
-    return !is_excluded ||
+    return !package->is_excluded ||
            (stage_new_original(output, package, error) &&
             (output->is_read_only || add_revision(output, package, package->incoming, error)));
 }
@@ -160,23 +171,37 @@ static bool choose_input(struct mirror *mirror, struct mirrored *package, struct
                        (struct arrival){.package = package});
 }
 
+/* Upstream may drop a record, and keep the file. */
+static void follow_repodata(struct state *state, struct mirrored *package) {
+    if (package->folder->repodata && package->revisions.count &&
+        package->listing != LISTING_WITHDRAWN)
+        state_set_listing(state, package, has_record(package) ? LISTING_OFFERED : LISTING_DROPPED);
+}
+
 static bool consider(struct mirror *mirror, struct mirrored *package, struct session *session,
                      struct error *error) {
     struct mirror_directory *output = &mirror->output;
+    bool is_conda = package->folder->is_conda;
     struct error fault;
+    package->is_excluded =
+        tree_excludes(&session->tree, package->source ? package->source : package->name);
     if (!mirror_survey(output, package, error))
         return false;
-    if (package->folder->is_conda && !package->record.size)
+    follow_repodata(&output->state, package);
+    bool is_gone = !package->is_in_source && !mirror->left_out.unseen && !package->is_excluded;
+    if (is_gone && !withdrawal_take_gone(output, package, &mirror->withdrawals, error))
+        return false;
+    if (is_conda && !output->is_read_only && !revision_learn_needs(output, package, error))
+        return false;
+    if (is_conda && !has_record(package))
         return package->revisions.count || !package->folder->repodata ||
                VECTOR_PUSH(&output->state.pool, error, &mirror->left_out.unlisted, package->source);
-    bool is_excluded =
-        tree_excludes(&session->tree, package->source ? package->source : package->name);
-    mirror->excluded_count += is_excluded;
-    if (package->source && !take_source(output, package, is_excluded, &fault) &&
+    mirror->excluded_count += package->is_excluded;
+    if (package->source && !take_source(output, package, &fault) &&
         !mirror_add_failure(output, package->source, &fault, error))
         return false;
-
-    return is_excluded || choose_input(mirror, package, session, error);
+    return package->is_excluded || package->listing != LISTING_OFFERED ||
+           choose_input(mirror, package, session, error);
 }
 
 static bool choose_inputs(struct mirror *mirror, struct session *session, struct error *error) {
@@ -201,6 +226,15 @@ static bool choose_inputs(struct mirror *mirror, struct session *session, struct
     return mirror_commit(output, error);
 }
 
+static bool has_many_new_packages(const struct state *state) {
+    size_t count = 0;
+    FOR_EACH (folder, &state->folders) {
+        FOR_EACH (package, &(*folder)->packages)
+            count += !(*package)->revisions.count;
+    }
+    return count >= MANY_PACKAGES;
+}
+
 static bool start(struct session *session, struct error *error) {
     struct mirror *mirror = mirror_of(session);
     struct mirror_directory *output = &mirror->output;
@@ -218,7 +252,10 @@ static bool start(struct session *session, struct error *error) {
     if (!output->state.folders.count && !output->failures.count && !mirror->left_out.unlisted.count)
         return FAIL_WITH(error, FATBIN_ERROR_USAGE, "check the path",
                          "%s holds no wheel and no conda channel", mirror->source);
-    return choose_inputs(mirror, session, error);
+    session->tree.syncs_later =
+        !system_is_windows && !output->is_read_only && has_many_new_packages(&output->state);
+    return withdrawal_check_source(output, mirror->source, error) &&
+           choose_inputs(mirror, session, error);
 }
 
 static bool choose_output(struct input *input, struct session *session, struct error *error) {
@@ -230,11 +267,23 @@ static bool choose_output(struct input *input, struct session *session, struct e
         return FAIL_DAMAGED(error, "it is not the kind of package that its name says");
     if (!arrival->package->revisions.count && !stage_new_original(output, arrival->package, error))
         return false;
-    return !changes_mark(root) ||
-           (naming_next_revision(output, arrival->package, &arrival->next, error) &&
-            (root->output = destination_name_package(
-                 root, mirror_staged_path(&input->pool, output, folder, arrival->next.name, error),
-                 error)) != NULL);
+    changes_mark(root);
+    return true;
+}
+
+/* A revision's name and its metadata depend on the ptxas that will make its code. */
+static bool plan_revision(struct input *input, struct session *session, struct error *error) {
+    struct arrival *arrival = arrival_of(input);
+    return !changes_mark(&input->root) ||
+           revision_plan(&mirror_of(session)->output, arrival->package, input, &arrival->next,
+                         error);
+}
+
+static bool settle_revision(struct input *input, struct session *session, struct error *error) {
+    struct arrival *arrival = arrival_of(input);
+    return input->action != FATBIN_WRITTEN ||
+           revision_settle(&mirror_of(session)->output, arrival->package, input, &arrival->next,
+                           error);
 }
 
 /* Enters the input's files in the state, and has the report speak of the source and the mirror. */
@@ -252,6 +301,7 @@ static bool take_outputs(struct mirror_directory *output, struct input *input,
                                 is_patched ? arrival->next.name : package->name, error);
     if (!input->output || output->is_read_only) {
         input->action = FATBIN_WOULD_WRITE;
+        package->would_gain = is_patched;
         return input->output != NULL;
     }
     if (!is_patched) {
@@ -287,7 +337,9 @@ static bool take_window(struct session *session, struct error *error) {
         if (!take_outputs(&mirror->output, &(*opened)->input, error))
             return false;
     }
-    return mirror_commit_if_due(&mirror->output, error);
+    /* The last window's commit is the one that ends the run. */
+    return session->opened_count == session->queue.count ||
+           mirror_commit_if_due(&mirror->output, error);
 }
 
 static bool report_failures(const struct mirror_directory *output, struct session *session,
@@ -331,7 +383,8 @@ static bool report_left_earlier(const struct mirror *mirror, struct input *input
     FOR_EACH (folder, &mirror->output.state.folders) {
         FOR_EACH (package, &(*folder)->packages) {
             const struct revision *newest = newest_revision(*package);
-            bool is_listed = newest && (!(*folder)->is_conda || (*package)->record.size);
+            bool is_listed = newest && (*package)->listing == LISTING_OFFERED &&
+                             (!(*folder)->is_conda || has_record(*package));
             for (size_t i = 0; is_listed && !(*package)->is_read && i < session->tree.targets.count;
                  i++) {
                 struct arch gpu = session->tree.targets.items[i];
@@ -352,9 +405,8 @@ static bool report_left_earlier(const struct mirror *mirror, struct input *input
     node_add_note(&(input)->root, pool_format(&(input)->pool, error, __VA_ARGS__), error)
 
 struct counts {
-    size_t listed;
+    size_t by_listing[LISTING_WITHDRAWN + 1];
     size_t patched;
-    size_t withdrawn;
 };
 
 static void count_packages(const struct folder *folder, struct counts *counts) {
@@ -362,40 +414,50 @@ static void count_packages(const struct folder *folder, struct counts *counts) {
         const struct revision *newest = newest_revision(*package);
         if (!newest)
             continue;
-        if (folder->repodata && !(*package)->record.size) {
-            counts->withdrawn++;
-            continue;
-        }
-        counts->listed++;
-        counts->patched += newest->number != 0;
+        counts->by_listing[(*package)->listing]++;
+        counts->patched += newest->number && (*package)->listing == LISTING_OFFERED;
     }
 }
 
 static bool add_notes(const struct mirror *mirror, struct input *input, struct error *error) {
     const string_list *others = &mirror->left_out.others;
     struct counts counts = {0};
+    bool has_relations = false;
     FOR_EACH (each, &mirror->output.state.folders) {
         const struct folder *folder = *each;
-        bool lacks_repodata = folder->is_conda && !folder->repodata && folder->packages.count;
-        if (lacks_repodata &&
+        if (!indexes_can_be_made(folder) &&
             !ADD_NOTE(input, error,
                       "the index of %s stays as it was, for want of the source's repodata",
                       folder->name))
             return false;
         count_packages(folder, &counts);
+        has_relations |= folder->relations.size > 0;
     }
     if (!ADD_NOTE(input, error,
                   "packages in the mirror: %zu, of which %zu patched; read in this run: %zu",
-                  counts.listed, counts.patched, mirror->arrivals.count))
+                  counts.by_listing[LISTING_OFFERED], counts.patched, mirror->arrivals.count))
         return false;
     if (mirror->excluded_count &&
         !ADD_NOTE(input, error, "excluded, and so not examined: %zu", mirror->excluded_count))
         return false;
-    if (counts.withdrawn &&
+    if (counts.by_listing[LISTING_DROPPED] &&
         !ADD_NOTE(
             input, error,
             "out of the index, since the source's repodata has dropped them: %zu; their files stay",
-            counts.withdrawn))
+            counts.by_listing[LISTING_DROPPED]))
+        return false;
+    if (counts.by_listing[LISTING_WITHDRAWN] &&
+        !ADD_NOTE(input, error, "withdrawn, with their files kept: %zu",
+                  counts.by_listing[LISTING_WITHDRAWN]))
+        return false;
+    if (mirror->left_out.unseen &&
+        !ADD_NOTE(input, error,
+                  "no package counts as gone from the source, since %s cannot be read",
+                  mirror->left_out.unseen))
+        return false;
+    if (has_relations && !ADD_NOTE(input, error,
+                                   "its channel_relations send clients to other channels, which "
+                                   "must lie beside the mirror as they do beside the source"))
         return false;
     return !others->count ||
            ADD_NOTE(input, error,
@@ -406,11 +468,15 @@ static bool add_notes(const struct mirror *mirror, struct input *input, struct e
 static bool finish(struct session *session, struct error *error) {
     struct mirror *mirror = mirror_of(session);
     struct mirror_directory *output = &mirror->output;
-    struct input *input = NULL;
-    if (!mirror_commit(output, error) ||
-        (!output->is_read_only && !indexes_update(output, error)) ||
-        !report_failures(output, session, error) ||
-        !(input = loop_add_input(session, mirror->source, error)))
+    if (!withdrawal_trim(output, &mirror->withdrawals, error) || !mirror_commit(output, error))
+        return false;
+    if (!output->is_read_only &&
+        !(indexes_update(output, error) && withdrawal_remove_files(output, error)))
+        return false;
+    struct input *input = report_failures(output, session, error)
+                              ? loop_add_input(session, mirror->source, error)
+                              : NULL;
+    if (!input)
         return false;
     bool would_write = output->is_read_only && (mirror->arrivals.count || output->state.is_changed);
     input->root.format = &directory_format;
@@ -419,7 +485,8 @@ static bool finish(struct session *session, struct error *error) {
                     : output->was_written ? FATBIN_WRITTEN
                                           : FATBIN_SKIPPED;
     return add_notes(mirror, input, error) && report_unlisted(mirror, input, session, error) &&
-           report_left_earlier(mirror, input, session, error);
+           report_left_earlier(mirror, input, session, error) &&
+           withdrawal_report(&mirror->withdrawals, input, error);
 }
 
 struct fatbin_report *fatbin_mirror(const char *const *paths,
@@ -438,7 +505,11 @@ struct fatbin_report *fatbin_mirror(const char *const *paths,
         loop_enqueue(&session, &mirror.paths);
     while (loop_next_window(&session)) {
         loop_step(&session, record_results);
+        loop_step(&session, jobs_find_toolchains);
+        loop_for_each(&session, jobs_choose_ptxas);
+        loop_for_each(&session, plan_revision);
         add_arch_window(&session);
+        loop_for_each_done(&session, settle_revision);
         loop_step(&session, take_window);
     }
     loop_step(&session, record_results);

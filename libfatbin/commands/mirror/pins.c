@@ -3,15 +3,13 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "commands/mirror/naming.h"
+#include "formats/conda/spec.h"
 #include "formats/packages.h"
-
-#define OPERATORS " =<>!~"
 
 struct build {
     const char *version;
     const char *original;
     const char *patched; /* The newest; NULL if there is none. */
-    bool is_near;        /* Whoever can install from the folder can install it. */
 };
 
 typedef VECTOR(struct build) build_list;
@@ -24,9 +22,10 @@ static bool split_copy(struct pool *pool, const char *file_name, struct conda_na
 }
 
 /* The first round finds the names that have a patched build, and the second all builds of those. */
-static bool add_build(struct pins *pins, const struct mirrored *package, bool is_near, int round,
+static bool add_build(struct pins *pins, const struct mirrored *package, int round,
                       struct error *error) {
-    const struct revision *newest = package->record.size ? newest_revision(package) : NULL;
+    const struct revision *newest =
+        package->listing == LISTING_OFFERED ? newest_revision(package) : NULL;
     build_list *builds = table_get_text(&pins->builds, package->project);
     if (!newest || (round ? !builds : builds || !newest->number))
         return true;
@@ -39,7 +38,7 @@ static bool add_build(struct pins *pins, const struct mirrored *package, bool is
            split_copy(pins->pool, newest->name, &patched, error) &&
            VECTOR_PUSH(pins->pool, error, builds,
                        (struct build){original.version, original.build,
-                                      newest->number ? patched.build : NULL, is_near});
+                                      newest->number ? patched.build : NULL});
 }
 
 bool pins_start(struct pins *pins, const struct state *state, const struct folder *folder,
@@ -50,7 +49,7 @@ bool pins_start(struct pins *pins, const struct state *state, const struct folde
             if (!(*each)->is_conda || (!is_near && strcmp(folder->name, "noarch") != 0))
                 continue;
             FOR_EACH (package, &(*each)->packages) {
-                if (!add_build(pins, *package, is_near, round, error))
+                if (!add_build(pins, *package, round, error))
                     return false;
             }
         }
@@ -81,12 +80,13 @@ static bool may_have_version(const struct build *build, const char *version) {
             (!rest[0] || (rest[0] == '.' && !rest[strspn(rest, ".0")])));
 }
 
-/* A star keeps environments solvable that were exported with an earlier revision. Where it would
- * let another build in, the pin moves to the newest revision instead, if it names one build. */
+/* The pin must go on matching the original and each revision, since a machine's driver decides
+ * between them. Where a star would let another build in, or a long name has lost its middle, a pin
+ * that names one build becomes a regular expression. */
 static const char *widen_glob(struct pool *pool, const build_list *builds, const char *version,
                               const char *glob, struct error *error) {
     const char *wide = glob;
-    const char *exact = glob;
+    bool fits = true;
     FOR_EACH (build, builds) {
         if (!build->patched || !may_have_version(build, version) ||
             !name_matches(build->original, glob))
@@ -94,42 +94,35 @@ static const char *widen_glob(struct pool *pool, const build_list *builds, const
         if (!name_matches(build->patched, wide) &&
             !(wide = add_star(pool, wide, build->original, error)))
             return NULL;
-        if (build->is_near && strcmp(build->original, glob) == 0 &&
-            strcmp(build->version, version) == 0)
-            exact = build->patched;
+        fits &= name_matches(build->patched, wide);
     }
     FOR_EACH (build, builds) {
-        if (wide != glob && may_have_version(build, version) &&
-            name_matches(build->original, wide) && !name_matches(build->original, glob))
-            return exact;
+        fits &= !may_have_version(build, version) || !name_matches(build->original, wide) ||
+                name_matches(build->original, glob);
     }
-    return wide;
+    if (fits)
+        return wide;
+    return strchr(glob, '*') ? glob : naming_pattern(pool, glob, error);
 }
 
-/* Records have "NAME VERSION BUILD", and seldom "NAME=VERSION=BUILD". */
 static const char *widen(struct pool *pool, const build_list *builds, const char *specification,
                          struct error *error) {
-    const char *version = specification + strcspn(specification, OPERATORS);
-    version += strspn(version, " =");
-    const char *glob = specification + strlen(specification);
-    while (glob > version && !is_one_of(glob[-1], " ="))
-        glob--;
-    const char *end = glob;
-    while (end > version && is_one_of(end[-1], " ="))
-        end--;
-    if (end == version || is_one_of(end[-1], "<>!~,|(") || !glob[0] ||
-        !text_is_made_of(glob, "_.+*"))
+    struct conda_spec spec = conda_spec_split(specification);
+    text_take(&spec.version, "==");
+    const char *glob = pool_copy(pool, spec.build, error);
+    const char *version =
+        glob ? pool_copy(pool, spec.version.size ? spec.version : bytes_of_text("*"), error) : NULL;
+    if (!version)
+        return NULL;
+    if (!glob[0] || !text_is_made_of(glob, "_.+*"))
         return specification;
-    version = pool_copy(pool, bytes_of(version, (size_t)(end - version)), error);
-    const char *wide = version ? widen_glob(pool, builds, version, glob, error) : NULL;
-    return wide ? pool_format(pool, error, "%.*s%s", (int)(glob - specification), specification,
-                              wide)
-                : NULL;
+    const char *wide = widen_glob(pool, builds, version, glob, error);
+    return wide ? conda_spec_replace(pool, &spec, spec.build, wide, error) : NULL;
 }
 
-const char *pins_widen(struct pins *pins, const char *specification, struct error *error) {
-    const build_list *builds =
-        table_get(&pins->builds, bytes_of(specification, strcspn(specification, OPERATORS)));
+const char *pins_widen(void *context, const char *specification, struct error *error) {
+    struct pins *pins = context;
+    const build_list *builds = table_get(&pins->builds, conda_spec_split(specification).name);
     const char *wide = builds ? table_get_text(&pins->widened, specification) : specification;
     if (wide)
         return wide;

@@ -14,7 +14,7 @@ struct pins {
 
 bool pins_start(struct pins *pins, const struct state *state, const struct folder *folder,
                 struct error *error);
-/* Gives what must stand in a record in place of the specification, which is mostly the same. */
-const char *pins_widen(struct pins *pins, const char *specification, struct error *error);
+/* A conda_spec_editor, whose context is the pins. */
+const char *pins_widen(void *context, const char *specification, struct error *error);
 
 #endif

@@ -14,7 +14,6 @@ bool repodata_stated_hash(struct pool *pool, const struct mirrored *package, con
 /* As for wheels. */
 bool repodata_list_files(struct pool *pool, const struct folder *folder, string_list *names,
                          struct error *error);
-bool repodata_write(struct mirror_directory *output, const struct folder *folder,
-                    struct error *error);
+bool repodata_write(struct mirror_directory *output, struct folder *folder, struct error *error);
 
 #endif

@@ -2,14 +2,9 @@
 #ifndef COMMANDS_MIRROR_SIMPLE_H
 #define COMMANDS_MIRROR_SIMPLE_H
 
-#include "commands/mirror/directory.h"
+#include "commands/mirror/seal.h"
 
-/* For both, the folder's packages must be sorted by project. */
-
-/* Adds the names under the mirror's root of the files that simple_write makes. */
-bool simple_list_files(struct pool *pool, const struct folder *folder, string_list *names,
-                       struct error *error);
-bool simple_write(struct mirror_directory *output, const struct folder *folder,
-                  struct error *error);
+/* Writes the pages that are not current. The folder's packages must be sorted by project. */
+bool simple_update(struct seal *seal, const struct folder *folder, struct error *error);
 
 #endif

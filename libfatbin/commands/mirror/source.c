@@ -64,6 +64,7 @@ static bool add_package(struct scan *scan, struct folder *folder, const char *pa
     if (!package || package->source)
         return package && check_twin(package, path, info, error);
     package->source = path;
+    package->is_in_source = true;
     package->source_info = info;
     return true;
 }
@@ -83,6 +84,15 @@ static bool is_index(const char *name) {
            text_ends_with(name, METADATA_ENDING);
 }
 
+/* A file that cannot be taken has still not left the source. */
+static void mark_as_met(const struct state *state, const char *folder_name, const char *name) {
+    FOR_EACH (folder, &state->folders) {
+        struct mirrored *package = table_get_text(&(*folder)->by_name, name);
+        if (package && (!folder_name || strcmp((*folder)->name, folder_name) == 0))
+            package->is_in_source = true;
+    }
+}
+
 /* `channel_folder` is NULL unless the entry lies beside a repodata file. */
 static bool add_entry(struct scan *scan, const char *path, unsigned depth,
                       struct folder *channel_folder, struct error *error) {
@@ -90,6 +100,8 @@ static bool add_entry(struct scan *scan, const char *path, unsigned depth,
     bool is_conda = text_ends_with(name, ".conda") || text_ends_with(name, ".tar.bz2");
     if (name[0] == '.' || strcmp(name, SIDECAR_DIRECTORY) == 0)
         return true;
+    mark_as_met(&scan->output->state, is_conda && channel_folder ? channel_folder->name : NULL,
+                name);
     if (is_conda && !channel_folder)
         return VECTOR_PUSH(scan->pool, error, &scan->left_out->unlisted, path);
     if (is_conda || text_ends_with(name, ".whl")) {
@@ -100,6 +112,8 @@ static bool add_entry(struct scan *scan, const char *path, unsigned depth,
                           mirror_add_failure(scan->output, path, &fault, error));
     }
     struct file_info info = file_info(path);
+    if (info.kind == FILE_MISSING)
+        scan->left_out->unseen = path;
     return info.kind == FILE_DIRECTORY
                ? add_directory(scan, (struct directory){path, depth + 1}, info, error)
                : is_index(name) || VECTOR_PUSH(scan->pool, error, &scan->left_out->others, path);
@@ -120,8 +134,10 @@ static const char *find_repodata(const string_list *paths) {
 static bool scan_directory(struct scan *scan, struct directory directory, struct error *error) {
     string_list paths = {0};
     struct error fault;
-    if (!directory_list(scan->pool, directory.path, &paths, directory.depth ? &fault : error))
+    if (!directory_list(scan->pool, directory.path, &paths, directory.depth ? &fault : error)) {
+        scan->left_out->unseen = directory.path;
         return directory.depth && mirror_add_failure(scan->output, directory.path, &fault, error);
+    }
     const char *name = path_name(directory.path);
     const char *repodata = directory.depth <= 1 ? find_repodata(&paths) : NULL;
     struct folder *folder = NULL;

@@ -8,6 +8,7 @@
 struct left_out {
     string_list unlisted; /* conda packages that no repodata has. */
     string_list others;   /* Files that are neither packages nor indexes. */
+    const char *unseen; /* A place that could not be looked into, and may hold anything; or NULL. */
 };
 
 /* Gives each package of the state its `source`, and adds the new ones. */

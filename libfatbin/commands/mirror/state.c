@@ -9,10 +9,14 @@
 #define LAST_LINE "sha256\t"
 
 enum {
-    VERSION = 1,
+    VERSION = 2,
     LAST_LINE_SIZE = sizeof LAST_LINE + (size_t)2 * DIGEST_SIZE,
-    FIELD_LIMIT = 9,
+    FIELD_LIMIT = 11,
 };
+
+#define NANOSECONDS 1000000000
+
+static const char *const listings[] = {"offered", "dropped", "withdrawn"};
 
 bool state_takes_name(const char *name) {
     return name[0] && name[0] != '.' && text_is_made_of(name, "_.+!-");
@@ -56,6 +60,20 @@ const struct revision *newest_revision(const struct mirrored *package) {
     return NULL;
 }
 
+bool revision_list_gpus(struct pool *pool, const struct revision *file, arch_list *gpus,
+                        struct error *error) {
+    struct bytes rest = bytes_of_text(file->gpus);
+    for (struct arch gpu; text_skip_past(&rest, "sm_") && arch_take(&rest, &gpu);) {
+        if (!VECTOR_PUSH(pool, error, gpus, gpu))
+            return false;
+    }
+    return true;
+}
+
+int64_t revision_upload_time(const struct revision *file, struct stamp source, int64_t now) {
+    return MAX(file->number ? now : MIN(source.modified_ns / NANOSECONDS, now), 0);
+}
+
 static bool fail_damaged(struct error *error) {
     return FAIL_WITH(error, FATBIN_ERROR_DAMAGED,
                      "restore it from a backup, or make a new mirror in another directory",
@@ -68,37 +86,67 @@ static struct stamp read_stamp(char **fields) {
 
 /* The folder and the package that the next line belongs to. */
 struct place {
+    unsigned version;
     struct folder *folder;
     struct mirrored *package;
 };
 
+static bool read_file(struct state *state, char **fields, const struct place *place,
+                      struct error *error) {
+    struct revision file = {fields[1],
+                            (unsigned)strtoul(fields[2], NULL, 10),
+                            read_stamp(fields + 3),
+                            fields[5],
+                            fields[6],
+                            .gpus = NO_VALUE};
+    if (place->version == 1) {
+        file.published = revision_upload_time(&file, place->package->source_stamp,
+                                              file.stamp.modified_ns / NANOSECONDS);
+    } else {
+        file.published = strtoll(fields[7], NULL, 10);
+        file.cuda_major = (unsigned)strtoul(fields[8], NULL, 10);
+        file.gpus = fields[9];
+        file.is_deleted = strcmp(fields[10], "deleted") == 0;
+    }
+    return VECTOR_PUSH(&state->pool, error, &place->package->revisions, file) &&
+           (!file.number || table_put_text(&state->pool, &place->folder->given_names, file.name,
+                                           place->package, error));
+}
+
+static bool read_package(struct state *state, char **fields, struct place *place,
+                         struct error *error) {
+    struct mirrored *package = place->package =
+        state_package(state, place->folder, fields[1], error);
+    if (!package)
+        return false;
+    *package = (struct mirrored){
+        place->folder, fields[1], read_stamp(fields + 2),      fields[4], fields[5],
+        fields[6],     fields[7], .requires_python = fields[8]};
+    for (size_t i = 0; place->version > 1 && i < COUNT_OF(listings); i++) {
+        if (strcmp(fields[9], listings[i]) == 0)
+            package->listing = (enum listing)i;
+    }
+    return true;
+}
+
 static bool read_line(struct state *state, char **fields, size_t count, struct place *place,
                       struct error *error) {
+    bool is_old = place->version == 1;
     if (count < 2 || !state_takes_name(fields[1]))
         return fail_damaged(error);
     if (count == 2 && strcmp(fields[0], "folder") == 0) {
-        *place = (struct place){state_folder(state, fields[1], error), NULL};
+        place->folder = state_folder(state, fields[1], error);
+        place->package = NULL;
         return place->folder != NULL;
     }
-    if (count == 7 && strcmp(fields[0], "file") == 0 && place->package) {
-        struct revision revision = {fields[1], (unsigned)strtoul(fields[2], NULL, 10),
-                                    read_stamp(fields + 3), fields[5], .md5 = fields[6]};
-        return VECTOR_PUSH(&state->pool, error, &place->package->revisions, revision) &&
-               (!revision.number || table_put_text(&state->pool, &place->folder->given_names,
-                                                   revision.name, place->package, error));
-    }
-    if (count != 9 || strcmp(fields[0], "package") != 0 || !place->folder)
-        return fail_damaged(error);
-    struct mirrored *package = place->package =
-        state_package(state, place->folder, fields[1], error);
-    if (package)
-        *package = (struct mirrored){
-            place->folder, fields[1], read_stamp(fields + 2),      fields[4], fields[5],
-            fields[6],     fields[7], .requires_python = fields[8]};
-    return package != NULL;
+    if (count == (is_old ? 7 : 11) && strcmp(fields[0], "file") == 0 && place->package)
+        return read_file(state, fields, place, error);
+    if (count == (is_old ? 9 : 10) && strcmp(fields[0], "package") == 0 && place->folder)
+        return read_package(state, fields, place, error);
+    return fail_damaged(error);
 }
 
-bool state_parse(struct state *state, struct bytes text, struct error *error) {
+static bool parse(struct state *state, struct bytes text, struct error *error) {
     struct bytes rest = text;
     unsigned version;
     if (!text_take(&rest, MAGIC) || !text_take_number(&rest, &version))
@@ -114,7 +162,8 @@ bool state_parse(struct state *state, struct bytes text, struct error *error) {
     if (!text_take(&last, LAST_LINE) || !text_take(&last, digest_hex(&digest).text))
         return fail_damaged(error);
 
-    struct place place = {0};
+    struct place place = {.version = version};
+    state->is_changed = version < VERSION;
     char *next = pool_copy(&state->pool, rest, error);
     while (next && *next) {
         char *fields[FIELD_LIMIT + 1];
@@ -131,15 +180,26 @@ bool state_parse(struct state *state, struct bytes text, struct error *error) {
     return next != NULL;
 }
 
+bool state_read(struct state *state, const char *path, struct error *error) {
+    struct mapping file;
+    if (!file_map(path, &file, error))
+        return false;
+    bool is_read = parse(state, file.bytes, error) || FAIL_IN(error, "%s", path);
+    file_unmap(&file);
+    return is_read;
+}
+
 static void format_package(const struct mirrored *package, struct buffer *text) {
-    buffer_format(text, "package\t%s\t%" PRIu64 "\t%" PRId64 "\t%s\t%s\t%s\t%s\t%s\n",
+    buffer_format(text, "package\t%s\t%" PRIu64 "\t%" PRId64 "\t%s\t%s\t%s\t%s\t%s\t%s\n",
                   package->name, package->source_stamp.size, package->source_stamp.modified_ns,
                   package->reader, package->options, package->results, package->metadata_sha256,
-                  package->requires_python);
+                  package->requires_python, listings[package->listing]);
     FOR_EACH (file, &package->revisions)
-        buffer_format(text, "file\t%s\t%u\t%" PRIu64 "\t%" PRId64 "\t%s\t%s\n", file->name,
-                      file->number, file->stamp.size, file->stamp.modified_ns, file->sha256,
-                      file->md5);
+        buffer_format(text,
+                      "file\t%s\t%u\t%" PRIu64 "\t%" PRId64 "\t%s\t%s\t%" PRId64 "\t%u\t%s\t%s\n",
+                      file->name, file->number, file->stamp.size, file->stamp.modified_ns,
+                      file->sha256, file->md5, file->published, file->cuda_major, file->gpus,
+                      file->is_deleted ? "deleted" : NO_VALUE);
 }
 
 void state_format(const struct state *state, struct buffer *text) {

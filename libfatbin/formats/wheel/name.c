@@ -1,11 +1,13 @@
 /* A wheel's name, and the header fields that repeat it. */
 #include "base/path.h"
 #include "base/text.h"
+#include "formats/wheel/variant.h"
 #include "formats/wheel/wheel.h"
 
 #include <stdlib.h>
 
 #define BUILD_TAG_WORD "fatpatch"
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
 /* Takes the next line of the header, without its end. False at the blank line that ends it. */
 static bool take_header_line(struct bytes *text, struct bytes *line) {
@@ -83,22 +85,43 @@ static bool set_field(struct pool *pool, struct bytes *text, const char *field, 
     return !result.failed;
 }
 
+static bool is_variant(const struct wheel *wheel) {
+    FOR_EACH (member, &wheel->zip.members) {
+        if (variant_has_name(bytes_of_text(member->name)))
+            return true;
+    }
+    return false;
+}
+
+/* A build tag starts with a digit, and a Python tag never does. */
 bool wheel_split_name(char *text, struct wheel_name *name) {
     size_t dashes = 0;
     for (const char *next = text; *next; next++)
         dashes += *next == '-';
-    if (!text_ends_with(text, ".whl") || (dashes != 4 && dashes != 5))
+    if (!text_ends_with(text, ".whl") || dashes < 4 || dashes > 6)
         return false;
     text[strlen(text) - strlen(".whl")] = 0;
+    bool has_build = dashes > 4 && is_digit(strchr(strchr(text, '-') + 1, '-')[1]);
+    size_t label_count = dashes - 4 - has_build;
     const char **parts[] = {&name->distribution, &name->version, &name->build};
-    name->build = "";
-    for (size_t i = 0; i < dashes - 2; i++) {
+    name->build = name->label = "";
+    for (size_t i = 0; i < (has_build ? 3 : 2); i++) {
         *parts[i] = text;
         text += strcspn(text, "-");
         *text++ = 0;
     }
     name->tags = text;
-    return text_is_made_of(name->tags, "_.-") && (dashes == 4 || is_digit(name->build[0]));
+    if (!label_count || !text_is_made_of(text, "_.-"))
+        return text_is_made_of(text, "_.-");
+    text = strrchr(text, '-');
+    *text++ = 0;
+    name->label = text;
+    return label_count == 1 && text[0] && !text[strspn(text, LABEL_CHARACTERS)];
+}
+
+/* In a wheel that is no variant, what looks like a label is a misspelt name. */
+static bool split_name_for(const struct wheel *wheel, char *text, struct wheel_name *name) {
+    return wheel_split_name(text, name) && (!name->label[0] || is_variant(wheel));
 }
 
 /* One dotted set of the Tag fields' first, second or third parts. */
@@ -132,10 +155,17 @@ static bool name_from_content(struct pool *pool, struct wheel *wheel, struct err
         buffer_format(&text, "-");
         append_tag_set(&text, wheel->wheel_text, position);
     }
+    if (is_variant(wheel)) {
+        json_t *variant = variant_read(wheel->zip.file, NULL, error);
+        if (!variant)
+            return false;
+        buffer_format(&text, "-%s", variant_label(variant));
+        json_decref(variant);
+    }
     buffer_format(&text, ".whl");
     return !text.failed &&
            ((text_is_made_of(buffer_text(&text), "_.+!-") &&
-             wheel_split_name((char *)text.content.items, &wheel->name)) ||
+             split_name_for(wheel, (char *)text.content.items, &wheel->name)) ||
             FAIL_DAMAGED(error, "neither its file name nor its WHEEL file gives a wheel's name"));
 }
 
@@ -167,7 +197,7 @@ bool wheel_own_name(struct node *node, struct wheel_name *name, struct error *er
     struct pool *pool = &node->input->pool;
     struct wheel *wheel = node->state;
     char *file_name = pool_copy(pool, bytes_of_text(path_name(node->name)), error);
-    bool is_known = file_name && (wheel_split_name(file_name, &wheel->name) ||
+    bool is_known = file_name && (split_name_for(wheel, file_name, &wheel->name) ||
                                   name_from_content(pool, wheel, error));
     *name = wheel->name;
     return is_known;
@@ -219,7 +249,7 @@ bool wheel_take_name(struct node *node, const char *file_name, struct error *err
     char *text = pool_copy(pool, bytes_of_text(file_name), error);
     if (!text)
         return false;
-    bool is_valid = wheel_split_name(text, &given);
+    bool is_valid = split_name_for(wheel, text, &given);
     if (!is_valid)
         given = *own;
     own->build = tag ? tag : is_valid ? given.build : wheel->name.build;
@@ -236,13 +266,15 @@ bool wheel_take_name(struct node *node, const char *file_name, struct error *err
                                          fitting),
                              error);
     if (strcmp(project, given_project) == 0 && strcmp(own->version, given.version) == 0 &&
-        strcmp(own->build, given.build) == 0 && strcmp(own->tags, given.tags) == 0)
+        strcmp(own->build, given.build) == 0 && strcmp(own->tags, given.tags) == 0 &&
+        strcmp(own->label, given.label) == 0)
         return true;
     return FAIL(error, FATBIN_ERROR_USAGE, "%s is the name of another wheel", file_name) ||
            FAIL_ADVISING(error, "name it %s, or give a directory", fitting);
 }
 
 const char *wheel_file_name(struct pool *pool, const struct wheel_name *name, struct error *error) {
-    return pool_format(pool, error, "%s-%s-%s%s%s.whl", name->distribution, name->version,
-                       name->build, name->build[0] ? "-" : "", name->tags);
+    return pool_format(pool, error, "%s-%s-%s%s%s%s%s.whl", name->distribution, name->version,
+                       name->build, name->build[0] ? "-" : "", name->tags,
+                       name->label[0] ? "-" : "", name->label);
 }
