@@ -37,7 +37,9 @@ def test_only_the_newest_revisions_are_judged(mirror, check):
     assert judged(check.json("sm_120", "public/packages")) == [SECOND]
     assert judged(check.json("sm_120", f"public/packages/{WHEEL}", status=1)) == [WHEEL]
     for each in check.json("sm_80", "public", status=1)["inputs"][1:]:
-        assert not each["next_steps"] and bool(each["files"]) == ("mirror' again" in str(each["notes"]))
+        assert not each["next_steps"] and bool(each["files"]) == (
+            "mirror' again" in str(each["notes"])
+        )
 
     (mirror.source / WHEEL).unlink()
     channel = mirrors.conda_source(mirror.source)

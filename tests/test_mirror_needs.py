@@ -244,6 +244,8 @@ def test_add_arch_keeps_a_variants_label_and_properties(fatpatch):
         patched = path.with_name("demo-1.0-1fatpatch-py3-none-any-cu12.6.whl")
         assert variants_in(patched) == {"cu12.6": CU12}
         wheels.assert_sound(mirrors.without_label(patched, fatpatch.directory / "plain"))
+    fatpatch["check"].run("--write-baseline=baseline", saved)
+    assert "wheel demo any py3-none cu12.6\n" in (fatpatch.directory / "baseline").read_text()
     said = fatpatch.run("sm_120", original, "-o", "demo-1.0-2-py3-none-any.whl", status=2).stderr
     assert "name it demo-1.0-2-py3-none-any-cu12.6.whl" in said
 

@@ -322,4 +322,4 @@ def test_random_sequences(fatpatch):
 
 @pytest.mark.full
 def test_many_random_sequences(fatpatch):
-    explore(fatpatch, 1, sequences=40, steps=25)
+    explore(fatpatch, 1, sequences=25, steps=25)

@@ -1,6 +1,5 @@
 """Packages and revisions leave a mirror, and clients and lock files notice as they should."""
 
-import os
 import shutil
 
 import pytest
@@ -23,7 +22,7 @@ def aside(mirror):
     mirror.update("sm_90")
     paths = [mirror.source / WHEEL, mirror.source / "linux-64" / CONDA]
     kept = [path.rename(mirror.source.with_name(path.name)) for path in paths]
-    return lambda: [os.replace(*pair) for pair in zip(kept, paths, strict=True)]
+    return lambda: [path.replace(home) for path, home in zip(kept, paths, strict=True)]
 
 
 def yanked(mirror):
@@ -128,7 +127,7 @@ def test_a_whole_platform_can_leave(mirror):
     assert mirrors.records(mirror.root / "linux-64") == {}
     assert len(mirrors.repodata(mirror.root / "linux-64")["removed"]) == 3
     mirror.update("sm_120", "--delete")
-    assert sorted(os.listdir(mirror.root / "linux-64")) == ["repodata.json", "repodata.json.zst"]
+    assert sorted(snapshot(mirror.root / "linux-64")) == ["repodata.json", "repodata.json.zst"]
 
 
 def test_a_file_stays_while_an_index_names_it(mirror, aside):

@@ -11,9 +11,9 @@ _Noreturn void fuzz_fail(const char *condition, const struct error *error);
 typedef void fuzz_target(struct pool *pool, struct bytes data, struct error *error);
 
 fuzz_target fuzz_fatbin, fuzz_ptx, fuzz_cubin, fuzz_object, fuzz_zip, fuzz_tar, fuzz_python_record,
-    fuzz_conda_metadata, fuzz_patch_record, fuzz_cache_entry, fuzz_cache_archive, fuzz_rewrite,
-    fuzz_ar, fuzz_loose_code, fuzz_ptx_text, fuzz_sidecar_entry, fuzz_layers, fuzz_image,
-    fuzz_squashfs, fuzz_program, fuzz_sidecar_pack, fuzz_sidecar_shape, fuzz_manifest,
+    fuzz_conda_metadata, fuzz_conda_spec, fuzz_patch_record, fuzz_cache_entry, fuzz_cache_archive,
+    fuzz_rewrite, fuzz_ar, fuzz_loose_code, fuzz_ptx_text, fuzz_sidecar_entry, fuzz_layers,
+    fuzz_image, fuzz_squashfs, fuzz_program, fuzz_sidecar_pack, fuzz_sidecar_shape, fuzz_manifest,
     fuzz_preloads, fuzz_loader_cache;
 
 /* libFuzzer's entry point. FUZZ_TARGET names the target. */

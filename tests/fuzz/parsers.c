@@ -11,12 +11,29 @@
 #include "fatbin/ptx.h"
 #include "fatbin/selection.h"
 #include "formats/conda/conda.h"
+#include "formats/conda_spec.h"
 #include "formats/records/python_record.h"
 #include "fuzz.h"
 #include "object/embedded.h"
 #include "rewrite/original.h"
 #include "sidecar/ptx_text.h"
 #include "tree/loose.h"
+
+void fuzz_conda_spec(struct pool *pool, struct bytes data, struct error *error) {
+    const char *text = pool_copy(pool, data, error);
+    struct conda_spec spec = conda_spec_split(text);
+    const struct bytes parts[] = {spec.name, spec.version, spec.build};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const char *part = pool_copy(pool, parts[i], error);
+        REQUIRE(strcmp(conda_spec_replace(pool, &spec, parts[i], part, error), text) == 0, error);
+    }
+    struct arch gpu = {.number = 80};
+    json_t *record = json_pack("{s[s]}", "depends", text);
+    REQUIRE(!record || (conda_record_require_cuda(record, 13, false, error) &&
+                        conda_record_admit_gpus(record, &(arch_list){&gpu, 1, 0}, error)),
+            error);
+    json_decref(record);
+}
 
 void fuzz_fatbin(struct pool *pool, struct bytes data, struct error *error) {
     struct bytes fatbin;

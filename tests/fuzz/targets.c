@@ -17,6 +17,7 @@ static const struct {
     {"tar", fuzz_tar, ""},
     {"python-record", fuzz_python_record, ""},
     {"conda-metadata", fuzz_conda_metadata, ""},
+    {"conda-spec", fuzz_conda_spec, ""},
     {"patch-record", fuzz_patch_record, ""},
     {"cache-entry", fuzz_cache_entry, ""},
     {"cache-archive", fuzz_cache_archive, ""},

@@ -293,7 +293,7 @@ def solve_with_rattler(url, name, cuda, directory):
         platforms=["linux-64", "noarch"],
         virtual_packages=[driver],
     )
-    return {record.name.normalized: record.build for record in asyncio.run(solving)}
+    return {record.name.normalized: str(record.build) for record in asyncio.run(solving)}
 
 
 def client_for(name, mirror, server):

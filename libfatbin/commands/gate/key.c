@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
-#include "formats/wheel/variant.h"
+#include "formats/wheel_variant.h"
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"

@@ -6,7 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "formats/packages.h"
-#include "formats/wheel/variant.h"
+#include "formats/wheel_variant.h"
 #include "tree/publish.h"
 
 /* A commit writes the whole state, so the time between two is this many times that of the last. */

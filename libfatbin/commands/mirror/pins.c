@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "commands/mirror/naming.h"
-#include "formats/conda/spec.h"
+#include "formats/conda_spec.h"
 #include "formats/packages.h"
 
 struct build {

@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "commands/mirror/pins.h"
-#include "formats/conda/spec.h"
+#include "formats/conda_spec.h"
 #include "formats/packages.h"
 
 #include <stdio.h>

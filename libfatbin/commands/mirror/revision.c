@@ -5,7 +5,7 @@
 #include "decide/decision.h"
 #include "deliver/destination.h"
 #include "formats/packages.h"
-#include "formats/wheel/variant.h"
+#include "formats/wheel_variant.h"
 
 static unsigned cuda_of_new_code(const struct input *input) {
     unsigned major = 0;

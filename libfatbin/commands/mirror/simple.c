@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "formats/packages.h"
-#include "formats/wheel/variant.h"
+#include "formats/wheel_variant.h"
 
 /* 1.1 adds each file's size and upload time, and each project's versions. */
 #define API_VERSION "1.1"

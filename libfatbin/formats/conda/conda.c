@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "formats/conda/spec.h"
+#include "formats/conda_spec.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
 #include "formats/records/provenance.h"

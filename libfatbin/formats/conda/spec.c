@@ -1,4 +1,4 @@
-#include "formats/conda/spec.h"
+#include "formats/conda_spec.h"
 
 #include "base/text.h"
 #include "fatbin/products.h"

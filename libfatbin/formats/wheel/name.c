@@ -1,8 +1,8 @@
 /* A wheel's name, and the header fields that repeat it. */
 #include "base/path.h"
 #include "base/text.h"
-#include "formats/wheel/variant.h"
 #include "formats/wheel/wheel.h"
+#include "formats/wheel_variant.h"
 
 #include <stdlib.h>
 

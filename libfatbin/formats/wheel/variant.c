@@ -1,4 +1,4 @@
-#include "formats/wheel/variant.h"
+#include "formats/wheel_variant.h"
 
 #include "base/text.h"
 #include "formats/records/archive_records.h"
