@@ -6,6 +6,7 @@ import pytest
 
 from devkit import channels, corpus
 from support import images, mirrors
+from support.marks import quick_only
 from support.mirrors import CONDA, FIRST, KERNELS, SECOND, WHEEL
 
 
@@ -61,7 +62,7 @@ def test_an_older_driver_gets_an_older_revision(mirror, check):
     assert judged(report) == [SECOND]
 
 
-@pytest.mark.parametrize("has_originals", [False, True])
+@pytest.mark.parametrize("has_originals", quick_only([False, True], False))
 def test_the_baseline_fails_when_the_revisions_are_gone(mirror, check, has_originals):
     """The first release wrote the originals into a mirror's baseline too."""
     mirror.update()

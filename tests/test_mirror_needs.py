@@ -30,6 +30,7 @@ def test_the_driver_decides_between_the_revisions_and_the_original(mirror, name)
             assert client.install() == gpus, cuda
 
 
+@pytest.mark.full
 def test_a_revision_needs_the_newest_cuda_of_all_its_code(mirror):
     channel = mirrors.Channel(mirror.source / "linux-64")
     stated = {

@@ -118,6 +118,7 @@ def test_a_source_that_cannot_be_read_whole_deletes_nothing(mirror):
     assert public.items() < snapshot(mirror.root).items()
 
 
+@pytest.mark.full
 def test_a_whole_platform_can_leave(mirror):
     mirrors.wheel_source(mirror.source)
     channel = mirrors.conda_source(mirror.source)
