@@ -123,7 +123,9 @@ static const char *widen(struct pool *pool, const build_list *builds, const char
 const char *pins_widen(void *context, const char *specification, struct error *error) {
     struct pins *pins = context;
     const build_list *builds = table_get(&pins->builds, conda_spec_split(specification).name);
-    const char *wide = builds ? table_get_text(&pins->widened, specification) : specification;
+    if (!builds)
+        return specification;
+    const char *wide = table_get(&pins->widened, bytes_of_text(specification));
     if (wide)
         return wide;
     const char *key = pool_copy(pins->pool, bytes_of_text(specification), error);
