@@ -48,7 +48,6 @@ def assert_carries_on(mirror):
     assert max(len(records[name]["build"]) for name in added if name in records) == 64
 
 
-@pytest.mark.windows
 def test_a_state_of_version_1(mirror):
     fill(mirror)
     mirror.update("sm_80", ptxas=corpus.cuda12())

@@ -251,7 +251,6 @@ def test_add_arch_keeps_a_variants_label_and_properties(fatpatch):
     assert "name it demo-1.0-2-py3-none-any-cu12.6.whl" in said
 
 
-@pytest.mark.windows
 def test_a_variants_revision_has_a_label_for_its_own_properties(mirror):
     for python in ("py3", "py311"):
         variant_wheel(mirror.source, "cu12", CU12, python)
