@@ -192,6 +192,21 @@ def test_a_rerun_reads_only_what_is_new_and_gpus_add_up(mirror):
     assert mirror.read("sm_80") == {SECOND: "written"} and len(mirror.listed()) == 4
 
 
+def test_a_new_wheel_has_only_its_own_pages_read_or_written(mirror):
+    synthetic.wheels(mirror.source, 20)
+    mirror.update()
+    page = min(mirror.root.glob("simple/*/index.html"))
+    before = page.stat()
+    page.write_bytes(b"x" * before.st_size)
+    os.utime(page, ns=(before.st_atime_ns, before.st_mtime_ns))
+    channels.wheel(mirror.source / "new-1-py3-none-any.whl", {})
+    mirror.update()
+    assert mirror.listed("new") and set(page.read_text()) == {"x"}
+    os.utime(page)
+    mirror.update()
+    assert "<a href" in page.read_text()
+
+
 @pytest.mark.full
 def test_more_packages_than_a_window_holds(mirror):
     synthetic.wheels(mirror.source, 300)
@@ -410,7 +425,7 @@ class Update:
 
     ARGUMENTS = ("sm_90,sm_120", "source", "-o", "public", "-j1")
 
-    def __init__(self, mirror):
+    def __init__(self, mirror, further=0):
         self.mirror = mirror
         # Otherwise the indexes would have the time of each run.
         mirror.program.variables["SOURCE_DATE_EPOCH"] = "1700000000"
@@ -419,6 +434,8 @@ class Update:
         mirror.update("sm_90")
         channels.wheel(mirror.source / "new-1-py3-none-any.whl", {KERNELS: channels.kernels()})
         channel.add("new-1-0.conda", {"text": b""})
+        for number in range(further):
+            channels.wheel(mirror.source / f"more-{number}-py3-none-any.whl", {})
         self.saved = shutil.copytree(mirror.root, mirror.root.with_name("saved"))
         self.before = mirror.packages()
         mirror.program.run(*self.ARGUMENTS)
@@ -452,7 +469,8 @@ class Update:
 @pytest.mark.parametrize("way", ["KILL_AT", "FAULT_AT"])
 @pytest.mark.parametrize("every", quick_only(["sample", "all"], "sample"))
 def test_a_kill_or_a_failed_call_loses_nothing(mirror, way, every):
-    update = Update(mirror)
+    # So many new files are synced together.
+    update = Update(mirror, further=16 * (every == "all"))
     faulty = mirror.program["mirror"]
     faulty.use_faulty()
     faulty.variables = mirror.program.variables | {"ONCE_PER_STACK": "1"}

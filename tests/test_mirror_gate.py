@@ -6,6 +6,7 @@ import pytest
 
 from devkit import channels, corpus
 from support import images, mirrors
+from support.marks import quick_only
 from support.mirrors import CONDA, FIRST, KERNELS, SECOND, WHEEL
 
 
@@ -37,7 +38,9 @@ def test_only_the_newest_revisions_are_judged(mirror, check):
     assert judged(check.json("sm_120", "public/packages")) == [SECOND]
     assert judged(check.json("sm_120", f"public/packages/{WHEEL}", status=1)) == [WHEEL]
     for each in check.json("sm_80", "public", status=1)["inputs"][1:]:
-        assert not each["steps"] and bool(each["files"]) == ("mirror' again" in str(each["notes"]))
+        assert not each["next_steps"] and bool(each["files"]) == (
+            "mirror' again" in str(each["notes"])
+        )
 
     (mirror.source / WHEEL).unlink()
     channel = mirrors.conda_source(mirror.source)
@@ -59,7 +62,7 @@ def test_an_older_driver_gets_an_older_revision(mirror, check):
     assert judged(report) == [SECOND]
 
 
-@pytest.mark.parametrize("has_originals", [False, True])
+@pytest.mark.parametrize("has_originals", quick_only([False, True], False))
 def test_the_baseline_fails_when_the_revisions_are_gone(mirror, check, has_originals):
     """The first release wrote the originals into a mirror's baseline too."""
     mirror.update()

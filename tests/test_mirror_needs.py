@@ -30,6 +30,7 @@ def test_the_driver_decides_between_the_revisions_and_the_original(mirror, name)
             assert client.install() == gpus, cuda
 
 
+@pytest.mark.full
 def test_a_revision_needs_the_newest_cuda_of_all_its_code(mirror):
     channel = mirrors.Channel(mirror.source / "linux-64")
     stated = {
@@ -244,11 +245,12 @@ def test_add_arch_keeps_a_variants_label_and_properties(fatpatch):
         patched = path.with_name("demo-1.0-1fatpatch-py3-none-any-cu12.6.whl")
         assert variants_in(patched) == {"cu12.6": CU12}
         wheels.assert_sound(mirrors.without_label(patched, fatpatch.directory / "plain"))
+    fatpatch["check"].run("--write-baseline=baseline", saved)
+    assert "wheel demo any py3-none cu12.6\n" in (fatpatch.directory / "baseline").read_text()
     said = fatpatch.run("sm_120", original, "-o", "demo-1.0-2-py3-none-any.whl", status=2).stderr
     assert "name it demo-1.0-2-py3-none-any-cu12.6.whl" in said
 
 
-@pytest.mark.windows
 def test_a_variants_revision_has_a_label_for_its_own_properties(mirror):
     for python in ("py3", "py311"):
         variant_wheel(mirror.source, "cu12", CU12, python)

@@ -337,7 +337,9 @@ static bool take_window(struct session *session, struct error *error) {
         if (!take_outputs(&mirror->output, &(*opened)->input, error))
             return false;
     }
-    return mirror_commit_if_due(&mirror->output, error);
+    /* The last window's commit is the one that ends the run. */
+    return session->opened_count == session->queue.count ||
+           mirror_commit_if_due(&mirror->output, error);
 }
 
 static bool report_failures(const struct mirror_directory *output, struct session *session,
