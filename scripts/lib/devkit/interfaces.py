@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -166,11 +167,15 @@ class Interfaces:
             yield from self.on_patch(library)
         for prefix in (corpus.xgboost_environment(), corpus.old_tensorflow_environment()):
             yield from self.on_environment(prefix)
-        for count in (100, 20_000):
-            yield from self.on_cache(count)
         jobs = bare.extract_jobs([small], self.kept / "ptx")
         for job in (jobs[-2], jobs[0]):
             yield from self.on_ptx(job)
+        # On a disk that discards what is freed, clearing up after each round would take minutes.
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            self.kept, self.work = Path(memory), Path(memory, "run")
+            self.work.mkdir()
+            for count in (100, 20_000):
+                yield from self.on_cache(count)
 
     def print_table(self) -> None:
         print("\n| Work | Program | Python | C API | Baseline | Its time |\n" + "|---" * 6 + "|")
