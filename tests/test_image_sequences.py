@@ -4,10 +4,10 @@ A failure prints its steps in the form that the table below takes.
 """
 
 import pytest
-from hypothesis import HealthCheck, Phase, configuration, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, rule
 
+from support.exploring import run_sequences
 from support.image_sequences import GPUS, KINDS, World
 from support.marks import quick_only
 
@@ -53,18 +53,10 @@ class Sequences(RuleBasedStateMachine):
 
 
 def explore(fatpatch, build, kind, sequences, steps):
-    configuration.set_hypothesis_home_dir(fatpatch.directory / "hypothesis")
-    chosen = settings(
-        max_examples=sequences,
-        stateful_step_count=steps,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    machine = seed(KINDS.index(kind))(lambda: Sequences(World(fatpatch, build, kind)))
-    run_state_machine_as_test(machine, settings=chosen)
+    def machine():
+        return Sequences(World(fatpatch, build, kind))
+
+    run_sequences(fatpatch.directory, machine, KINDS.index(kind), sequences, steps)
 
 
 @pytest.mark.full

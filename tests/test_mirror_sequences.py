@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from hypothesis import HealthCheck, Phase, configuration, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from devkit import channels, corpus, fatbins
 from support import mirrors, wheels
+from support.exploring import run_sequences
 from support.mirrors import KERNELS
 from support.tools import sha256, snapshot
 
@@ -303,17 +303,7 @@ class Sequences(RuleBasedStateMachine):
 
 
 def explore(fatpatch, number, sequences, steps):
-    configuration.set_hypothesis_home_dir(fatpatch.directory / "hypothesis")
-    chosen = settings(
-        max_examples=sequences,
-        stateful_step_count=steps,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(number)(lambda: Sequences(fatpatch)), settings=chosen)
+    run_sequences(fatpatch.directory, lambda: Sequences(fatpatch), number, sequences, steps)
 
 
 def test_random_sequences(fatpatch):

@@ -138,7 +138,8 @@ def test_tokens_that_change_the_order_of_names_are_compiled(fatpatch, build):
                 f".func (.reg .u32 o) {name}(.reg .u32 a) {{ mad.lo.u32 o,a,a,{number}; ret; }}\n"
             )
         calls = "".join(f"call (x),{name},(x);" for name in names)
-        return f"{text}.entry k() {{ .reg .u32 x; mov.u32 x,%tid.x; {calls} st.global.u32 [result],x; }}"
+        body = f".reg .u32 x; mov.u32 x,%tid.x; {calls} st.global.u32 [result],x;"
+        return f"{text}.entry k() {{ {body} }}"
 
     runs = fatpatch.use_counting_ptxas()
     texts = [text_with(length) for length in (48, 49, 50, 51)]

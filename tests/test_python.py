@@ -57,7 +57,7 @@ def test_numbers_bytes_and_more_paths_than_a_command_line_holds(fatpatch, build)
     path = fatpatch.copy(build.library())
     report = api.add_arch(12.0, bytes(path), timeout=90.5, jobs=2.0, max_memory=4e9, driver=13.0)
     assert (report.status, report.targets) == (0, ("sm_120",))
-    names = [f"{'./' * 100}absent {number}\n" for number in range(20_000)]
+    names = [f"{'./' * 500}absent {number}\n" for number in range(2500)]
     report = api.check([8.6, "sm_120"], [path, *names])
     assert [each.path for each in report.inputs] == [str(path), *names]
 

@@ -10,10 +10,10 @@ import time
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, Phase, configuration, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from support.exploring import run_sequences
 from support.sequences.invariants import Broken, take
 from support.sequences.packages import GPUS, KERNELS
 from support.sequences.state import World
@@ -171,21 +171,13 @@ class Sequences(RuleBasedStateMachine):
 @pytest.fixture
 def explore(fatpatch, build, capsys):
     """Runs random sequences, and prints how many there were."""
-    configuration.set_hypothesis_home_dir(fatpatch.directory / "hypothesis")
     counts = Counter()
 
+    def machine():
+        return Sequences(World(fatpatch, build), counts)
+
     def run(number, sequences, steps, shrink):
-        chosen = settings(
-            max_examples=sequences,
-            stateful_step_count=steps,
-            phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
-            database=None,
-            deadline=None,
-            report_multiple_bugs=False,
-            suppress_health_check=list(HealthCheck),
-        )
-        machine = seed(number)(lambda: Sequences(World(fatpatch, build), counts))
-        run_state_machine_as_test(machine, settings=chosen)
+        run_sequences(fatpatch.directory, machine, number, sequences, steps, shrink)
 
     yield run
     if SECONDS in os.environ:

@@ -8,8 +8,6 @@
 #define NOTE_MAGIC "FPPROBE1"
 #define GROUP "probes"
 #define LARGEST_NOTE (4 * KIB)
-/* A smaller file is a script, which may start another program each time. */
-#define SMALLEST_PROGRAM MIB
 
 static struct digest_text name_of(const struct ptxas *ptxas) {
     const struct file_info *file = &ptxas->file;
@@ -26,7 +24,7 @@ static struct digest_text name_of(const struct ptxas *ptxas) {
 bool probes_recall(struct pool *pool, const char *directory, struct ptxas *ptxas) {
     struct error ignored;
     struct reader note = {0};
-    if (!directory || ptxas->file.size < SMALLEST_PROGRAM)
+    if (!directory || !probes_suit(ptxas))
         return false;
     const char *path =
         pool_format(pool, &ignored, "%s/" GROUP "/%s", directory, name_of(ptxas).text);
@@ -52,11 +50,11 @@ bool probes_recall(struct pool *pool, const char *directory, struct ptxas *ptxas
     return !note.overrun;
 }
 
-static void remember(const char *directory, struct ptxas *ptxas) {
+void probes_remember(const char *directory, const struct ptxas *ptxas) {
     struct pool pool = {0};
     struct error ignored;
     struct buffer body = {.pool = &pool, .error = &ignored};
-    if (!ptxas_identify(ptxas, &ignored) || !file_is_unchanged(ptxas->file, file_info(ptxas->path)))
+    if (!file_is_unchanged(ptxas->file, file_info(ptxas->path)))
         return;
     buffer_append(&body, digest_bytes(&ptxas->identity));
     buffer_integer(&body, ptxas->newest_ptx, 2);
@@ -72,11 +70,4 @@ static void remember(const char *directory, struct ptxas *ptxas) {
         cache_write_file(directory, GROUP, name_of(ptxas).text,
                          &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
     pool_free(&pool);
-}
-
-void probes_remember(const char *directory, struct toolchains *toolchains) {
-    FOR_EACH (ptxas, &toolchains->found) {
-        if (!ptxas->is_noted && ptxas->file.size >= SMALLEST_PROGRAM)
-            remember(directory, ptxas);
-    }
 }

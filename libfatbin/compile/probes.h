@@ -3,11 +3,16 @@
 #ifndef COMPILE_PROBES_H
 #define COMPILE_PROBES_H
 
-#include "compile/toolchain.h"
+#include "compile/tools.h"
+
+/* A small file is a script, which may start another program each time. */
+static inline bool probes_suit(const struct ptxas *ptxas) {
+    return ptxas->file.size >= MIB;
+}
 
 /* For a ptxas whose path and version are known. False if there is no note of that very file. */
 bool probes_recall(struct pool *pool, const char *directory, struct ptxas *ptxas);
-/* For each that has none yet. A failure only costs the next run that time. */
-void probes_remember(const char *directory, struct toolchains *toolchains);
+/* For one that has its identity. */
+void probes_remember(const char *directory, const struct ptxas *ptxas);
 
 #endif

@@ -115,7 +115,7 @@ bool toolchains_find(struct toolchains *toolchains, const char *const *given, st
     return true;
 }
 
-bool ptxas_identify(struct ptxas *ptxas, struct error *error) {
+static bool identify(struct ptxas *ptxas, struct error *error) {
     if (ptxas->has_identity)
         return true;
     struct mapping program;
@@ -132,6 +132,14 @@ bool ptxas_identify(struct ptxas *ptxas, struct error *error) {
 }
 
 bool ptxas_adopt(struct ptxas *ptxas, struct error *error) {
-    ptxas->chosen = ptxas_identify(ptxas, error);
+    ptxas->chosen = identify(ptxas, error);
     return ptxas->chosen;
+}
+
+void toolchains_remember(struct toolchains *toolchains) {
+    struct error ignored;
+    FOR_EACH (ptxas, &toolchains->found) {
+        if (!ptxas->is_noted && probes_suit(ptxas) && identify(ptxas, &ignored))
+            probes_remember(toolchains->cache, ptxas);
+    }
 }

@@ -6,7 +6,6 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "compile/eviction.h"
-#include "compile/probes.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
 #include "formats/records/installation.h"
@@ -286,7 +285,7 @@ void session_hold_cache(struct session *session) {
 void session_release_cache(struct session *session) {
     if (!session->hold)
         return;
-    probes_remember(session->caches.own, &session->toolchains);
+    toolchains_remember(&session->toolchains);
     eviction_settle(session->caches.own, session->batch.tally, session->tree.monitor);
     /* A shard's entries wait for the run that patches. */
     if (!session->tree.options.shard_count)

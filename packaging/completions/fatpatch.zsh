@@ -2,7 +2,7 @@
 # The words come from --help, so they are always those of the program that would run.
 local program=${~words[1]} command=$words[2] line
 local -a choices match mbegin mend
-local pattern='  (#b)([a-z][a-z-]#)( [A-Z]##|)  ##(*)'
+local pattern='  (#b)([a-z][a-z-]#)( [A-Z.]##|)  ##(*)'
 
 if (( CURRENT == 2 )); then
   command=

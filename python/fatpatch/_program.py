@@ -76,7 +76,8 @@ def follow(lines: Iterable[bytes], progress: Callable[[Progress], object] | None
     """Gives what was said in plain text, which matters only if no report follows."""
     said = []
     for line in lines:
-        event = json.loads(line) if line.startswith(b"{") else {}
+        # A crash may cut the last one short.
+        event = json.loads(line) if line.startswith(b"{") and line.endswith(b"}\n") else {}
         if "phase" in event and progress:
             progress(read(Progress, event))
         elif "warning" in event:

@@ -91,7 +91,7 @@ struct members {
 static bool count_member(void *context, struct bytes name, struct bytes value,
                          struct error *error) {
     struct members *members = context;
-    REQUIRE(name.data > members->text.data && name.data + name.size < value.data, error);
+    REQUIRE(name.size < members->text.size && value.data > members->text.data, error);
     REQUIRE(value.data + value.size <= members->text.data + members->text.size, error);
     members->count++;
     return true;

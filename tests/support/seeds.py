@@ -235,7 +235,8 @@ def make(build, build_windows):
             *(path.read_bytes() for path in store.glob("v2/sboms/*")),
         ],
         "toml": [
-            b'# a\n[[request]]\ngpus = ["sm_90", "12.0"] # b\ndriver = 580\noptions = ["--sidecar"]\n',
+            b'# a\n[[request]]\ngpus = ["sm_90", "12.0"] # b\n'
+            b'driver = 580\noptions = ["--sidecar"]\n',
             *(path.read_bytes() for path in store.glob("v2/roots/*")),
         ],
         "baseline": [baseline.read_bytes()],

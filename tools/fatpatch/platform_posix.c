@@ -75,6 +75,8 @@ char **platform_start(char **argv) {
         if (fcntl(descriptor, F_GETFD) < 0)
             (void)!open("/dev/null", O_RDONLY);
     }
+    /* Unbuffered, each character of a message would be a call to the system. */
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     struct sigaction hangup;
     /* nohup ignores it on purpose. */
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
@@ -107,6 +109,7 @@ void platform_print_coloured(FILE *stream, enum colour colour, const char *text)
 
 void platform_redraw(FILE *stream, const char *text, int length) {
     fprintf(stream, "\r%.*s\033[K", length, text);
+    fflush(stream);
 }
 
 void platform_read_bytes_as_they_are(void) {

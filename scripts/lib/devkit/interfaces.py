@@ -73,7 +73,7 @@ class Interfaces:
     def by_python(self, case: Case) -> None:
         function = getattr(self.package, case.verb.replace("-", "_"))
         gpus = [case.gpus] * case.takes_gpus_first
-        arguments = case.paths if case.verb == "cache" else [*gpus, case.paths]
+        arguments: list[object] = [*case.paths] if case.verb == "cache" else [*gpus, case.paths]
         with chdir(self.work):
             if function(*arguments, **case.keywords).status > 1:
                 raise RuntimeError(f"{case.name} failed in Python")

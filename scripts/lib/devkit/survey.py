@@ -93,8 +93,8 @@ def summarize(tallies: list[Tally]) -> str:
     served = sum(tally.verdict == "served" for tally in slow)
     cured = sum(not tally.jit_left for tally in slow)
     return (
-        f"Of {len(tallies)} packages, {len(slow)} need JIT. A patch gives {served} of those machine "
-        f"code for every module, and leaves {cured} with no PTX for the driver to compile."
+        f"Of {len(tallies)} packages, {len(slow)} need JIT. A patch gives {served} of those "
+        f"machine code for every module, and leaves {cured} with no PTX for the JIT."
     )
 
 
