@@ -30,7 +30,7 @@ struct listed {
 /* What a binary has gained, as far as the records of a package speak of it. */
 struct gains {
     arch_list inherited_gpus; /* An earlier output had these. */
-    bytes_list cubins; /* Those that are new, as they are stored. */
+    bytes_list cubins;        /* Those that are new, as they are stored. */
 };
 
 /* Cubins of one architecture that one ptxas made. */
