@@ -6,7 +6,6 @@
 
 /* docs/internals/formats.md has the layout. */
 #define NOTE_MAGIC "FPPROBE1"
-#define GROUP "probes"
 #define LARGEST_NOTE (4 * KIB)
 
 static struct digest_text name_of(const struct ptxas *ptxas) {
@@ -27,7 +26,7 @@ bool probes_recall(struct pool *pool, const char *directory, struct ptxas *ptxas
     if (!directory || !probes_suit(ptxas))
         return false;
     const char *path =
-        pool_format(pool, &ignored, "%s/" GROUP "/%s", directory, name_of(ptxas).text);
+        pool_format(pool, &ignored, "%s/" PROBES_GROUP "/%s", directory, name_of(ptxas).text);
     if (!path || file_info(path).size > LARGEST_NOTE ||
         !file_read(pool, path, &note.rest, &ignored) || !text_take(&note.rest, NOTE_MAGIC))
         return false;
@@ -67,7 +66,7 @@ void probes_remember(const char *directory, const struct ptxas *ptxas) {
     struct bytes parts[] = {bytes_of_text(NOTE_MAGIC), digest_bytes(&checksum),
                             buffer_bytes(&body)};
     if (!body.failed)
-        cache_write_file(directory, GROUP, name_of(ptxas).text,
+        cache_write_file(directory, PROBES_GROUP, name_of(ptxas).text,
                          &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
     pool_free(&pool);
 }

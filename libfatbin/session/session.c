@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "compile/eviction.h"
+#include "compile/probes.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
 #include "formats/records/installation.h"
@@ -215,6 +216,19 @@ static bool read_records(struct session *session, struct error *error) {
     return true;
 }
 
+/* These parts of the cache are written last, so the run after a kill may have no work there. */
+static bool remove_leftovers(struct session *session, struct error *error) {
+    static const char *const groups[] = {TALLY_GROUP, PROBES_GROUP};
+    scratch_remove_leftovers(system_temporary_directory());
+    for (size_t i = 0; session->caches.own && i < COUNT_OF(groups); i++) {
+        const char *path = path_join(&session->pool, session->caches.own, groups[i], error);
+        if (!path)
+            return false;
+        scratch_remove_leftovers(path);
+    }
+    return true;
+}
+
 bool session_set_up(struct session *session, const char *const *paths,
                     const struct fatbin_options *options, struct error *error) {
     static const struct format *const formats[] = {ALL_FORMATS, NULL};
@@ -244,8 +258,8 @@ bool session_set_up(struct session *session, const char *const *paths,
     if (!take_include_nvidia(session, error) || !fill_in_defaults(session, error))
         return false;
     session->toolchains.cache = session->caches.own;
-    if (!session_has_flag(session, FATBIN_DRY_RUN))
-        scratch_remove_leftovers(system_temporary_directory());
+    if (!session_has_flag(session, FATBIN_DRY_RUN) && !remove_leftovers(session, error))
+        return false;
     return take_paths(session, paths, error) && read_records(session, error);
 }
 
