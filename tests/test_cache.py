@@ -1,15 +1,14 @@
 """The cache command."""
 
-import hashlib
 import os
 import struct
 import time
 from pathlib import Path
 
-import lz4.block
 import pytest
 
 from devkit import synthetic
+from support.caches import store_entry
 
 DAY = 86400
 HEADER_SIZE, RECORD_HEADER_SIZE = 24, 40
@@ -317,17 +316,9 @@ def test_mistakes(fatpatch, cache, arguments, message):
 
 def test_an_entry_made_from_the_manual_is_a_hit(fatpatch, build):
     """Holds version 1 of the key and the entry still, so that what users have stored is found."""
-
-    def hash_fields(*fields):
-        return hashlib.sha256(b"".join(struct.pack("<Q", len(f)) + f for f in fields)).digest()
-
     (ptxas,) = fatpatch.ptxas
     text = synthetic.ptx().rstrip(b"\0")
     cubin = build.make("k.cubin", ptxas, "-arch=sm_120", build.write("k.ptx", text)).read_bytes()
-    key = hash_fields(b"whole", hash_fields(ptxas.read_bytes(), b"13.5.37"), b"sm_120", text)
-    body = struct.pack("<Q", len(cubin)) + lz4.block.compress(cubin, store_size=False)
-    entry = fatpatch.cache / "v1" / key.hex()[:2] / key.hex()[2:]
-    entry.parent.mkdir(parents=True)
-    entry.write_bytes(b"FPCACHE1" + hashlib.sha256(key + body).digest() + body)
+    store_entry(fatpatch, text, cubin)
     path = build.write("k.fatbin", synthetic.container(synthetic.entry(synthetic.ptx())))
     assert fatpatch.json("sm_120", path).verdicts("outcome") == ["cached"]

@@ -1,14 +1,12 @@
 """Builds of one source differ in the names that nvcc makes up, and are compiled once."""
 
-import hashlib
 import shutil
-import struct
 from functools import cache
 
-import lz4.block
 import pytest
 
 from devkit import corpus, fatbins, synthetic
+from support.caches import store_entry
 from support.tools import TESTDATA, run
 
 # nvcc hashes the source's path into its tokens, and its name sets their length.
@@ -172,19 +170,10 @@ def test_shards_keep_the_builds_of_a_source_together(fatpatch, build):
 
 def test_an_entry_under_the_plain_key_serves_its_own_build_and_others(fatpatch, build):
     """The first release stored every cubin so."""
-
-    def hash_fields(*fields):
-        return hashlib.sha256(b"".join(struct.pack("<Q", len(f)) + f for f in fields)).digest()
-
     runs = fatpatch.use_counting_ptxas()
     texts = [ptx_of(build, name) for name in (LONGER, FIRST)]
     cubins = [by_ptxas(fatpatch, build, text, "sm_120") for text in texts]
-    identity = hash_fields(fatpatch.ptxas[0].read_bytes(), b"13.5.37")
-    key = hash_fields(b"whole", identity, b"sm_120", texts[1].encode())
-    body = struct.pack("<Q", len(cubins[1])) + lz4.block.compress(cubins[1], store_size=False)
-    entry = fatpatch.cache / "v1" / key.hex()[:2] / key.hex()[2:]
-    entry.parent.mkdir(parents=True)
-    entry.write_bytes(b"FPCACHE1" + hashlib.sha256(key + body).digest() + body)
+    store_entry(fatpatch, texts[1].encode(), cubins[1])
     paths = [holding(build, text) for text in texts]
     fatpatch.run("sm_120", *paths)
     assert [added(path) for path in paths] == cubins and not runs.exists()

@@ -3,7 +3,6 @@
 #include "base/monitor.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "compile/costs.h"
 #include "compile/split.h"
 #include "deliver/destination.h"
 
@@ -91,7 +90,7 @@ static bool add_jobs(struct session *session, struct error *error) {
         estimate->cached += is_new && job->result.state == JOB_CACHED;
         if (!is_new || job->result.state == JOB_CACHED)
             continue;
-        double seconds = costs_expect(&session->caches, job).seconds;
+        double seconds = job->expected.seconds;
         unsigned threads = job->is_split ? MIN(cores, SPLIT_MOST_THREADS) : 1;
         all += seconds;
         longest = MAX(longest, seconds / split_speed(threads));

@@ -51,6 +51,7 @@ static void make_key(struct spool *spool, struct job *job) {
     bool made = ptxas_make_keys(&pool, job, &error);
     spool_release_heap(spool, job);
     spool_keep_pool(spool, &pool);
+    job->expected = costs_expect(&spool->caches, job);
     if (!made)
         spool_keep_failure(spool, job, &error);
 }
@@ -79,6 +80,7 @@ static bool look_up_links(struct batch *batch, unsigned threads,
             !act_on_all(&batch->spool, &members, threads, make_key, monitor, error))
             return false;
         link_make_key(*link);
+        (*link)->expected = costs_expect(&batch->spool.caches, *link);
         link_inherit_fault(*link);
         if ((*link)->result.state == JOB_WAITING && !batch->shard.count)
             spool_try_cache(&batch->spool, *link);
@@ -270,9 +272,8 @@ static void count_results(struct batch *batch) {
         batch->shard.cached += job->result.state == JOB_CACHED;
         batch->tally.hits += is_hit;
         batch->tally.misses += !is_hit && job->result.state == JOB_COMPILED;
-        if (is_hit && batch->spool.caches.own)
-            batch->tally.saved_ms +=
-                (uint64_t)(costs_expect(&batch->spool.caches, job).seconds * 1000);
+        if (is_hit)
+            batch->tally.saved_ms += (uint64_t)(job->expected.seconds * 1000);
     }
     batch->tally.size += batch->spool.cached_size;
 }

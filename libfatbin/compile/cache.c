@@ -10,6 +10,7 @@
 /* docs/internals/formats.md has the layout. */
 #define ENTRY_MAGIC "FPCACHE1"
 #define VERSION_DIRECTORY "v1"
+#define LARGEST_SMALL_FILE (4 * KIB)
 
 static bool locate_default(struct pool *pool, const char **directory, struct error *error) {
     const char *base;
@@ -128,6 +129,31 @@ static bool write_file(const char *directory, const char *group, const char *nam
 bool cache_write_file(const char *directory, const char *group, const char *name,
                       const bytes_list *parts, struct error *error) {
     return write_file(directory, group, name, parts, true, error);
+}
+
+enum cache_reading cache_read_file(struct pool *pool, const char *directory, const char *group,
+                                   const char *name, const char *magic, struct bytes *content) {
+    struct error ignored;
+    const char *path = pool_format(pool, &ignored, "%s/%s/%s", directory, group, name);
+    if (!path)
+        return CACHE_FILE_UNFIT;
+    struct file_info info = file_info(path);
+    if (info.kind == FILE_MISSING)
+        return CACHE_FILE_MISSING;
+    if (info.size > LARGEST_SMALL_FILE || !file_read(pool, path, content, &ignored))
+        return CACHE_FILE_UNFIT;
+    return text_take(content, magic) ? CACHE_FILE_READ : CACHE_FILE_UNFIT;
+}
+
+bool cache_sweep(struct pool *pool, const char *directory, struct error *error) {
+    static const char *const groups[] = {LEDGER_GROUP, PROBES_GROUP};
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        const char *path = path_join(pool, directory, groups[i], error);
+        if (!path)
+            return false;
+        scratch_remove_leftovers(path);
+    }
+    return true;
 }
 
 static bool write_entry(const char *directory, const struct digest *key, const bytes_list *parts,

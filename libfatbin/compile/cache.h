@@ -6,6 +6,9 @@
 #include "base/digest.h"
 #include "base/pool.h"
 
+#define LEDGER_GROUP "fatpatch-ledger"
+#define PROBES_GROUP "probes"
+
 struct cache_value {
     struct bytes compressed;
     uint64_t plain_size;
@@ -48,6 +51,19 @@ const char *cache_create_group(struct pool *pool, const char *directory, const c
 bool cache_write_file(const char *directory, const char *group, const char *name,
                       const bytes_list *parts, struct error *error);
 
+enum cache_reading {
+    CACHE_FILE_READ,
+    CACHE_FILE_MISSING,
+    CACHE_FILE_UNFIT, /* Unreadable, too large for one of ours, or without the magic. */
+};
+
+/* Reads a small file that cache_write_file has put there, and gives what follows its magic. */
+enum cache_reading cache_read_file(struct pool *pool, const char *directory, const char *group,
+                                   const char *name, const char *magic, struct bytes *content);
+/* Clears what killed runs left in the groups that are written last, since the next run may have
+ * nothing to write there. */
+bool cache_sweep(struct pool *pool, const char *directory, struct error *error);
+
 /* ---- For looking after the cache ---- */
 
 struct cache_entry {
@@ -58,8 +74,6 @@ struct cache_entry {
 };
 
 typedef VECTOR(struct cache_entry) cache_entry_list;
-
-#define NS_PER_SECOND ((int64_t)1000000000)
 
 /* Lists the entries of `facts->directory` in the order of their keys, by their names alone.
  * Sets their count and their size in `facts`. */

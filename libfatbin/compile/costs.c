@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
 
 /* docs/internals/formats.md has the layout. */
 #define NOTE_MAGIC "FPCOSTS1"
@@ -22,12 +21,11 @@ static struct digest_text name_of(const struct job *job) {
     return digest_hex(&digest);
 }
 
-static bool read_note(const char *path, struct cost *cost) {
+static bool recall(const char *directory, const char *name, struct cost *cost) {
     struct pool pool = {0};
-    struct error ignored;
     struct reader note = {0};
-    bool is_read = file_info(path).size <= KIB && file_read(&pool, path, &note.rest, &ignored) &&
-                   text_is(reader_take(&note, strlen(NOTE_MAGIC)), NOTE_MAGIC);
+    bool is_read =
+        cache_read_file(&pool, directory, GROUP, name, NOTE_MAGIC, &note.rest) == CACHE_FILE_READ;
     struct cost noted = {.seconds = (double)reader_integer(&note, 4) / 1000};
     noted.memory = reader_integer(&note, 4) * MIB;
     pool_free(&pool);
@@ -37,15 +35,6 @@ static bool read_note(const char *path, struct cost *cost) {
     return true;
 }
 
-static bool recall(const char *directory, const struct digest_text *name, struct cost *cost) {
-    struct pool pool = {0};
-    struct error ignored;
-    const char *path = pool_format(&pool, &ignored, "%s/" GROUP "/%s", directory, name->text);
-    bool found = path && read_note(path, cost);
-    pool_free(&pool);
-    return found;
-}
-
 struct cost costs_expect(const struct caches *caches, const struct job *job) {
     uint64_t size = job->ptx.plain_size / (job->mode == JOB_LINK ? LINK_SHARE : 1);
     uint64_t memory = MEMORY_PER_PTX_BYTE * size * (job->is_split ? MEMORY_FACTOR_IF_SPLIT : 1);
@@ -53,9 +42,9 @@ struct cost costs_expect(const struct caches *caches, const struct job *job) {
     if (job->mode == JOB_LINK)
         return cost;
     struct digest_text name = name_of(job);
-    bool found = caches->own && recall(caches->own, &name, &cost);
+    bool found = caches->own && recall(caches->own, name.text, &cost);
     FOR_EACH (directory, &caches->read_only)
-        found = found || recall(*directory, &name, &cost);
+        found = found || recall(*directory, name.text, &cost);
     return cost;
 }
 
@@ -81,7 +70,7 @@ bool costs_forget(struct pool *pool, const char *directory, int64_t before, stru
         struct file_info info = file_link_info(*path);
         struct cost cost;
         if (info.kind == FILE_REGULAR && info.modified_ns / NS_PER_SECOND < before &&
-            read_note(*path, &cost) && !file_delete(*path, error))
+            recall(directory, path_name(*path), &cost) && !file_delete(*path, error))
             return false;
     }
     return true;

@@ -18,17 +18,12 @@
 
 uint64_t eviction_limit(const char *directory) {
     struct pool pool = {0};
-    struct error ignored;
     struct bytes content;
-    const char *path = pool_format(&pool, &ignored, "%s/" TALLY_GROUP "/" LIMIT_NAME, directory);
+    enum cache_reading reading =
+        cache_read_file(&pool, directory, LEDGER_GROUP, LIMIT_NAME, LIMIT_MAGIC, &content);
     /* A limit that cannot be read may have been far above the default. */
-    uint64_t limit = UINT64_MAX;
-    struct file_info info = path ? file_info(path) : (struct file_info){FILE_OTHER, .size = 0};
-    if (info.kind == FILE_MISSING)
-        limit = DEFAULT_LIMIT;
-    else if (info.size == strlen(LIMIT_MAGIC) + sizeof limit &&
-             file_read(&pool, path, &content, &ignored) && text_take(&content, LIMIT_MAGIC) &&
-             content.size == sizeof limit)
+    uint64_t limit = reading == CACHE_FILE_MISSING ? DEFAULT_LIMIT : UINT64_MAX;
+    if (reading == CACHE_FILE_READ && content.size == sizeof limit)
         limit = load64(content.data);
     pool_free(&pool);
     return limit;
@@ -36,7 +31,7 @@ uint64_t eviction_limit(const char *directory) {
 
 bool eviction_set_limit(const char *directory, uint64_t limit, struct error *error) {
     struct bytes parts[] = {bytes_of_text(LIMIT_MAGIC), bytes_of(&limit, sizeof limit)};
-    return cache_write_file(directory, TALLY_GROUP, LIMIT_NAME,
+    return cache_write_file(directory, LEDGER_GROUP, LIMIT_NAME,
                             &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, error);
 }
 
@@ -45,6 +40,11 @@ static int compare_oldest_first(const void *a, const void *b) {
     const struct cache_entry *second = b;
     return first->used_ns != second->used_ns ? COMPARE(first->used_ns, second->used_ns)
                                              : strcmp(first->path, second->path);
+}
+
+static void uncount(struct fatbin_cache *facts, const struct cache_entry *entry) {
+    facts->entries--;
+    facts->size -= entry->size;
 }
 
 /* Directories stay: a run beside us may be about to store an entry in one. */
@@ -56,21 +56,24 @@ bool eviction_run(struct eviction eviction, cache_entry_list *entries, struct fa
         bool makes_room = size > eviction.size && entry->used_ns < eviction.held_ns;
         if (!makes_room && entry->used_ns >= eviction.stale_ns)
             break;
-        bool is_ours = cache_entry_is_ours(entry);
         if (!monitor_continue(monitor, error))
             return false;
-        if (is_ours && !eviction.dry_run && !file_delete(entry->path, error)) {
+        /* Another user's entry still takes its room. */
+        if (!file_may_be_read(entry->path))
+            continue;
+        if (!cache_entry_is_ours(entry)) {
+            size -= entry->size;
+            uncount(facts, entry);
+            continue;
+        }
+        if (!eviction.dry_run && !file_delete(entry->path, error)) {
             if (eviction.passes_over)
                 continue;
             return false;
         }
         size -= entry->size;
-        if (!is_ours || !eviction.dry_run) {
-            facts->entries--;
-            facts->size -= entry->size;
-        }
-        if (!is_ours)
-            continue;
+        if (!eviction.dry_run)
+            uncount(facts, entry);
         facts->affected_entries++;
         facts->affected_size += entry->size;
     }
@@ -83,7 +86,7 @@ static int64_t find_oldest_hold(const char *directory) {
     struct error ignored;
     string_list paths = {0};
     int64_t expired_ns = (time(NULL) - HOLD_SECONDS) * NS_PER_SECOND;
-    const char *group = path_join(&pool, directory, TALLY_GROUP, &ignored);
+    const char *group = path_join(&pool, directory, LEDGER_GROUP, &ignored);
     bool is_listed = group && (file_info(group).kind == FILE_MISSING ||
                                directory_list(&pool, group, &paths, &ignored));
     int64_t oldest = is_listed ? INT64_MAX : INT64_MIN;
@@ -115,8 +118,8 @@ const char *eviction_hold(struct pool *pool, const char *directory) {
     struct digest digest = digest_of(bytes_of(&unique, sizeof unique));
     const char *name = pool_format(pool, &ignored, HOLD_PREFIX "%.16s", digest_hex(&digest).text);
     const char *path =
-        name ? pool_format(pool, &ignored, "%s/" TALLY_GROUP "/%s", directory, name) : NULL;
-    return path && cache_write_file(directory, TALLY_GROUP, name, &(bytes_list){0}, &ignored)
+        name ? pool_format(pool, &ignored, "%s/" LEDGER_GROUP "/%s", directory, name) : NULL;
+    return path && cache_write_file(directory, LEDGER_GROUP, name, &(bytes_list){0}, &ignored)
                ? path
                : NULL;
 }

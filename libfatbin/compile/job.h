@@ -56,6 +56,7 @@ struct job {
     struct digest key;
     struct digest masked_key; /* Other builds of its source share it. With no tokens it is `key`. */
     const char *tokens;       /* Those that were masked, joined; NULL if none. */
+    struct cost expected;     /* It is looked up with the key. */
     struct job *sibling;      /* Of another build. Its cubin is to be renamed for this job. */
 
     struct job_result result;

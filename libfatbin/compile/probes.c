@@ -1,12 +1,10 @@
 #include "compile/probes.h"
 
 #include "base/file.h"
-#include "base/text.h"
 #include "compile/cache.h"
 
 /* docs/internals/formats.md has the layout. */
 #define NOTE_MAGIC "FPPROBE1"
-#define LARGEST_NOTE (4 * KIB)
 
 static struct digest_text name_of(const struct ptxas *ptxas) {
     const struct file_info *file = &ptxas->file;
@@ -25,10 +23,8 @@ bool probes_recall(struct pool *pool, const char *directory, struct ptxas *ptxas
     struct reader note = {0};
     if (!directory || !probes_suit(ptxas))
         return false;
-    const char *path =
-        pool_format(pool, &ignored, "%s/" PROBES_GROUP "/%s", directory, name_of(ptxas).text);
-    if (!path || file_info(path).size > LARGEST_NOTE ||
-        !file_read(pool, path, &note.rest, &ignored) || !text_take(&note.rest, NOTE_MAGIC))
+    if (cache_read_file(pool, directory, PROBES_GROUP, name_of(ptxas).text, NOTE_MAGIC,
+                        &note.rest) != CACHE_FILE_READ)
         return false;
     struct bytes checksum = reader_take(&note, DIGEST_SIZE);
     if (!digest_is(digest_of(note.rest), checksum) || note.rest.size < DIGEST_SIZE)

@@ -5,8 +5,6 @@
 
 #include "compile/tools.h"
 
-#define PROBES_GROUP "probes"
-
 /* A small file is a script, which may start another program each time. */
 static inline bool probes_suit(const struct ptxas *ptxas) {
     return ptxas->file.size >= MIB;

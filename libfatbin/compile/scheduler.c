@@ -22,7 +22,6 @@
 struct ticket {
     struct job *job; /* The workers' copy of `callers`, which only the caller's thread touches. */
     struct job *callers;
-    struct cost expected;
     bool is_done;
     bool taken;
     bool alone; /* It ran out of memory beside others. */
@@ -81,7 +80,7 @@ static unsigned choose_threads(const struct scheduler *scheduler, const struct t
         (scheduler->pace.all.guessed - scheduler->pace.all.guessed_done) / scheduler->cores;
     unsigned threads = SPLIT_FEWEST_THREADS;
     while (!ticket->alone && threads < MIN(scheduler->cores, SPLIT_MOST_THREADS) &&
-           ticket->expected.seconds / split_speed(threads) > rest / 4)
+           ticket->job->expected.seconds / split_speed(threads) > rest / 4)
         threads++;
     return threads;
 }
@@ -93,7 +92,7 @@ static struct ticket *next_ticket(struct scheduler *scheduler) {
         if (worker->ticket && worker->ticket->alone)
             return NULL;
         if (worker->ticket)
-            reserved += MAX(worker->resident, worker->ticket->expected.memory);
+            reserved += MAX(worker->resident, worker->ticket->job->expected.memory);
     }
     struct ticket *waiting_alone = NULL;
     for (size_t i = scheduler->first_untaken; i < scheduler->tickets.count; i++) {
@@ -102,7 +101,7 @@ static struct ticket *next_ticket(struct scheduler *scheduler) {
             scheduler->first_untaken += i == scheduler->first_untaken;
         else if (ticket->alone)
             waiting_alone = ticket;
-        else if (!reserved || reserved + ticket->expected.memory <= scheduler->budget)
+        else if (!reserved || reserved + ticket->job->expected.memory <= scheduler->budget)
             return ticket;
     }
     return reserved ? NULL : waiting_alone;
@@ -140,7 +139,7 @@ static void return_ticket(struct worker *worker) {
     } else {
         ticket->is_done = true;
         scheduler->done++;
-        pace_finish_job(&scheduler->pace, ticket->job->rank, ticket->expected.seconds,
+        pace_finish_job(&scheduler->pace, ticket->job->rank, ticket->job->expected.seconds,
                         worker->spent);
     }
     worker->ticket = NULL;
@@ -265,7 +264,7 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
             continue;
         const struct job *job = worker->ticket->job;
         double expected =
-            worker->ticket->expected.seconds * pace_factor(&scheduler->pace, job->rank);
+            worker->ticket->job->expected.seconds * pace_factor(&scheduler->pace, job->rank);
         double used = MIN(worker->spent, expected);
         left -= used;
         spent += worker->spent;
@@ -335,7 +334,7 @@ static int compare_turns(const void *first, const void *second) {
     const struct ticket *b = second;
     if (a->job->rank != b->job->rank)
         return COMPARE(a->job->rank, b->job->rank);
-    return COMPARE(b->expected.seconds, a->expected.seconds);
+    return COMPARE(b->job->expected.seconds, a->job->expected.seconds);
 }
 
 /* The longest jobs tell this machine's pace only when they end, so one worker starts on short ones.
@@ -346,7 +345,7 @@ static void put_sample_first(struct scheduler *scheduler) {
     size_t place = scheduler->cores - 1;
     size_t first = place;
     while (first < scheduler->tickets.count &&
-           tickets[first].expected.seconds > each_core * SAMPLE_SHARE / SAMPLE_JOBS)
+           tickets[first].job->expected.seconds > each_core * SAMPLE_SHARE / SAMPLE_JOBS)
         first++;
     if (each_core < SHORTEST_SAMPLED_SECONDS || first + SAMPLE_JOBS > scheduler->tickets.count)
         return;
@@ -361,10 +360,9 @@ static bool list_tickets(struct scheduler *scheduler, struct pool *pool, const j
     FOR_EACH (job, jobs) {
         if ((*job)->result.state != JOB_WAITING || (*job)->sibling)
             continue;
-        struct ticket ticket = {POOL_NEW(pool, struct job, 1, error), *job,
-                                .expected = costs_expect(&scheduler->spool->caches, *job)};
+        struct ticket ticket = {POOL_NEW(pool, struct job, 1, error), .callers = *job};
         if (!ticket.job || !VECTOR_PUSH(pool, error, &scheduler->tickets, ticket) ||
-            !pace_add_job(pool, &scheduler->pace, (*job)->rank, ticket.expected.seconds, error))
+            !pace_add_job(pool, &scheduler->pace, (*job)->rank, (*job)->expected.seconds, error))
             return false;
         *ticket.job = **job;
     }

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "compile/cache.h"
 
 /* docs/internals/formats.md has the layout. */
@@ -11,13 +10,11 @@
 
 struct cache_tally tally_read(const char *directory) {
     struct pool pool = {0};
-    struct error ignored;
     struct cache_tally tally = {0};
     struct bytes content;
-    const char *path = pool_format(&pool, &ignored, "%s/" TALLY_GROUP "/" TALLY_NAME, directory);
-    if (path && file_info(path).size == strlen(TALLY_MAGIC) + sizeof tally &&
-        file_read(&pool, path, &content, &ignored) && text_take(&content, TALLY_MAGIC) &&
-        content.size == sizeof tally)
+    enum cache_reading reading =
+        cache_read_file(&pool, directory, LEDGER_GROUP, TALLY_NAME, TALLY_MAGIC, &content);
+    if (reading == CACHE_FILE_READ && content.size == sizeof tally)
         memcpy(&tally, content.data, sizeof tally);
     pool_free(&pool);
     return tally;
@@ -27,7 +24,7 @@ struct cache_tally tally_add(const char *directory, struct cache_tally more) {
     struct pool pool = {0};
     struct error ignored;
     intptr_t lock;
-    const char *group = cache_create_group(&pool, directory, TALLY_GROUP, &ignored);
+    const char *group = cache_create_group(&pool, directory, LEDGER_GROUP, &ignored);
     const char *lock_path = group ? path_join(&pool, group, "lock", &ignored) : NULL;
     bool is_locked = lock_path && file_lock(lock_path, &lock, &ignored);
     struct cache_tally sum = tally_read(directory);
@@ -38,7 +35,7 @@ struct cache_tally tally_add(const char *directory, struct cache_tally more) {
     sum.measured_at = more.measured_at ? more.measured_at : sum.measured_at;
     if (is_locked) {
         struct bytes parts[] = {bytes_of_text(TALLY_MAGIC), bytes_of(&sum, sizeof sum)};
-        cache_write_file(directory, TALLY_GROUP, TALLY_NAME,
+        cache_write_file(directory, LEDGER_GROUP, TALLY_NAME,
                          &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
         file_unlock(lock);
     }

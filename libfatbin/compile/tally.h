@@ -6,8 +6,6 @@
 
 #include <stdint.h>
 
-#define TALLY_GROUP "fatpatch-ledger"
-
 struct cache_tally {
     uint64_t hits;
     uint64_t misses;

@@ -6,7 +6,6 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "compile/eviction.h"
-#include "compile/probes.h"
 #include "fatbin/torch_list.h"
 #include "formats/formats.h"
 #include "formats/records/installation.h"
@@ -216,17 +215,9 @@ static bool read_records(struct session *session, struct error *error) {
     return true;
 }
 
-/* These parts of the cache are written last, so the run after a kill may have no work there. */
 static bool remove_leftovers(struct session *session, struct error *error) {
-    static const char *const groups[] = {TALLY_GROUP, PROBES_GROUP};
     scratch_remove_leftovers(system_temporary_directory());
-    for (size_t i = 0; session->caches.own && i < COUNT_OF(groups); i++) {
-        const char *path = path_join(&session->pool, session->caches.own, groups[i], error);
-        if (!path)
-            return false;
-        scratch_remove_leftovers(path);
-    }
-    return true;
+    return !session->caches.own || cache_sweep(&session->pool, session->caches.own, error);
 }
 
 bool session_set_up(struct session *session, const char *const *paths,

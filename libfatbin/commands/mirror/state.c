@@ -14,8 +14,6 @@ enum {
     FIELD_LIMIT = 11,
 };
 
-#define NANOSECONDS 1000000000
-
 static const char *const listings[] = {"offered", "dropped", "withdrawn"};
 
 bool state_takes_name(const char *name) {
@@ -71,7 +69,7 @@ bool revision_list_gpus(struct pool *pool, const struct revision *file, arch_lis
 }
 
 int64_t revision_upload_time(const struct revision *file, struct stamp source, int64_t now) {
-    return MAX(file->number ? now : MIN(source.modified_ns / NANOSECONDS, now), 0);
+    return MAX(file->number ? now : MIN(source.modified_ns / NS_PER_SECOND, now), 0);
 }
 
 static bool fail_damaged(struct error *error) {
@@ -101,7 +99,7 @@ static bool read_file(struct state *state, char **fields, const struct place *pl
                             .gpus = NO_VALUE};
     if (place->version == 1) {
         file.published = revision_upload_time(&file, place->package->source_stamp,
-                                              file.stamp.modified_ns / NANOSECONDS);
+                                              file.stamp.modified_ns / NS_PER_SECOND);
     } else {
         file.published = strtoll(fields[7], NULL, 10);
         file.cuda_major = (unsigned)strtoul(fields[8], NULL, 10);

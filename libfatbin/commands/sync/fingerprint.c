@@ -135,14 +135,12 @@ void fingerprint_remember(const struct session *session, const char *root,
 bool fingerprint_is_remembered(const struct session *session, const char *root,
                                struct fingerprint fingerprint) {
     struct pool pool = {0};
-    struct error ignored;
     struct note note;
-    struct bytes noted;
-    const char *path =
-        describe(&pool, session, root, fingerprint, &note)
-            ? pool_format(&pool, &ignored, "%s/" GROUP "/%s", session->caches.own, note.name)
-            : NULL;
-    bool is = path && file_read(&pool, path, &noted, &ignored) && text_is(noted, note.text);
+    struct bytes rest;
+    bool is = describe(&pool, session, root, fingerprint, &note) &&
+              cache_read_file(&pool, session->caches.own, GROUP, note.name, note.text, &rest) ==
+                  CACHE_FILE_READ &&
+              !rest.size;
     pool_free(&pool);
     return is;
 }

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 
@@ -31,7 +32,7 @@ bool python_record_parse(struct pool *pool, struct bytes text, record_row_list *
         struct bytes start = text;
         const char *fields[] = {"", "", ""};
         size_t count = 0;
-        (void)(rows->count == 0 && text_take(&text, "\xEF\xBB\xBF"));
+        (void)(rows->count == 0 && text_take(&text, UTF8_BYTE_ORDER_MARK));
         do {
             struct pool dropped = {0};
             bool is_kept = count < COUNT_OF(fields);
