@@ -218,6 +218,38 @@ def test_a_loader_that_is_imported_with_a_delay(fatpatch, build, build_windows, 
     assert_gained(wine.observe(build_windows, original), wine.observe(build_windows, path), 120)
 
 
+ENCODINGS = {
+    "one byte": "mov %s, %%eax",
+    "a prefix and an immediate": "cmpw $0x1234, %s",
+    "x87": "fldl %s",
+    "pop, which has XOP's byte": "popq %s",
+    "0F": "movzbl %s, %%eax",
+    "0F 38": "pshufb %s, %%xmm0",
+    "0F 3A": "roundsd $1, %s, %%xmm0",
+    "3DNow": "pfadd %s, %%mm0",
+    "short VEX": "vmovdqu %s, %%ymm0",
+    "long VEX": "vpbroadcastd %s, %%ymm0",
+    "XOP": "vphaddbw %s, %%xmm0",
+    "EVEX": "vmovdqu64 %s, %%zmm0",
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_any_read_within_a_wrapped_fatbin_keeps_its_bytes(fatpatch, build, encoding):
+    instruction = ENCODINGS[encoding] % ".Lstart + 100(%rip)"
+    source = build.write(
+        "reads.s",
+        f""".cfi_startproc; .fill 64, 1, 0x90; {instruction}; .fill 64, 1, 0x90; ret; .cfi_endproc
+        .section .nv_fatbin, "a"; .Lstart:
+        .section .note.GNU-stack""",
+    )
+    blob = f'-DBLOB="{build.fatbin()}"'
+    original = build.make("lib.so", "gcc", "-shared", blob, source, TESTDATA / "wrapper.S")
+    path = fatpatch.copy(original)
+    fatpatch.run("sm_120", path)
+    assert ".nv_fatbin.old" in elf.section_names(path)
+
+
 @pytest.mark.parametrize("name", ["a string", "an exported object", "a local object"])
 def test_other_data_just_before_the_section_keeps_nothing(fatpatch, build, name):
     fatpatch.use_cuda12()

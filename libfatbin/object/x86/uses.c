@@ -1,6 +1,7 @@
 /* A quick scan finds the fields that would point at a watched address if they were operands. Only
  * the functions that hold one are decoded, from their start, to see whether they are. */
 #include "base/parallel.h"
+#include "base/text.h"
 #include "object/instruction_set.h"
 #include "object/x86/proof.h"
 
@@ -142,6 +143,19 @@ static bool read_field(const struct instruction *instruction, const struct candi
     return true;
 }
 
+/* The opcode before a ModRM byte either stands alone, or follows an escape: 0F, 0F 38, 0F 3A, VEX,
+ * REX2, XOP or EVEX. Half of the chance hits have neither. */
+static bool follows_an_opcode(const struct search *search, const struct chunk *chunk,
+                              uint64_t modrm) {
+    const uint8_t *code = chunk->section->bytes.data + (modrm - chunk->section->address);
+    if (code[-2] == 0x0F || is_one_of(code[-3], "\x0F\xC5\xD5") ||
+        is_one_of(code[-4], "\xC4\x8F") || code[-5] == 0x62)
+        return true;
+    ZydisDecodedInstruction info;
+    return decode_length(search, chunk, modrm - 1, &info) && is_rip_relative(&info) &&
+           info.raw.modrm.offset == 1;
+}
+
 /* Whether the candidate can be an operand, however the code before it falls into instructions. One
  * of any 15 bytes starts an instruction, and decodings from all of them soon merge. This rules out
  * most chance hits for far less than decoding their function. */
@@ -149,8 +163,10 @@ static bool can_be_operand(const struct search *search, const struct chunk *chun
                            const struct candidate *candidate) {
     uint64_t site = candidate->site;
     uint64_t offset = site - chunk->section->address;
-    if (offset < LOOK_BACK)
+    if (offset < LOOK_BACK || chunk->section->bytes.size - offset < LOOK_BACK)
         return true;
+    if (candidate->relative && !follows_an_opcode(search, chunk, site - 1))
+        return false;
     uint64_t starts = (1U << ZYDIS_MAX_INSTRUCTION_LENGTH) - 1;
     for (; starts; starts &= starts - 1) {
         unsigned start = (unsigned)__builtin_ctzll(starts);
