@@ -15,6 +15,14 @@ void hasher_add(struct hasher *hasher, struct bytes bytes) {
     SHA256_Update(&hasher->state, bytes.data, bytes.size);
 }
 
+void hasher_add_piece(struct hasher *hasher, struct bytes piece) {
+    static const uint8_t zeros[4 * KIB];
+    if (piece.data)
+        hasher_add(hasher, piece);
+    for (uint64_t left = piece.data ? 0 : piece.size; left; left -= MIN(left, sizeof zeros))
+        hasher_add(hasher, bytes_of(zeros, MIN(left, sizeof zeros)));
+}
+
 void hasher_add_field(struct hasher *hasher, struct bytes bytes) {
     uint64_t size = bytes.size;
     hasher_add(hasher, bytes_of(&size, sizeof size));

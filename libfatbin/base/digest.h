@@ -28,6 +28,8 @@ struct hasher {
 
 struct hasher hasher_start(void);
 void hasher_add(struct hasher *hasher, struct bytes bytes);
+/* The same, but bytes whose data is NULL are zeros. */
+void hasher_add_piece(struct hasher *hasher, struct bytes piece);
 /* Adds the length too, so that the border between two fields is part of the hash. */
 void hasher_add_field(struct hasher *hasher, struct bytes bytes);
 struct digest hasher_finish(struct hasher *hasher);

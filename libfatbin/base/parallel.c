@@ -21,18 +21,22 @@ struct runner {
     struct error error;
 };
 
-static void run_tasks(void *context) {
-    struct runner *runner = context;
+static void run_from(struct runner *runner, size_t index) {
     struct loop *loop = runner->loop;
-    while (!atomic_load(&loop->failed)) {
-        size_t index = atomic_fetch_add(&loop->next, 1);
-        if (index >= loop->count)
-            return;
+    for (; index < loop->count; index = atomic_fetch_add(&loop->next, 1)) {
         if (!loop->task(loop->context, index, &runner->error)) {
             runner->failed_index = index;
             atomic_store(&loop->failed, true);
         }
+        if (atomic_load(&loop->failed))
+            return;
     }
+}
+
+static void run_tasks(void *context) {
+    struct runner *runner = context;
+    if (!atomic_load(&runner->loop->failed))
+        run_from(runner, atomic_fetch_add(&runner->loop->next, 1));
 }
 
 bool parallel_for(size_t count, unsigned threads,
@@ -44,7 +48,7 @@ bool parallel_for(size_t count, unsigned threads,
     if (!runners)
         return false;
 
-    struct loop loop = {.count = count, .task = task, .context = context};
+    struct loop loop = {.count = count, .task = task, .context = context, .next = 1};
     for (size_t i = 0; i < runner_count; i++) {
         runners[i].loop = &loop;
         runners[i].failed_index = SIZE_MAX;
@@ -52,7 +56,7 @@ bool parallel_for(size_t count, unsigned threads,
         if (i > 0)
             runners[i].thread = thread_start(run_tasks, &runners[i], &runners[i].error);
     }
-    run_tasks(&runners[0]);
+    run_from(&runners[0], 0);
 
     size_t failed_index = SIZE_MAX;
     for (size_t i = 0; i < runner_count; i++) {

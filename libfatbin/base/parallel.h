@@ -3,8 +3,9 @@
 
 #include "base/error.h"
 
-/* Runs `task` for each index below `count`, on up to `threads` threads, the caller's among them.
- * After a failure no further task starts, and the error is that of the lowest failed index. */
+/* Runs `task` for each index below `count`, on up to `threads` threads. The caller's is among
+ * them, and takes index 0. After a failure no further task starts, and the error is that of the
+ * lowest failed index. */
 bool parallel_for(size_t count, unsigned threads,
                   bool (*task)(void *context, size_t index, struct error *error), void *context,
                   struct error *error);

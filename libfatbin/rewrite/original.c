@@ -1,5 +1,6 @@
 #include "rewrite/original.h"
 
+#include "base/parallel.h"
 #include "base/stream.h"
 #include "rewrite/restore.h"
 
@@ -19,15 +20,11 @@ static bool steps_fit(const struct binary *binary) {
 }
 
 static bool has_recorded_hash(const struct binary *binary) {
-    static const uint8_t zeros[4 * KIB];
     struct hasher hasher = hasher_start();
     FOR_EACH (step, &binary->record.steps) {
         struct bytes bytes;
         restore_step_bytes(step, binary->object.file, &bytes);
-        if (bytes.data)
-            hasher_add(&hasher, bytes);
-        for (uint64_t left = bytes.data ? 0 : bytes.size; left; left -= MIN(left, sizeof zeros))
-            hasher_add(&hasher, bytes_of(zeros, MIN(left, sizeof zeros)));
+        hasher_add_piece(&hasher, bytes);
     }
     return digest_is(hasher_finish(&hasher), digest_bytes(&binary->record.original_digest));
 }
@@ -44,21 +41,41 @@ bool original_check(const struct binary *binary, enum original_state *state, str
     return true;
 }
 
+struct restoring {
+    const struct binary *binary;
+    struct draft *draft;
+    const struct fatbin_callbacks *monitor;
+    bool has_recorded_hash;
+};
+
+static bool write_or_hash(void *context, size_t part, struct error *error) {
+    struct restoring *restoring = context;
+    const struct binary *binary = restoring->binary;
+    if (part == 1) {
+        restoring->has_recorded_hash = has_recorded_hash(binary);
+        return true;
+    }
+    FOR_EACH (step, &binary->record.steps) {
+        struct bytes bytes;
+        restore_step_bytes(step, binary->object.file, &bytes);
+        if (!stream_append(restoring->draft, bytes, restoring->monitor, error))
+            return false;
+    }
+    return true;
+}
+
 bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
                     const struct fatbin_callbacks *monitor, struct error *error) {
     *whole = false;
     if (!steps_fit(binary))
         return true;
-    FOR_EACH (step, &binary->record.steps) {
-        struct bytes bytes;
-        restore_step_bytes(step, binary->object.file, &bytes);
-        if (!stream_append(draft, bytes, monitor, error))
-            return false;
-    }
+    struct restoring restoring = {binary, draft, .monitor = monitor};
     struct mapping original;
-    if (!draft_map(draft, &original, error))
+    if (!parallel_for(2, binary->object_options.threads, write_or_hash, &restoring, error) ||
+        !draft_map(draft, &original, error))
         return false;
-    *whole = digest_is(digest_of(original.bytes), digest_bytes(&binary->record.original_digest));
+    *whole = restoring.has_recorded_hash &&
+             restore_gives(&binary->record, binary->object.file, original.bytes);
     file_unmap(&original);
     return true;
 }

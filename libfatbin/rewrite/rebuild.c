@@ -1,6 +1,6 @@
 #include "rewrite/rebuild.h"
 
-#include "base/background_hash.h"
+#include "base/parallel.h"
 #include "base/stream.h"
 #include "rewrite/original.h"
 #include "rewrite/restore.h"
@@ -94,16 +94,53 @@ static uint64_t head_size(const struct rebuild *rebuild) {
     return MIN(rebuild->layout.record_offset, checksum ? checksum : UINT64_MAX);
 }
 
-static bool write_pieces(struct rebuild *rebuild, struct draft *draft, struct error *error) {
-    const struct binary *base = rebuild->base;
-    struct background_hash original = {.hasher = hasher_start()};
-    bool written = base->has_digest || background_hash_start(&original, &base->object.file,
-                                                             base->object.file.size, error);
-    FOR_EACH (piece, &rebuild->layout.pieces)
-        written = written && stream_append(draft, *piece, rebuild->monitor, error);
-    rebuild->record.original_digest =
-        base->has_digest ? base->digest : hasher_finish(background_hash_wait(&original));
-    return written;
+struct writing {
+    struct rebuild *rebuild;
+    struct draft *draft;
+    rebuild_check check;
+    const void *context;
+    struct hasher hasher; /* Of the output. */
+    uint64_t head_size;
+    struct mapping written;
+};
+
+static bool write_pieces(const struct writing *writing, struct error *error) {
+    FOR_EACH (piece, &writing->rebuild->layout.pieces) {
+        if (!stream_append(writing->draft, *piece, writing->rebuild->monitor, error))
+            return false;
+    }
+    return true;
+}
+
+static void hash_head(struct writing *writing) {
+    uint64_t left = writing->head_size;
+    FOR_EACH (piece, &writing->rebuild->layout.pieces) {
+        struct bytes part = {piece->data, MIN(piece->size, left)};
+        hasher_add_piece(&writing->hasher, part);
+        left -= part.size;
+    }
+}
+
+/* Copying takes longest, and cannot be shared. On two cores the hashes take turns on the other. */
+static bool write_or_hash(void *context, size_t part, struct error *error) {
+    struct writing *writing = context;
+    const struct binary *base = writing->rebuild->base;
+    if (part == 0)
+        return write_pieces(writing, error);
+    if (part == 1)
+        writing->rebuild->record.original_digest =
+            base->has_digest ? base->digest : digest_of(base->object.file);
+    else
+        hash_head(writing);
+    return true;
+}
+
+static bool check_or_hash(void *context, size_t part, struct error *error) {
+    struct writing *writing = context;
+    if (part == 0)
+        return writing->check(writing->rebuild, writing->written.bytes, writing->context, error);
+    hasher_add(&writing->hasher, bytes_from(writing->written.bytes, writing->head_size));
+    return true;
 }
 
 static bool write_record(struct rebuild *rebuild, struct draft *draft, struct bytes written,
@@ -138,22 +175,21 @@ static void drop_layout(struct rebuild *rebuild) {
 
 bool rebuild_write(struct rebuild *rebuild, struct draft *draft, rebuild_check check,
                    const void *context, struct digest *digest, struct error *error) {
-    struct background_hash hash = {.hasher = hasher_start()};
-    struct mapping written = {0};
-    bool sound = rebuild_lay_out(rebuild, error) && check_size(rebuild, error);
-    sound = sound &&
-            background_hash_start(&hash, rebuild->layout.pieces.items, head_size(rebuild), error);
-    sound = sound && write_pieces(rebuild, draft, error) && draft_map(draft, &written, error);
-    sound = sound && write_record(rebuild, draft, written.bytes, error);
-    sound = sound && write_checksum(&rebuild->base->object, draft, written.bytes, error);
-    background_hash_wait(&hash);
-    struct bytes rest = bytes_from(written.bytes, hash.size);
+    if (!rebuild_lay_out(rebuild, error) || !check_size(rebuild, error))
+        return false;
+    struct writing writing = {rebuild, draft,          check,
+                              context, hasher_start(), .head_size = head_size(rebuild)};
+    unsigned threads = rebuild->options.threads;
+    if (!parallel_for(3, threads, write_or_hash, &writing, error) ||
+        !draft_map(draft, &writing.written, error))
+        return false;
+    bool sound = write_record(rebuild, draft, writing.written.bytes, error) &&
+                 write_checksum(&rebuild->base->object, draft, writing.written.bytes, error);
     if (!rebuild->record.pruned)
         drop_layout(rebuild);
-    sound = sound && background_hash_start(&hash, &rest, rest.size, error) &&
-            check(rebuild, written.bytes, context, error);
-    *digest = hasher_finish(background_hash_wait(&hash));
-    file_unmap(&written);
+    sound = sound && parallel_for(2, threads, check_or_hash, &writing, error);
+    *digest = hasher_finish(&writing.hasher);
+    file_unmap(&writing.written);
     return sound;
 }
 

@@ -104,3 +104,17 @@ bool restore_step_bytes(const struct step *step, struct bytes file, struct bytes
     *bytes = step->bytes;
     return step->kind != STEP_COPY || bytes_slice(file, step->offset, step->bytes.size, bytes);
 }
+
+bool restore_gives(const struct record *record, struct bytes file, struct bytes original) {
+    FOR_EACH (step, &record->steps) {
+        struct bytes restored;
+        struct bytes expected;
+        if (!restore_step_bytes(step, file, &restored) ||
+            !bytes_slice(original, 0, restored.size, &expected))
+            return false;
+        if (restored.data ? !bytes_equal(restored, expected) : !bytes_are_zero(expected))
+            return false;
+        original = bytes_from(original, restored.size);
+    }
+    return original.size == 0;
+}

@@ -16,5 +16,7 @@ bool restore_make_seal(const struct record *record, struct bytes file, struct sp
 
 /* The step's stretch of the original; zeros have no data. False if it lies outside the file. */
 bool restore_step_bytes(const struct step *step, struct bytes file, struct bytes *bytes);
+/* Whether the steps make exactly that of the patched file. */
+bool restore_gives(const struct record *record, struct bytes file, struct bytes original);
 
 #endif

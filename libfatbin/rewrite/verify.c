@@ -105,15 +105,8 @@ static bool check_restore(const struct binary *output, struct bytes original, st
     bool same;
     if (!binary_is_sealed(output, &same, error))
         return false;
-    FOR_EACH (step, &output->record.steps) {
-        struct bytes restored;
-        struct bytes expected;
-        same = same && restore_step_bytes(step, output->object.file, &restored) &&
-               bytes_slice(original, 0, restored.size, &expected) &&
-               (restored.data ? bytes_equal(restored, expected) : bytes_are_zero(expected));
-        original = bytes_from(original, step->bytes.size);
-    }
-    return (same && original.size == 0) || FAIL_CHECK(error, "it does not restore to the original");
+    return (same && restore_gives(&output->record, output->object.file, original)) ||
+           FAIL_CHECK(error, "it does not restore to the original");
 }
 
 /* What a link's members give a GPU counts only where the link has no cubin for it. */
