@@ -15,13 +15,20 @@ static struct fatbin_report *cache(const char *const *words, const struct fatbin
     return (strcmp(words[0], "clean") == 0 ? fatbin_cache_clean : fatbin_cache_info)(options);
 }
 
+static struct fatbin_report *fix(const char *const *paths, const struct fatbin_options *options) {
+    struct fatbin_options confirmed = *options;
+    confirmed.flags |= FATBIN_CONFIRMED;
+    return fatbin_fix(paths, false, &confirmed);
+}
+
 static const struct {
     const char *name;
     function *call;
 } functions[] = {
     {"add-arch", fatbin_add_arch}, {"cache", cache},
     {"check", fatbin_check},       {"doctor", fatbin_doctor},
-    {"extract", fatbin_extract},   {"list", fatbin_list},
+    {"extract", fatbin_extract},   {"fix", fix},
+    {"list", fatbin_list},         {"mirror", fatbin_mirror},
     {"pack", fatbin_pack},         {"prune", fatbin_prune},
     {"restore", fatbin_restore},   {"status", fatbin_drift},
     {"sync", fatbin_sync},         {"verify", fatbin_verify},

@@ -1,13 +1,11 @@
 """Builds Windows fixtures, and runs them under Wine."""
 
-import os
 import shutil
 import struct
-import subprocess
 from functools import cache
 from pathlib import Path
 
-from devkit import corpus, downloads, fatbins
+from devkit import corpus, fatbins, wine
 from support.builds import parse_observation
 from support.program import Program
 from support.tools import ROOT, TESTDATA, run
@@ -104,41 +102,8 @@ class NativeBuilder:
         return self.wine.observe(self.builder, path)
 
 
-def wine_command():
-    """Debian's Wine exits silently with 1 when a randomly placed heap covers 0x7ffe0000."""
-    unrandomised = ("setarch", "-R")
-    # Containers may forbid it.
-    probe = subprocess.run([*unrandomised, "true"], capture_output=True, check=False)
-    return (*unrandomised, "wine") if probe.returncode == 0 else ("wine",)
-
-
-class Wine:
-    """Keeps one server running, since starting it takes most of a short program's time."""
-
-    def __init__(self):
-        self.command = wine_command()
-        self.fatpatch = ROOT / BUILD / "fatpatch.exe"
-        self.prefix = downloads.ROOT / "wine"
-        self.settings = {
-            "WINEPREFIX": str(self.prefix),
-            "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "mscoree,mshtml=",
-            "LC_ALL": "C.UTF-8",
-        }
-        self.variables = os.environ | self.settings
-
-    def detached(self, *command):
-        quiet = subprocess.DEVNULL
-        subprocess.run(command, env=self.variables, stdout=quiet, stderr=quiet, check=False)
-
-    def __enter__(self):
-        self.prefix.mkdir(exist_ok=True)
-        self.detached("wineserver", "--persistent=600")
-        self.detached(*self.command, "wineboot")
-        return self
-
-    def __exit__(self, *_):
-        self.detached("wineserver", "--kill")
+class Wine(wine.Wine):
+    fatpatch = ROOT / BUILD / "fatpatch.exe"
 
     def run(self, *command, **variables):
         return run(*self.command, *command, env=self.variables | variables, timeout=600)

@@ -10,11 +10,11 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from devkit import bare, channels, corpus, downloads, simulation, sites, stacks, synthetic
-from devkit.interfaces import Interfaces
+from devkit.interfaces import ROOT, Case, Interfaces, UnderWine
 from devkit.measure import (
     Command,
     Measurement,
@@ -23,6 +23,7 @@ from devkit.measure import (
     print_heading,
     print_row,
 )
+from devkit.wine import Wine
 
 TARGET = "sm_120"
 REPEATS = 9
@@ -344,6 +345,16 @@ class Bench:
             times = f"{first.seconds:.0f} s ({first.processor_seconds:.0f} s of processor time)"
             self.remarks.append(f"{work}: the first run took {times} and {first.heap / 1e6:.0f} MB")
 
+    def interfaces(self, cases: Callable[[Interfaces], Iterable[Case]]) -> None:
+        interfaces = Interfaces(self.built, self.work.parent, KEPT_CACHE)
+        interfaces.print_table(cases(interfaces))
+
+    def windows(self) -> None:
+        subprocess.run([ROOT / "scripts/build-windows"], check=True, stdout=subprocess.DEVNULL)
+        with Wine() as wine:
+            interfaces = UnderWine(self.built, self.work.parent, KEPT_CACHE, wine)
+            interfaces.print_table(interfaces.cases())
+
     def libtorch(self) -> None:
         """The profile is kept, since it takes as long as a cold patch."""
         kept = downloads.ROOT / "libtorch-profile.json"
@@ -392,9 +403,10 @@ WORKS: dict[str, Callable[[Bench], None]] = {
     "many": Bench.many,
     "mirror": Bench.mirror,
     "libtorch": Bench.libtorch,
-    "interfaces": lambda bench: Interfaces(
-        bench.built, bench.work.parent, KEPT_CACHE
-    ).print_table(),
+    "interfaces": lambda bench: bench.interfaces(Interfaces.cases),
+    "interfaces-upkeep": lambda bench: bench.interfaces(Interfaces.upkeep_cases),
+    "interfaces-mirror": lambda bench: bench.interfaces(Interfaces.mirror_cases),
+    "windows": Bench.windows,
 }
 
 

@@ -330,6 +330,11 @@ def newest_cuda_for_windows() -> Path:
     return unpacked(archive, "bin/ptxas.exe", "bin/nvlink.exe") / "nvidia/cu13/bin"
 
 
+def cuobjdump_for_windows() -> Path:
+    archive = wheel("nvidia-cuda-cuobjdump==13.5.37", "win_amd64")
+    return unpacked(archive, "bin/cuobjdump.exe") / "nvidia/cu13/bin/cuobjdump.exe"
+
+
 def cuda12_for_windows() -> Path:
     """The directory of ptxas.exe 12.9."""
     archive = wheel("nvidia-cuda-nvcc-cu12==12.9.86", "win_amd64")
