@@ -91,7 +91,8 @@ class Interfaces:
     def by_python(self, case: Case) -> None:
         function = getattr(self.package, case.verb.replace("-", "_"))
         gpus = [case.gpus] * case.takes_gpus_first
-        paths = case.paths if case.verb in ("cache", "fix", "mirror") else [case.paths]
+        takes_one = case.verb in ("cache", "fix", "mirror")
+        paths: list[object] = [*case.paths] if takes_one else [case.paths]
         consent = {"yes": True} if case.verb == "fix" else {}
         with chdir(self.work):
             if function(*gpus, *paths, **case.keywords, **consent).status > 1:
@@ -280,4 +281,5 @@ class UnderWine(Interfaces):
         small = corpus.cupy_windows_library()
         yield from self.on_library(small)
         yield from self.on_patch(small)
-        yield from self.on_library(corpus.tensorflow_windows_library())
+        large = downloads.unpacked(corpus.xgboost_windows_wheel(), "xgboost.dll")
+        yield from self.on_library(next(large.rglob("*.dll")))
