@@ -65,6 +65,12 @@ def second_root(fatpatch, build):
     return stored(fatpatch, build, "second", "sm_90")
 
 
+def private_root(fatpatch, build):
+    second_root(fatpatch, build)
+    (fatpatch.directory / "tree/first").chmod(0o700)
+    return stored(fatpatch, build, "first", "sm_90")
+
+
 def other_library(build):
     """It shares no module with the usual one."""
     fatbin = build.pack()
@@ -93,7 +99,7 @@ def restored_store(fatpatch, build):
     return "restore", "tree"
 
 
-STORES = [stored, second_root, synced_store, migrated_store, restored_store]
+STORES = [stored, second_root, private_root, synced_store, migrated_store, restored_store]
 
 
 class Scene:

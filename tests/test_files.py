@@ -203,3 +203,60 @@ def test_a_directorys_default_acl_opens_no_file_to_others(fatpatch, build, own):
     ):
         assert fatpatch[verb].json(*arguments, path).input["action"] == "written"
         assert run("getfacl", path) == before, verb
+
+
+@pytest.mark.parametrize(
+    ("directory", "file", "copy", "extracted"),
+    [
+        (0o711, 0o755, 0o755, 0o644),
+        (0o755, 0o600, 0o600, 0o600),
+        (0o755, 0o750, 0o750, 0o640),
+        (0o750, 0o755, 0o750, 0o640),
+        (0o700, 0o750, 0o700, 0o600),
+    ],
+    ids=oct,
+)
+def test_an_output_has_no_more_readers_than_its_source(
+    fatpatch, build, directory, file, copy, extracted
+):
+    def permissions(pattern):
+        found = [each.stat() for each in fatpatch.directory.glob(pattern)]
+        return {(each.st_mode & 0o7777, each.st_gid if closed else group) for each in found}
+
+    path = fatpatch.copy(build.pack(), "home/work/code.fatbin")
+    group = 5678 if os.geteuid() == 0 else os.getegid()
+    closed = not copy & 0o007
+    for each, mode in ((path, file), (path.parent.parent, directory)):
+        os.chown(each, -1, group)
+        each.chmod(mode)
+    for output in ("out", "home/out"):
+        fatpatch.run("sm_120", path, "-o", f"{output}/", umask=0o022)
+        fatpatch["extract"].run(path, "-o", output, umask=0o022)
+    assert permissions("out/*.fatbin") == {(copy, group)}
+    assert permissions("out/*.ptx") == {(extracted, group)}
+    assert permissions("home/out/*.fatbin") == {(file, group)}
+
+
+def test_an_access_list_opens_no_output_to_others(fatpatch, build):
+    path = fatpatch.copy(build.pack(), "closed/code.fatbin")
+    path.parent.chmod(0o700)
+    run("setfacl", "--modify", "user:4001:rx", path.parent)
+    output = fatpatch.directory / "out"
+    output.mkdir()
+    run("setfacl", "--default", "--modify", "user:4002:rwx,other::r", output)
+    fatpatch.run("sm_120", path, "-o", output)
+    fatpatch["extract"].run(path, "-o", output)
+    for each in output.iterdir():
+        entries = {line.split()[0] for line in run("getfacl", "-cn", each).splitlines() if line}
+        readers = {entry[:-4] for entry in entries if entry[-3] == "r"}
+        assert readers == {"user:", "user:4001", "mask:"}, each
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+def test_a_file_behind_two_groups_opens_to_neither(fatpatch, build):
+    path = fatpatch.copy(build.pack(), "project/code.fatbin")
+    for each, group, mode in ((path, 5678, 0o640), (path.parent, 5679, 0o750)):
+        os.chown(each, -1, group)
+        each.chmod(mode)
+    fatpatch.run("sm_120", path, "-o", "out.fatbin")
+    assert (fatpatch.directory / "out.fatbin").stat().st_mode & 0o777 == 0o600

@@ -162,3 +162,12 @@ def test_the_output_of_another_build_is_neither_skipped_nor_replaced(fatpatch, b
     fatpatch.run("sm_120", subject.path, "-o", "out/", "--skip-existing", status=2 - 2 * is_layer)
     # A layer follows its source.
     assert (snapshot(fatpatch.directory / "out") == before) != is_layer
+
+
+def test_what_is_written_from_a_closed_directory_is_closed(subject, fatpatch):
+    subject.path.parent.chmod(0o700)
+    fatpatch.run("sm_120", subject.path, "-o", "out/", umask=0o022)
+    fatpatch["extract"].run(subject.path, "-o", "out", umask=0o022)
+    files = [path for path in (fatpatch.directory / "out").rglob("*") if path.is_file()]
+    files = [path for path in files if path.name not in ("RECORD", "fatpatch.toml")]
+    assert len(files) > 1 and not [path for path in files if path.stat().st_mode & 0o077]

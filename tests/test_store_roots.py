@@ -269,28 +269,103 @@ def test_the_code_of_a_file_in_a_closed_directory_stays_closed(
     fatpatch["status"].run(store)
 
 
-@needs_root
-def test_two_users_of_a_group_share_a_store(fatpatch, build):
+def public_text(store):
+    files = [path for path in store.rglob("*") if path.is_file()]
+    return b"".join(path.read_bytes() for path in files if path.stat().st_mode & stat.S_IROTH)
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o750, 0o711], ids=oct)
+@pytest.mark.parametrize("closed", ["home", "home/env", "home/env/lib"])
+def test_a_store_shows_no_name_that_a_directory_hides(fatpatch, build, closed, mode):
+    fatpatch.copy(build.library(DIRECT), "home/env/lib/secret.so")
+    fatpatch.directory.chmod(0o755)
+    (fatpatch.directory / closed).chmod(mode)
+    store = fill(fatpatch, "home/env")
+    assert b"secret" not in public_text(store)
+    assert b"home/env" not in public_text(store)
+    for verb in ("status", "verify"):
+        fatpatch[verb].run(store)
+
+
+def test_a_manifest_follows_its_directory_when_that_is_closed_or_opened(fatpatch, first):
+    fatpatch.variables["SOURCE_DATE_EPOCH"] = "1700000000"
+    fatpatch.directory.chmod(0o755)
+    store = fill(fatpatch, first.parent)
+    before = snapshot(store), modes(store)
+    first.parent.chmod(0o700)
+    fatpatch["sync"].run(store)
+    assert first.name.encode() not in public_text(store)
+    assert (
+        fatpatch.json("sm_120", first.parent, "--sidecar-only", "--sidecar-dir", store).input[
+            "action"
+        ]
+        == "unchanged"
+    )
+    first.parent.chmod(0o755)
+    fatpatch["sync"].run(store)
+    assert (snapshot(store), modes(store)) == before
+
+
+def test_a_store_in_a_directory_that_hides_names_shows_none_of_them(fatpatch, first):
+    fatpatch.directory.chmod(0o711)
+    store = fatpatch.directory / "store"
+    store.mkdir(0o755)
+    assert first.name.encode() not in public_text(fill(fatpatch, first.parent))
+
+
+@pytest.fixture
+def shared(fatpatch):
+    """A directory in which NOBODY can run fatpatch too, with a store for that user's group."""
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        shared = Path(name)
-        shared.chmod(0o777)
-        first, second = (fatpatch.copy(build.library(DIRECT), shared / n / "lib.so") for n in "ab")
-        fatpatch.path = Path(shutil.copy(fatpatch.path, shared))
-        fatpatch.ptxas = [shutil.copy(fatpatch.ptxas[0], shared)]
+        directory = Path(name)
+        directory.chmod(0o777)
+        fatpatch.path = Path(shutil.copy(fatpatch.path, directory))
+        fatpatch.ptxas = [shutil.copy(fatpatch.ptxas[0], directory)]
         fatpatch.variables["TMPDIR"] = name
-        store = shared / "store"
+        store = directory / "store"
         store.mkdir()
         os.chown(store, 0, 65534)
         store.chmod(0o770)
-        options = ("--no-cache", "--sidecar-only", "--sidecar-dir", store)
-        fatpatch.run("sm_90", first.parent, *options, umask=0o077)
-        fatpatch.run("sm_120", second.parent, *options, umask=0o077, **NOBODY)
-        assert_served(build, store, first, 90, 120)
-        first.parent.chmod(0o700)
-        shutil.rmtree(second.parent)
-        assert "may not be read" in fatpatch["sync"].run(store, status=1, **NOBODY).stdout
-        assert list(manifests(store)) == [str(first.parent)]
-        assert_served(build, store, first, 90, 120)
+        yield directory
+
+
+@needs_root
+def test_two_users_of_a_group_share_a_store(fatpatch, build, shared):
+    first, second = (fatpatch.copy(build.library(DIRECT), shared / n / "lib.so") for n in "ab")
+    store = shared / "store"
+    options = ("--no-cache", "--sidecar-only", "--sidecar-dir", store)
+    fatpatch.run("sm_90", first.parent, *options, umask=0o077)
+    fatpatch.run("sm_120", second.parent, *options, umask=0o077, **NOBODY)
+    assert_served(build, store, first, 90, 120)
+    first.parent.chmod(0o700)
+    shutil.rmtree(second.parent)
+    assert "may not be read" in fatpatch["sync"].run(store, status=1, **NOBODY).stdout
+    assert list(manifests(store)) == [str(first.parent)]
+    assert_served(build, store, first, 90, 120)
+
+
+@needs_root
+def test_another_user_frees_code_beside_a_private_root(fatpatch, build, shared, upgrade):
+    private = fatpatch.copy(build.library(DIRECT), shared / "home/secret/lib.so")
+    public = fatpatch.copy(upgrade, shared / "public/lib.so")
+    (shared / "home").chmod(0o711)
+    store = shared / "store"
+    options = ("--no-cache", "--sidecar-only", "--sidecar-dir", store)
+    fatpatch.run("sm_120", private.parent, *options)
+    before = snapshot(store)
+    fatpatch.run("sm_120", public.parent, *options, **NOBODY)
+    assert "secret" not in fatpatch["list"].attempt(store, **NOBODY).stdout
+    shutil.rmtree(public.parent)
+    assert "freed" in fatpatch["sync"].run(store, status=1, **NOBODY).stdout
+    fatpatch.run("sm_120", private.parent, *options, **NOBODY)
+    for result in (
+        fatpatch.run("sm_90", private.parent, *options, status=2, **NOBODY),
+        fatpatch["restore"].run(private.parent, "--sidecar-dir", store, status=2, **NOBODY),
+    ):
+        assert "is private to another user" in result.stderr
+    assert snapshot(store) == before
+    fatpatch["restore"].run(private.parent, "--sidecar-dir", store)
+    assert not packs(store) and not list(store.glob("v2/needs/*"))
 
 
 def test_runs_at_once_add_up_while_a_program_reads(fatpatch, build, first):

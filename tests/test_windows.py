@@ -19,7 +19,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from devkit import corpus, fatbins
-from support import condas, record, wheels, windows
+from support import condas, record, sidecars, wheels, windows
 from support.builds import RTX_5090
 from support.environments import Doctor, Environment, modern, ptx
 from support.program import Program
@@ -126,6 +126,47 @@ def test_a_read_only_file_stays_so_and_hard_links_stay(fatpatch, build):
     fatpatch.run("sm_120", path)
     assert record.read(path).original == twin.read_bytes()
     assert path.stat().st_mode & 0o222 == 0
+
+
+def test_a_private_files_code_and_name_stay_private(fatpatch, build_windows):
+    """Wine turns a mode into an access list, and back."""
+    path = fatpatch.copy(build_windows.mingw(), "home/secret.dll")
+    fatpatch.directory.chmod(0o755)
+    path.chmod(0o600)
+    path.parent.chmod(0o700)
+    fatpatch.run("sm_120", path, "-o", "out/")
+    fatpatch["extract"].run(path, "-o", "out")
+    store = sidecars.fill(fatpatch, path.parent)
+    fatpatch.run("sm_120", path)
+    listings = [*store.glob("v2/roots/*"), *store.glob("v2/sboms/*")]
+    for files in ([path], fatpatch.directory.glob("out/*"), sidecars.packs(store), listings):
+        assert {each.stat().st_mode & 0o077 for each in files} == {0}
+    sidecars.fill(fatpatch, fatpatch.copy(build_windows.mingw(), "public/lib.dll"))
+    assert {each.stat().st_mode & 0o004 for each in sidecars.packs(store)} == {0o004}
+
+
+def test_alternate_streams_are_copied_or_the_file_stays(fatpatch, build):
+    """Against a stand-in, since Wine has none."""
+    path, streams = fatpatch.copy(build.pack()), fatpatch.directory / "streams"
+    streams.mkdir()
+    fatpatch.use_faulty()
+    fatpatch.variables["STREAMS"] = str(streams)
+    (streams / "one").write_bytes(b"[ZoneTransfer]\r\nZoneId=3\r\n")
+    fatpatch.refuses(path, saying="cannot keep the alternate streams")
+    (streams / "two").write_bytes(os.urandom(100_000))
+    fatpatch.run("sm_120", path)
+    for name in ("one", "two"):
+        assert sha256(streams / f"new-{name}") == sha256(streams / name)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+def test_a_replaced_file_is_given_to_its_owner(fatpatch, build):
+    """Wine shows any other user as the anonymous one, and does not act on the call."""
+    path = fatpatch.copy(build.pack())
+    fatpatch.use_faulty()
+    assert "owner:" not in fatpatch.run("sm_90", path).stderr
+    os.chown(path, 1234, -1)
+    assert "owner: S-1-5-7\n" in fatpatch.run("sm_120", path).stderr
 
 
 def test_records_that_spell_a_name_otherwise_are_kept_true(fatpatch, build_windows):

@@ -1,6 +1,7 @@
 """What other programs and users do during a run."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -44,11 +45,46 @@ def test_two_runs_on_one_file(fatpatch, build):
     )
     runs = [fatpatch.start(arch, path) for arch in ("sm_90", "sm_120")]
     results = [(run.communicate()[1], run.returncode) for run in runs]
-    assert any(status == 0 for _, status in results)
-    assert all(status == 0 or "changed it meanwhile" in text for text, status in results)
+    assert sorted(status for _, status in results) == [0, 2]
+    assert all(status == 0 or "; run again" in text for text, status in results)
     assert record.read(path).original == build.library().read_bytes()
     fatpatch.run("sm_90,sm_120", path)
     assert_gained(build.observe(build.library()), build.observe(path), 90, 120)
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        pytest.param((), {}, id="in-place"),
+        pytest.param(("-o", "out.fatbin"), {}, id="output"),
+        pytest.param((), {"NO_UNNAMED_FILES": "1"}, id="named"),
+        pytest.param((), {"NO_UNNAMED_FILES": "1", "ON_NFS": "1"}, id="nfs"),
+    ],
+)
+@pytest.mark.windows(quick="in-place")
+def test_no_run_comes_between_anothers_check_and_its_rename(fatpatch, build, options, variables):
+    path = fatpatch.copy(build.pack())
+    fatpatch.use_faulty()
+    fatpatch.variables |= variables | {"PAUSE": "1"}
+    with fatpatch.start("sm_90", path, "--no-cache", *options, stdin=subprocess.PIPE) as first:
+        assert "paused\n" in first.stderr
+        del fatpatch.variables["PAUSE"]
+        second = fatpatch.attempt("sm_120", path, *options)
+        first.communicate()
+    assert (first.returncode, second.returncode) == (0, 2)
+    assert "another run is writing" in second.stderr
+    fatpatch.run("sm_120", path, *options)
+    fatpatch["check"].run("--arch=sm_90,sm_120", options[1] if options else path)
+
+
+def test_an_output_that_another_run_wrote_meanwhile_stays(fatpatch, build):
+    path = fatpatch.copy(build.pack())
+    other = shlex.join(map(str, fatpatch.command("sm_90", path, "-o", path.with_name("out"))))
+    fatpatch.use_script_as_ptxas(f"{other} > /dev/null")
+    result = fatpatch.run("sm_120", path, "-o", "out", status=2)
+    assert "something else wrote out meanwhile" in result.stderr
+    fatpatch.run("sm_120", path, "-o", "out")
+    fatpatch["check"].run("--arch=sm_90,sm_120", "out")
 
 
 def test_a_library_that_is_loaded_keeps_working(fatpatch, build):

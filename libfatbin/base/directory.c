@@ -52,21 +52,40 @@ bool directory_check_space(const char *path, uint64_t size, struct error *error)
                      (double)available / 1e6, (double)size / 1e6);
 }
 
-bool file_find_barrier(struct pool *pool, const char *path, const char *place, const char **barrier,
-                       struct error *error) {
-    enum audience narrowest = AUDIENCE_ALL;
-    *barrier = NULL;
-    place = path_absolute(pool, place, error);
-    while (place && file_info(place).kind == FILE_MISSING && place[path_root_length(place)])
-        place = path_parent(pool, place, error);
-    if (!place || !(place = path_resolve(pool, place, error)))
-        return false;
-    for (path = path_resolve(pool, path, error); path; path = path_parent(pool, path, error)) {
-        if (path_beneath(path, place) || path_equal(path, place) || !path[path_root_length(path)])
-            return true;
-        enum audience audience = file_info(path).audience;
-        *barrier = audience > narrowest ? path : *barrier;
-        narrowest = MAX(narrowest, audience);
+const char *file_find_place(struct pool *pool, const char *path, struct error *error) {
+    path = path_absolute(pool, path, error);
+    while (path && file_info(path).kind == FILE_MISSING && path[path_root_length(path)])
+        path = path_parent(pool, path, error);
+    return path ? path_resolve(pool, path, error) : NULL;
+}
+
+static bool narrow(struct pool *pool, struct barrier *barrier, struct barrier other,
+                   struct error *error) {
+    /* No mode can name those who are in both of two groups. */
+    if (barrier->audience && other.audience == AUDIENCE_GROUP && barrier->group != other.group)
+        barrier->audience = AUDIENCE_OWNER;
+    if (other.audience <= barrier->audience)
+        return true;
+    *barrier = other;
+    barrier->path = pool_copy(pool, bytes_of_text(other.path), error);
+    return barrier->path != NULL;
+}
+
+bool file_add_barriers(struct pool *pool, const char *path, const char *place, enum secret secret,
+                       struct barrier *barrier, struct error *error) {
+    struct pool scratch = {0};
+    bool is_common = false;
+    path = file_find_place(&scratch, path, error);
+    while (path && !is_common) {
+        struct barrier own = file_barrier(path, secret);
+        is_common =
+            path_beneath(path, place) || path_equal(path, place) || !path[path_root_length(path)];
+        bool guards_place =
+            is_common && file_barrier(path, SECRET_CONTENT).audience == own.audience;
+        bool is_added = guards_place || narrow(pool, barrier, own, error);
+        path = is_added ? path_parent(&scratch, path, error) : NULL;
     }
-    return false;
+    bool added = path != NULL;
+    pool_free(&scratch);
+    return added;
 }

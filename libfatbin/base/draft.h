@@ -34,10 +34,16 @@ bool draft_clone(struct draft *draft, const char *path);
 /* The mapping sees later overwrites. */
 bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error);
 
-/* Takes the mode of `model`, and where permitted its owner and extended attributes. */
+/* Takes the mode of a file, and where permitted its owner and extended attributes. On Windows it
+ * takes its alternate streams. */
 bool draft_imitate(struct draft *draft, const char *model, struct error *error);
+/* Closes it to those whom the barrier keeps out. Where permitted, it takes the barrier's owner. */
+bool draft_restrict(struct draft *draft, struct barrier barrier, struct error *error);
 /* Waits until the content would survive a power cut. */
 bool draft_sync(struct draft *draft, struct error *error);
+/* Gives it this temporary name, which no other draft can take until it is published or closed.
+ * Sets `is_taken` where it fails because another has it. */
+bool draft_claim(struct draft *draft, const char *name, bool *is_taken, struct error *error);
 /* Replaces `path` by rename: other hard links, and processes that map it, keep the old file. */
 bool draft_publish(struct draft *draft, const char *path, struct error *error);
 

@@ -15,18 +15,9 @@ enum file_kind {
     FILE_OTHER,
 };
 
-/* Who may read a file, or enter a directory, by its mode. On Windows that is taken to be all. */
-enum audience {
-    AUDIENCE_ALL,
-    AUDIENCE_GROUP,
-    AUDIENCE_OWNER,
-};
-
 struct file_info {
     enum file_kind kind;
     bool executable;
-    bool is_public; /* Its mode lets all users read it. On Windows that is taken to be so. */
-    enum audience audience;
     uint64_t size;
     uint64_t device;
     uint64_t inode;
@@ -43,10 +34,39 @@ struct file_info file_link_info(const char *path);
  * neither, and is left for the reading to report. */
 bool file_may_be_read(const char *path);
 
-/* Sets the file, or the directory above it, that shows the file to the fewest users; NULL if all
- * see it. The directories that `place` lies in do not count. It need not exist. */
-bool file_find_barrier(struct pool *pool, const char *path, const char *place, const char **barrier,
-                       struct error *error);
+enum audience {
+    AUDIENCE_ALL,
+    AUDIENCE_GROUP,
+    AUDIENCE_OWNER,
+};
+
+/* A file or a directory that keeps some users out. A zeroed one keeps out nobody. */
+struct barrier {
+    const char *path;
+    enum audience audience;
+    uint32_t group;
+};
+
+/* A directory hides content from those who may not pass through it, and names also from those who
+ * may not list it. A file hides both from those who may not read it. */
+enum secret {
+    SECRET_CONTENT,
+    SECRET_NAMES,
+};
+
+/* By its own permissions alone. It is zeroed if they keep nobody out. */
+struct barrier file_barrier(const char *path, enum secret secret);
+
+static inline bool file_is_public(const char *path) {
+    return !file_barrier(path, SECRET_NAMES).path;
+}
+
+/* The real path, or else that of the nearest directory above it that exists. */
+const char *file_find_place(struct pool *pool, const char *path, struct error *error);
+/* Narrows the barrier by the path's own, and by those of the directories above it. Those that also
+ * guard `place`, which is from file_find_place, do not count. */
+bool file_add_barriers(struct pool *pool, const char *path, const char *place, enum secret secret,
+                       struct barrier *barrier, struct error *error);
 
 static inline bool file_is_same(struct file_info a, struct file_info b) {
     return a.kind != FILE_MISSING && a.kind == b.kind && a.device == b.device && a.inode == b.inode;

@@ -20,6 +20,7 @@ struct work {
     const struct session *session;
     const struct object *object;
     const char *directory;
+    struct barrier barrier;
     stock_list stock;
 };
 
@@ -143,7 +144,8 @@ static bool write_entry(struct pool *pool, const struct work *work, const struct
     if (!check_replaceable(item->report->extracted_to, plain, error))
         return false;
     struct draft *draft = draft_create_for(DRAFT_NEW, work->directory, error);
-    bool written = draft && draft_append(draft, plain, error) &&
+    bool written = draft && draft_restrict(draft, work->barrier, error) &&
+                   draft_append(draft, plain, error) &&
                    draft_publish(draft, item->report->extracted_to, error);
     draft_close(draft);
     return written;
@@ -193,6 +195,9 @@ static bool extract(struct work *work, struct node *node, struct session *sessio
     bool writes = named && !session_has_flag(session, FATBIN_DRY_RUN);
     if (writes && (!directory_create(work->directory, error) ||
                    !output_sweep(work->directory, &session->tree, error)))
+        return false;
+    if (writes && !output_add_barriers(stem, node_on_disk(node)->location, &work->barrier,
+                                       &session->tree, error))
         return false;
     return parallel_for_monitored(work->stock.count, session->tree.options.jobs, extract_item, work,
                                   session->tree.monitor, error);

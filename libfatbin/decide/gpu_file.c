@@ -138,13 +138,13 @@ static bool make_key(struct gpu_file *file, struct policy *policy, struct error 
     /* The store is only to lose the input's files. */
     if (policy->aim == AIM_RESTORE)
         key->store = NULL;
-    if (key->store && node->is_on_disk) {
-        const char *barrier = NULL;
+    if (key->store && node->is_on_disk)
         key->other_store = node->input->other_sidecar;
-        if (!key->store->is_in_image && !file_find_barrier(&node->input->pool, node->location,
-                                                           key->store->path, &barrier, error))
+    if (key->store && !key->store->is_in_image) {
+        if (!file_add_barriers(&node->input->pool, node_on_disk(node)->location, key->store->place,
+                               SECRET_CONTENT, &file->barrier, error))
             return false;
-        key->is_public = !barrier;
+        key->is_public = !file->barrier.path;
     }
     file->uses_store = policy_uses_store(policy, key->store);
     return find_if_patchable(file, &key->may_be_patched, error);

@@ -24,6 +24,7 @@ struct gpu_file {
     bool is_for_musl;
     bool feeds_linker; /* It calls the driver's linker, which the sidecar library does not see. */
     bool uses_store;
+    struct barrier barrier; /* To its code, which a store on disk must not show to more users. */
     enum weight weight;
 
     /* The file as it was before any patch. A store keeps code for that too, in case an installer

@@ -6,6 +6,7 @@
 #include "deliver/earlier.h"
 #include "formats/formats.h"
 #include "formats/packages.h"
+#include "tree/publish.h"
 
 static bool fail_on_own_output(struct error *error) {
     return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another place, or leave -o out",
@@ -39,6 +40,10 @@ static bool claim(struct node *node, const char *path, bool would_write, struct 
                    ? FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another -o or --build-tag",
                                "its output would replace the original package %s", path)
                    : fail_on_own_output(error);
+    struct barrier barrier = {0};
+    if (!output_add_barriers(path, node->location, &barrier, &session->tree, error) ||
+        !output_reserve(path, barrier, &session->tree, error))
+        return false;
     bool is_input = existing && is_other_input(session, existing, node->location);
     /* A layer cannot keep the records of a file that has since moved out of its environment. */
     bool is_outside = node->obstacle.present && node->obstacle.reason == FATBIN_REASON_OUTSIDE;

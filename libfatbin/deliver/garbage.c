@@ -2,7 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "deliver/root_provenance.h"
+#include "deliver/manifest.h"
+#include "formats/records/provenance.h"
 #include "sidecar/disk.h"
 
 /* The drivers for which some root needs a key's packs. */
@@ -13,6 +14,7 @@ struct collection {
     struct sidecar *store;
     struct freed *freed;
     struct error *error;
+    struct table roots; /* By the digits that name their manifests. */
     struct table keys;
     struct table shapes;
     struct table hashes; /* Of the shapes and packs that stay, as their digits. */
@@ -60,6 +62,10 @@ static bool mark(struct collection *collection, const struct stored_file *file) 
             return false;
     }
     return true;
+}
+
+static struct bytes root_digits(const char *path) {
+    return bytes_of(path_name(path), SIDECAR_KEY_DIGITS);
 }
 
 static bool list(struct collection *collection, const char *directory, string_list *paths) {
@@ -129,6 +135,19 @@ static bool sweep_stamp(struct collection *collection, const char *path) {
     return stays || drop(collection, path);
 }
 
+static bool sweep_by_root(struct collection *collection, const char *directory,
+                          const char *ending) {
+    string_list paths = {0};
+    if (!sidecar_list_by_root(collection->store, &collection->pool, directory, ending, &paths,
+                              collection->error))
+        return false;
+    FOR_EACH (path, &paths) {
+        if (!table_get(&collection->roots, root_digits(*path)) && !drop(collection, *path))
+            return false;
+    }
+    return true;
+}
+
 /* Shapes go first, since they lead a process to packs. */
 static bool sweep(struct collection *collection) {
     struct pool *pool = &collection->pool;
@@ -149,21 +168,26 @@ static bool sweep(struct collection *collection) {
 }
 
 static bool collect(struct collection *collection) {
+    struct pool *pool = &collection->pool;
+    struct error *error = collection->error;
     manifest_list manifests = {0};
-    if (!manifest_read_all(&collection->pool, collection->store, &manifests, collection->error))
+    if (!manifest_read_all(pool, collection->store, &manifests, error))
         return false;
     FOR_EACH (manifest, &manifests) {
+        if (manifest->is_private && !manifest_read_needs(pool, collection->store, manifest, error))
+            return false;
         if (manifest->is_damaged)
             return true;
+        if (!table_put(pool, &collection->roots, root_digits(manifest->name), manifest, error))
+            return false;
         FOR_EACH (file, &manifest->files) {
             if (!mark(collection, file))
                 return false;
         }
     }
     collection->freed->is_empty = !manifests.count;
-    return root_provenance_sweep(&collection->pool, collection->store, &manifests,
-                                 collection->error) &&
-           sweep(collection);
+    return sweep_by_root(collection, SIDECAR_SBOMS, PROVENANCE_ENDING) &&
+           sweep_by_root(collection, SIDECAR_NEEDS, SIDECAR_MANIFEST_ENDING) && sweep(collection);
 }
 
 bool garbage_collect(struct sidecar *store, struct freed *freed, struct error *error) {

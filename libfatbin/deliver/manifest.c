@@ -237,6 +237,12 @@ bool manifest_parse(struct pool *pool, struct bytes text, struct manifest *manif
     return error->status != FATBIN_ERROR_SYSTEM;
 }
 
+static const char *name_of_needs(struct pool *pool, const struct sidecar *store,
+                                 const struct manifest *manifest, struct error *error) {
+    return pool_format(pool, error, "%s/" SIDECAR_NEEDS "/%s", store->path,
+                       path_name(manifest->name));
+}
+
 static bool read_by_name(struct pool *pool, const struct sidecar *store, const char *name,
                          struct manifest *manifest, struct error *error) {
     struct blob *content;
@@ -246,11 +252,23 @@ static bool read_by_name(struct pool *pool, const struct sidecar *store, const c
     if (!content) {
         manifest->is_there = !store->is_in_image && file_link_info(name).kind != FILE_MISSING;
         manifest->is_damaged = manifest->is_there;
-        return true;
+        const char *needs = name_of_needs(pool, store, manifest, error);
+        manifest->is_private = manifest->is_there && needs && file_info(needs).kind == FILE_REGULAR;
+        return needs != NULL;
     }
     bool is_read = manifest_parse(pool, content->bytes, manifest, error);
     blob_release(&content);
     return is_read;
+}
+
+bool manifest_read_needs(struct pool *pool, const struct sidecar *store, struct manifest *manifest,
+                         struct error *error) {
+    const char *name = manifest->name;
+    if (!read_by_name(pool, store, name_of_needs(pool, store, manifest, error), manifest, error))
+        return false;
+    manifest->name = name;
+    manifest->is_damaged |= !manifest->is_there;
+    return true;
 }
 
 static const char *name_of(struct pool *pool, const struct sidecar *store, const char *root,
@@ -362,7 +380,7 @@ bool manifest_read_all(struct pool *pool, struct sidecar *store, manifest_list *
     string_list names = {0};
     struct table seen = {.of_paths = true};
     struct manifest manifest;
-    if (!sidecar_list_manifests(store, pool, &names, error))
+    if (!sidecar_list_by_root(store, pool, SIDECAR_ROOTS, SIDECAR_MANIFEST_ENDING, &names, error))
         return false;
     FOR_EACH (entry, &store->entries) {
         if (!(*entry)->packs.count)
@@ -440,11 +458,50 @@ static void put_head(struct buffer *text, const struct sidecar *store,
                       now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min, now.tm_sec);
 }
 
-bool manifest_write(struct pool *pool, struct sidecar *store, struct manifest *manifest,
-                    int64_t source_date, struct error *error) {
-    struct buffer text = {.pool = pool, .error = error};
-    if (!store->is_in_image && !manifest->mount && !note_mount(pool, manifest, error))
+static bool add_barriers_of_name(struct pool *pool, const struct sidecar *store, const char *path,
+                                 struct barrier *barrier, struct error *error) {
+    const char *directory = path ? path_parent(pool, path, error) : NULL;
+    return directory &&
+           file_add_barriers(pool, directory, store->place, SECRET_NAMES, barrier, error);
+}
+
+bool manifest_find_barrier(struct pool *pool, const struct sidecar *store,
+                           const struct manifest *manifest, struct barrier *barrier,
+                           struct error *error) {
+    *barrier = (struct barrier){0};
+    if (store->is_in_image)
+        return true;
+    FOR_EACH (file, &manifest->files) {
+        const char *path = manifest_file_path(pool, store, manifest, file, error);
+        if (!add_barriers_of_name(pool, store, path, barrier, error))
+            return false;
+    }
+    FOR_EACH (request, &manifest->requests.list) {
+        for (const char *const *record = request->options.used; record && *record; record++) {
+            if (!add_barriers_of_name(pool, store, *record, barrier, error))
+                return false;
+        }
+    }
+    return strcmp(manifest->root, OWN_ROOT) == 0 ||
+           add_barriers_of_name(pool, store, manifest->root, barrier, error);
+}
+
+bool manifest_find_if_privacy_changed(struct pool *pool, const struct sidecar *store,
+                                      const struct manifest *manifest, bool *changed,
+                                      struct error *error) {
+    struct barrier barrier;
+    const char *needs = name_of_needs(pool, store, manifest, error);
+    if (!needs || !manifest_find_barrier(pool, store, manifest, &barrier, error))
         return false;
+    bool was_private = !store->is_in_image && file_info(needs).kind == FILE_REGULAR;
+    *changed = was_private != (barrier.path != NULL);
+    return true;
+}
+
+static bool put(struct pool *pool, struct sidecar *store, struct manifest *manifest,
+                struct barrier barrier, int64_t source_date, struct error *error) {
+    struct buffer text = {.pool = pool, .error = error};
+    struct new_file new = {manifest->name, barrier, !store->is_in_image, .must_last = true};
     put_head(&text, store, manifest, source_date);
     if (!requests_put(&text, &manifest->requests))
         return false;
@@ -453,9 +510,38 @@ bool manifest_write(struct pool *pool, struct sidecar *store, struct manifest *m
             return false;
     }
     buffer_format(&text, "\n[end]\n");
+    return !text.failed && sidecar_put(store, new, buffer_bytes(&text), error);
+}
+
+/* All the files go by one name. */
+static bool list_needs(struct pool *pool, const struct manifest *manifest, struct manifest *needs,
+                       struct error *error) {
+    struct stored_file all = {.path = "."};
+    FOR_EACH (file, &manifest->files) {
+        if (!stored_file_join(pool, &all, file, error))
+            return false;
+    }
+    return !all.keys.count ||
+           (VECTOR_PUSH(pool, error, &needs->files, all) && manifest_tidy(pool, needs, error));
+}
+
+/* Whenever a run is killed, a private manifest has true needs or none, and the next run finds that
+ * its privacy has changed. */
+bool manifest_write(struct pool *pool, struct sidecar *store, struct manifest *manifest,
+                    struct barrier barrier, int64_t source_date, struct error *error) {
+    struct manifest needs = {name_of_needs(pool, store, manifest, error), .root = OWN_ROOT};
+    if (!needs.name)
+        return false;
+    if (!store->is_in_image && !manifest->mount && !note_mount(pool, manifest, error))
+        return false;
     store->is_used = true;
-    return !text.failed && sidecar_put(store, (struct new_file){manifest->name, .must_last = true},
-                                       buffer_bytes(&text), error);
+    if (!barrier.path)
+        return put(pool, store, manifest, barrier, source_date, error) &&
+               store->files->remove(store, needs.name, error);
+    return list_needs(pool, manifest, &needs, error) &&
+           store->files->remove(store, needs.name, error) &&
+           put(pool, store, manifest, barrier, source_date, error) &&
+           put(pool, store, &needs, (struct barrier){0}, source_date, error);
 }
 
 bool manifest_remove(struct sidecar *store, const struct manifest *manifest, struct error *error) {

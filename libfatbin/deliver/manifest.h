@@ -24,6 +24,7 @@ struct manifest {
     const char *name; /* Its own path. */
     bool is_there;
     bool is_damaged; /* Or it may not be read. All else is then empty. */
+    bool is_private; /* It is closed to this user, and manifest_read_needs stands in for it. */
 
     const char *root;
     const char *mount; /* These two tell a root that is gone from one that is not mounted. */
@@ -44,9 +45,21 @@ bool manifest_read_all(struct pool *pool, struct sidecar *store, manifest_list *
 /* Sets `is_damaged` for text that is no manifest. Fails only for want of memory. */
 bool manifest_parse(struct pool *pool, struct bytes text, struct manifest *manifest,
                     struct error *error);
+/* Of a private one, what all may know: its files, with nothing but their cubins, shapes and keys.
+ */
+bool manifest_read_needs(struct pool *pool, const struct sidecar *store, struct manifest *manifest,
+                         struct error *error);
+/* Sets what keeps the paths that it names from some of the store's users. */
+bool manifest_find_barrier(struct pool *pool, const struct sidecar *store,
+                           const struct manifest *manifest, struct barrier *barrier,
+                           struct error *error);
+/* Sets whether it has to be closed to others, or opened to them, since it was written. */
+bool manifest_find_if_privacy_changed(struct pool *pool, const struct sidecar *store,
+                                      const struct manifest *manifest, bool *changed,
+                                      struct error *error);
 /* These two need the store's lock. */
 bool manifest_write(struct pool *pool, struct sidecar *store, struct manifest *manifest,
-                    int64_t source_date, struct error *error);
+                    struct barrier barrier, int64_t source_date, struct error *error);
 bool manifest_remove(struct sidecar *store, const struct manifest *manifest, struct error *error);
 
 /* An environment's own store has them in fatpatch.toml, and nothing repeats an image's. */

@@ -7,15 +7,15 @@
 
 static bool copy_entry(struct sidecar *store, const struct old_entry *entry,
                        const struct tree *tree, struct error *error) {
-    bool is_private = !store->is_in_image && !file_info(entry->path).is_public;
+    struct barrier barrier =
+        store->is_in_image ? (struct barrier){0} : file_barrier(entry->path, SECRET_CONTENT);
     FOR_EACH (each, &entry->packs) {
         const struct old_pack *old = *each;
         /* The first of a key takes in the others. */
         if (table_get(&store->old_packs, bytes_of(&old->key, sizeof old->key)) != old)
             continue;
-        struct packing packing = {
-            store,         old->key,       old->module_count, is_private ? entry->path : NULL,
-            tree->monitor, .modules = NULL};
+        struct packing packing = {store,   old->key,      old->module_count,
+                                  barrier, tree->monitor, .modules = NULL};
         bool copied = monitor_continue(tree->monitor, error) && packing_open(&packing, error) &&
                       packing_write(&packing, error);
         packing_close(&packing);
@@ -35,7 +35,7 @@ bool migration_copy(struct sidecar *store, const struct tree *tree, struct error
     manifest_list manifests = {0};
     bool copied = manifest_read_all(&pool, store, &manifests, error);
     FOR_EACH (manifest, &manifests) {
-        if (copied && manifest->root)
+        if (copied && manifest->root && !manifest->is_private)
             copied = root_provenance_publish(&pool, store, manifest, tree->source_date, error);
     }
     pool_free(&pool);

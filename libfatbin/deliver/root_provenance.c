@@ -34,13 +34,15 @@ static bool describe(const struct manifest *manifest, struct provenance *record,
 bool root_provenance_publish(struct pool *pool, struct sidecar *store, struct manifest *manifest,
                              int64_t source_date, struct error *error) {
     struct provenance record = {.pool = pool};
-    struct new_file file = {path_of(pool, store, manifest, error), .must_last = true};
+    struct new_file file = {path_of(pool, store, manifest, error),
+                            .is_renewed = !store->is_in_image, .must_last = true};
     struct bytes text;
     if (!file.path || !describe(manifest, &record, error) ||
         !provenance_write(&record, source_date, &text, error))
         return false;
-    return sidecar_put(store, file, text, error) &&
-           manifest_write(pool, store, manifest, source_date, error);
+    return manifest_find_barrier(pool, store, manifest, &file.barrier, error) &&
+           sidecar_put(store, file, text, error) &&
+           manifest_write(pool, store, manifest, file.barrier, source_date, error);
 }
 
 static bool compare(struct pool *pool, const struct manifest *manifest, struct bytes text,
@@ -73,26 +75,4 @@ bool root_provenance_find_untrue(struct pool *pool, const struct sidecar *store,
     pool_free(&scratch);
     *path = is_true ? NULL : own;
     return compared;
-}
-
-bool root_provenance_sweep(struct pool *pool, struct sidecar *store, const manifest_list *manifests,
-                           struct error *error) {
-    struct table needed = {0};
-    string_list paths = {0};
-    FOR_EACH (manifest, manifests) {
-        if (!table_put_text(pool, &needed, path_of(pool, store, manifest, error), manifest, error))
-            return false;
-    }
-    if (!sidecar_list(store, pool, SIDECAR_SBOMS, &paths, error))
-        return false;
-    FOR_EACH (path, &paths) {
-        const char *name = path_name(*path);
-        struct sidecar_hash hash;
-        bool is_ours = sidecar_read_key(name, &hash) &&
-                       strcmp(name + SIDECAR_KEY_DIGITS, PROVENANCE_ENDING) == 0;
-        if (is_ours && !table_get_text(&needed, *path) &&
-            !store->files->remove(store, *path, error))
-            return false;
-    }
-    return true;
 }

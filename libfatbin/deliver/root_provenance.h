@@ -11,8 +11,5 @@ bool root_provenance_publish(struct pool *pool, struct sidecar *store, struct ma
 bool root_provenance_find_untrue(struct pool *pool, const struct sidecar *store,
                                  const struct manifest *manifest, const char **path,
                                  struct error *error);
-/* Removes the records of all other roots than these. It needs the store's lock. */
-bool root_provenance_sweep(struct pool *pool, struct sidecar *store, const manifest_list *manifests,
-                           struct error *error);
 
 #endif

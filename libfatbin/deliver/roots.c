@@ -28,10 +28,14 @@ static bool read_manifest(struct pool *pool, const struct input *input, struct s
     return manifest_tidy(pool, manifest, error);
 }
 
-static const struct node *node_on_disk(const struct node *node) {
-    while (!node->is_on_disk)
-        node = node->parent;
-    return node;
+bool root_read_own(struct pool *pool, const struct input *input, struct sidecar *store,
+                   struct manifest *manifest, struct error *error) {
+    if (!manifest_read(pool, store, root_of(input, store), manifest, error))
+        return false;
+    return !manifest->is_private ||
+           FAIL_WITH(error, FATBIN_ERROR_SYSTEM,
+                     "ask its owner to run this, or choose another store with --sidecar-dir",
+                     "its manifest %s is private to another user", manifest->name);
 }
 
 /* A file of an image that is served from outside goes by the image's path and then its own. */
@@ -239,11 +243,13 @@ static bool add_request(struct root *root, struct error *error) {
     return true;
 }
 
-static bool check_provenance(struct root *root, struct error *error) {
+static bool check_records(struct root *root, struct error *error) {
     const char *untrue;
-    if (!root_provenance_find_untrue(&root->pool, root->store, &root->old, &untrue, error))
+    bool changed;
+    if (!root_provenance_find_untrue(&root->pool, root->store, &root->old, &untrue, error) ||
+        !manifest_find_if_privacy_changed(&root->pool, root->store, &root->new, &changed, error))
         return false;
-    root->is_due |= untrue != NULL;
+    root->is_due |= untrue || changed;
     return true;
 }
 
@@ -276,6 +282,8 @@ bool root_compare(struct root *root, bool fits_run, struct error *error) {
     if (!read_manifest(pool, root->input, root->store, &root->old, error))
         return false;
     root->new = root->old;
+    if (root->old.is_private)
+        return true;
     memset(&root->new.files, 0, sizeof root->new.files);
     FOR_EACH (node, &root->input->binaries) {
         const struct gpu_file *file = gpu_file_of(*node);
@@ -291,7 +299,7 @@ bool root_compare(struct root *root, bool fits_run, struct error *error) {
     }
     if (!manifest_tidy(pool, &root->new, error))
         return false;
-    if (fits_run && (!add_request(root, error) || !check_provenance(root, error)))
+    if (fits_run && (!add_request(root, error) || !check_records(root, error)))
         return false;
     return find_differences(root, error);
 }
@@ -402,7 +410,7 @@ bool roots_drop_input(struct input *input, struct sidecar *store, size_t *count,
     struct pool pool = {0};
     manifest_list all = {0};
     struct manifest own;
-    bool dropped = manifest_read(&pool, store, root_of(input, store), &own, error);
+    bool dropped = root_read_own(&pool, input, store, &own, error);
     if (dropped && own.is_damaged && !tree_has_flag(input->tree, FATBIN_DRY_RUN))
         dropped = manifest_remove(store, &own, error);
     dropped = dropped && manifest_read_all(&pool, store, &all, error);

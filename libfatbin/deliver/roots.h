@@ -17,6 +17,10 @@ struct root {
     bool is_due;
 };
 
+/* Reads the manifest of the input's root, for a run that has to change it. Fails if it is private
+ * to other users. */
+bool root_read_own(struct pool *pool, const struct input *input, struct sidecar *store,
+                   struct manifest *manifest, struct error *error);
 /* Compares the manifest with the input's files, as far as they have been stored. With `fits_run`,
  * the run's request and GPUs count too. Free its pool even after a failure. */
 bool root_compare(struct root *root, bool fits_run, struct error *error);

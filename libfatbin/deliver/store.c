@@ -238,25 +238,17 @@ bool store_check(struct input *input, struct session *session, struct error *err
         return false;
     if (input->sidecar->is_of_root && !installation_check_frozen(input, error))
         return false;
-    return check_room(input, size, error);
-}
-
-/* The store holds the file's code, so it must not show that to more users than the file does. */
-static bool find_private_model(struct pool *pool, const struct gpu_file *file, const char **model,
-                               struct error *error) {
-    const struct sidecar *store = file->key.store;
-    const struct node *node = file->node;
-    while (!node->is_on_disk)
-        node = node->parent;
-    return store->is_in_image || file_find_barrier(pool, node->location, store->path, model, error);
+    struct manifest manifest;
+    return root_read_own(&input->pool, input, input->sidecar, &manifest, error) &&
+           check_room(input, size, error);
 }
 
 static bool write_packs(const struct gpu_file *file, struct session *session, struct error *error) {
     struct pool pool = {0};
     order_list order;
-    struct delivery delivery = {&order, &session->batch.spool, NULL, session->tree.monitor};
-    bool written = find_private_model(&pool, file, &delivery.private_model, error) &&
-                   gpu_file_order(&pool, file, ROUTE_STORE, &order, error) &&
+    struct delivery delivery = {&order, &session->batch.spool, file->barrier,
+                                session->tree.monitor};
+    bool written = gpu_file_order(&pool, file, ROUTE_STORE, &order, error) &&
                    matches_store(&file->task->matches, &delivery, error);
     pool_free(&pool);
     return written;

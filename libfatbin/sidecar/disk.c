@@ -74,7 +74,7 @@ static bool prepare(struct sidecar *sidecar, struct error *error) {
     if (!real || !mount_find(sidecar->pool, real, &mount, error))
         return false;
     scratch_remove_leftovers(disk->data);
-    sidecar->is_public = file_info(sidecar->path).is_public;
+    sidecar->is_public = file_is_public(sidecar->path);
     disk->is_remote = mount.is_remote;
     disk->is_prepared = true;
     return true;
@@ -122,8 +122,6 @@ static bool keep_in_trash(const struct sidecar *sidecar, const char *path, struc
 static bool publish(struct sidecar *sidecar, struct draft *draft, struct new_file file,
                     struct error *error) {
     const struct disk *disk = sidecar->state;
-    if (file.private_model && !draft_imitate(draft, file.private_model, error))
-        return false;
     if (file.must_last && !draft_sync(draft, error))
         return false;
     bool replaces_mapped =
@@ -158,10 +156,11 @@ struct sidecar *disk_open(struct pool *pool, const char *path, bool is_of_root,
                                 disk,
                                 .is_of_root = is_of_root,
                                 .may_be_written = directory_may_be_written(kept),
-                                .is_public = file_info(kept).is_public};
+                                .is_public = file_is_public(kept),
+                                .place = file_find_place(pool, kept, error)};
     disk->data = path_join(pool, kept, SIDECAR_DATA, error);
     disk->trash = path_join(pool, kept, TRASH, error);
-    if (!sidecar->root || !disk->data || !disk->trash)
+    if (!sidecar->root || !sidecar->place || !disk->data || !disk->trash)
         return NULL;
     return sidecar_open(sidecar, error) && entries_read(sidecar, error) ? sidecar : NULL;
 }
@@ -181,9 +180,9 @@ void disk_unlock(struct sidecar *sidecar) {
 }
 
 static bool remove_empty_directories(const struct sidecar *sidecar, struct error *error) {
-    static const char *const globs[] = {
-        SIDECAR_PACKS "/*/*", SIDECAR_PACKS "/*", SIDECAR_PACKS, SIDECAR_LAYOUTS "/*",
-        SIDECAR_LAYOUTS,      SIDECAR_ROOTS,      SIDECAR_SBOMS, TRASH};
+    static const char *const globs[] = {SIDECAR_PACKS "/*/*", SIDECAR_PACKS "/*", SIDECAR_PACKS,
+                                        SIDECAR_LAYOUTS "/*", SIDECAR_LAYOUTS,    SIDECAR_ROOTS,
+                                        SIDECAR_NEEDS,        SIDECAR_SBOMS,      TRASH};
     struct pool pool = {0};
     bool listed = true;
     for (size_t i = 0; listed && i < COUNT_OF(globs); i++) {

@@ -60,8 +60,7 @@ static bool are_untidy(const struct matches *matches, const struct packs *packs)
     bool are = packs->damaged.count > 0;
     FOR_EACH (pack, &packs->sound) {
         are |= pack->driver && pack > packs->sound.items && pack[-1].driver == pack->driver;
-        are |= matches->is_public && matches->sidecar->is_public &&
-               !pack->content->mapping.info.is_public;
+        are |= matches->is_public && matches->sidecar->is_public && !file_is_public(pack->path);
     }
     return are;
 }
@@ -272,9 +271,8 @@ bool matches_read(const struct matches *matches, const struct stored_cubin *cubi
 
 static struct packing packing_for(const struct matches *matches, const struct delivery *delivery,
                                   struct sidecar_hash key, size_t module_count) {
-    return (struct packing){matches->sidecar,  key,
-                            module_count,      delivery->private_model,
-                            delivery->monitor, .modules = NULL};
+    return (struct packing){
+        matches->sidecar, key, module_count, delivery->barrier, delivery->monitor, .modules = NULL};
 }
 
 static const struct module_order *order_for(const struct matches *matches,

@@ -70,7 +70,7 @@ bool matches_read(const struct matches *matches, const struct stored_cubin *cubi
 struct delivery {
     const order_list *order;
     const struct spool *spool;
-    const char *private_model; /* As in a packing. */
+    struct barrier barrier; /* As in a packing. */
     const struct fatbin_callbacks *monitor;
 };
 

@@ -56,9 +56,8 @@ bool packing_take(struct packing *packing, size_t place, const struct pack *pack
 
 /* Code that one file has made public stays so, and private code keeps its readers. */
 static void take_permissions(struct packing *packing, const struct pack *pack) {
-    if (packing->sidecar->is_in_image || !packing->private_model)
-        return;
-    packing->private_model = pack->content->mapping.info.is_public ? NULL : pack->path;
+    if (packing->barrier.path)
+        packing->barrier = file_barrier(pack->path, SECRET_CONTENT);
 }
 
 bool packing_open(struct packing *packing, struct error *error) {
@@ -295,8 +294,7 @@ static const char *name_pack(struct packing *packing, const struct pack *pack,
 static bool is_there(const struct packing *packing, const char *path) {
     FOR_EACH (old, &packing->own.sound) {
         if (strcmp(old->path, path) == 0)
-            return !packing->sidecar->is_public || packing->private_model ||
-                   old->content->mapping.info.is_public;
+            return !packing->sidecar->is_public || packing->barrier.path || file_is_public(path);
     }
     return false;
 }
@@ -309,8 +307,7 @@ static bool publish(struct packing *packing, struct draft *draft, struct pack *p
         return false;
     if (is_there(packing, pack->path))
         return true;
-    struct new_file file = {pack->path, packing->private_model,
-                            .must_last = is_large || packing->own.sound.count};
+    struct new_file file = {pack->path, .must_last = is_large || packing->own.sound.count};
     if (!sidecar->files->publish(sidecar, draft, file, error))
         return false;
     return !is_large ||
@@ -325,8 +322,8 @@ static bool write_pack(struct packing *packing, unsigned major, struct table *wr
     struct layout_of_pack layout = {&pool, error, major, .rows = NULL};
     struct pack pack = {.driver = driver_for_cuda(major)};
     struct draft *draft = packing->sidecar->files->begin(packing->sidecar, error);
-    bool is_written =
-        draft && fill(packing, &layout, draft) && publish(packing, draft, &pack, error);
+    bool is_written = draft && draft_restrict(draft, packing->barrier, error) &&
+                      fill(packing, &layout, draft) && publish(packing, draft, &pack, error);
     draft_close(draft);
     pool_free(&pool);
     return is_written && table_put_text(&packing->own.pool, written, pack.path, packing, error);

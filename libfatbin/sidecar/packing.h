@@ -11,7 +11,7 @@ struct packing {
     struct sidecar *sidecar;
     struct sidecar_hash key;
     size_t module_count;
-    const char *private_model; /* The file that the code is from, unless all may read that. */
+    struct barrier barrier; /* Of the file that the code is from. */
     const struct fatbin_callbacks *monitor;
 
     struct packs own;

@@ -9,17 +9,17 @@ bool sidecar_list(const struct sidecar *sidecar, struct pool *pool, const char *
     return directory && sidecar->files->list(sidecar, pool, directory, paths, error);
 }
 
-bool sidecar_list_manifests(const struct sidecar *sidecar, struct pool *pool, string_list *paths,
-                            struct error *error) {
+bool sidecar_list_by_root(const struct sidecar *sidecar, struct pool *pool, const char *inner,
+                          const char *ending, string_list *paths, struct error *error) {
     string_list all = {0};
-    if (!sidecar_list(sidecar, pool, SIDECAR_ROOTS, &all, error))
+    if (!sidecar_list(sidecar, pool, inner, &all, error))
         return false;
     FOR_EACH (path, &all) {
         const char *name = path_name(*path);
         struct sidecar_hash hash;
-        bool is_manifest = sidecar_read_key(name, &hash) &&
-                           strcmp(name + SIDECAR_KEY_DIGITS, SIDECAR_MANIFEST_ENDING) == 0;
-        if (is_manifest && !VECTOR_PUSH(pool, error, paths, *path))
+        bool is_ours =
+            sidecar_read_key(name, &hash) && strcmp(name + SIDECAR_KEY_DIGITS, ending) == 0;
+        if (is_ours && !VECTOR_PUSH(pool, error, paths, *path))
             return false;
     }
     return true;
@@ -28,7 +28,8 @@ bool sidecar_list_manifests(const struct sidecar *sidecar, struct pool *pool, st
 bool sidecar_open(struct sidecar *sidecar, struct error *error) {
     struct pool pool = {0};
     string_list manifests = {0};
-    bool opened = sidecar_list_manifests(sidecar, &pool, &manifests, error);
+    bool opened = sidecar_list_by_root(sidecar, &pool, SIDECAR_ROOTS, SIDECAR_MANIFEST_ENDING,
+                                       &manifests, error);
     sidecar->is_used = manifests.count > 0;
     pool_free(&pool);
     return opened;
@@ -56,10 +57,11 @@ bool sidecar_put(struct sidecar *sidecar, struct new_file file, struct bytes con
         return false;
     bool is_there = old && bytes_equal(old->bytes, content);
     blob_release(&old);
-    if (is_there)
+    if (is_there && !file.is_renewed)
         return true;
     struct draft *draft = sidecar->files->begin(sidecar, error);
-    bool is_put = draft && draft_append(draft, content, error) &&
+    bool is_put = draft && draft_restrict(draft, file.barrier, error) &&
+                  draft_append(draft, content, error) &&
                   sidecar->files->publish(sidecar, draft, file, error);
     draft_close(draft);
     return is_put;

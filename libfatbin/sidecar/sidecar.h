@@ -10,6 +10,7 @@
 #define SIDECAR_DIRECTORY "fatpatch-sidecar"
 #define SIDECAR_LOCK SIDECAR_DATA "/lock"
 #define SIDECAR_ROOTS SIDECAR_DATA "/roots"
+#define SIDECAR_NEEDS SIDECAR_DATA "/needs"
 #define SIDECAR_SBOMS SIDECAR_DATA "/sboms"
 #define SIDECAR_MANIFEST_ENDING ".toml"
 
@@ -17,8 +18,9 @@ struct sidecar;
 
 struct new_file {
     const char *path;
-    const char *private_model; /* A file whose permissions it takes; NULL for the store's. */
-    bool must_last; /* Its loss in a power cut would not be noticed, or would cost more. */
+    struct barrier barrier; /* It takes the store's permissions, as far as this allows. */
+    bool is_renewed; /* Even if it has that content already, since its permissions may differ. */
+    bool must_last;  /* Its loss in a power cut would not be noticed, or would cost more. */
 };
 
 /* How a store's files are reached. */
@@ -44,7 +46,8 @@ struct sidecar {
     bool is_in_image;
     bool is_of_root; /* It is its parent's own, and was not named. */
     bool may_be_written;
-    bool is_public; /* It is on disk, and all may read it. */
+    bool is_public;    /* It is on disk, and all may read it. */
+    const char *place; /* From file_find_place, if it is on disk. */
 
     bool is_used; /* It has a root. */
     /* Of version 1, until they are migrated. */
@@ -67,8 +70,9 @@ bool sidecar_find_at(const char *directory, bool *is_there, struct error *error)
 /* Lists a directory by its path from the store. */
 bool sidecar_list(const struct sidecar *sidecar, struct pool *pool, const char *inner,
                   string_list *paths, struct error *error);
-bool sidecar_list_manifests(const struct sidecar *sidecar, struct pool *pool, string_list *paths,
-                            struct error *error);
+/* The same for only the files that are named by a root's hash and this ending. */
+bool sidecar_list_by_root(const struct sidecar *sidecar, struct pool *pool, const char *inner,
+                          const char *ending, string_list *paths, struct error *error);
 /* A file that has this content already is left, since it may be in use. */
 bool sidecar_put(struct sidecar *sidecar, struct new_file file, struct bytes content,
                  struct error *error);

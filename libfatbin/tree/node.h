@@ -25,6 +25,7 @@ struct listed {
     struct table swept;   /* Killed runs' drafts have been removed from these. */
     struct table records; /* To a string_list of the RECORD files of packages installed there. */
     struct table thin_members; /* Files that a thin archive has taken. */
+    struct table reservations; /* By output_reserve. */
 };
 
 /* What a binary has gained, as far as the records of a package speak of it. */
@@ -207,6 +208,13 @@ const struct obstacle *node_obstacle(const struct node *node);
 /* The node itself, or the file that it is the loose code of. */
 static inline const struct node *node_file(const struct node *node) {
     while (node->is_loose)
+        node = node->parent;
+    return node;
+}
+
+/* The node itself, or the file on disk that it lies in. */
+static inline const struct node *node_on_disk(const struct node *node) {
+    while (!node->is_on_disk)
         node = node->parent;
     return node;
 }

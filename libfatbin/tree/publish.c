@@ -1,9 +1,15 @@
 #include "tree/publish.h"
 
+#include "base/digest.h"
 #include "base/monitor.h"
 #include "base/path.h"
 #include "base/scratch.h"
 #include "base/stream.h"
+
+struct reservation {
+    struct barrier barrier;
+    struct file_info found;
+};
 
 static struct draft *begin(struct pool *pool, enum draft_use use, const char *destination,
                            const char **directory, struct error *error) {
@@ -50,16 +56,85 @@ bool output_check_new(const char *destination, const char *magic, const char *ki
                    : output_check(destination, 0, tree, error);
 }
 
-static bool finish(const struct output *output, struct draft *draft, const struct tree *tree,
-                   struct error *error) {
-    bool waits = tree->syncs_later && file_link_info(output->destination).kind == FILE_MISSING;
-    if ((output->source && !draft_imitate(draft, output->source, error)) ||
-        (!waits && !draft_sync(draft, error)) || !monitor_continue(tree->monitor, error))
+bool output_add_barriers(const char *destination, const char *origin, struct barrier *barrier,
+                         const struct tree *tree, struct error *error) {
+    struct pool pool = {0};
+    const char *directory = path_parent(&pool, destination, error);
+    const char *place = directory ? file_find_place(&pool, directory, error) : NULL;
+    bool added = place && file_add_barriers(&tree->listed->pool, origin, place, SECRET_CONTENT,
+                                            barrier, error);
+    pool_free(&pool);
+    return added;
+}
+
+bool output_reserve(const char *destination, struct barrier barrier, const struct tree *tree,
+                    struct error *error) {
+    struct listed *listed = tree->listed;
+    struct reservation *reservation = POOL_NEW(&listed->pool, struct reservation, 1, error);
+    if (!reservation)
         return false;
+    *reservation = (struct reservation){barrier, file_info(destination)};
+    return table_put_text(&listed->pool, &listed->reservations,
+                          pool_copy(&listed->pool, bytes_of_text(destination), error), reservation,
+                          error);
+}
+
+/* All runs give a file this name before they rename it to its destination. Only one can have it,
+ * so no other comes between that one's check and its rename. */
+static const char *name_claim(struct pool *pool, const char *destination, struct error *error) {
+    uint64_t hash = load64(digest_of(bytes_of_text(path_name(destination))).bytes);
+    const char *directory = path_parent(pool, destination, error);
+    return directory ? path_join(pool, directory, scratch_name(hash).text, error) : NULL;
+}
+
+static bool claim(struct pool *pool, struct draft *draft, const char *destination,
+                  struct error *error) {
+    bool is_taken = false;
+    const char *name = name_claim(pool, destination, error);
+    if (name && draft_claim(draft, name, &is_taken, error))
+        return true;
+    if (is_taken) {
+        error_set(error, FATBIN_ERROR_SYSTEM, "another run is writing %s", destination);
+        error_set_remedy(error, "run again; if there is none, remove %s beside it first",
+                         path_name(name));
+    }
+    return false;
+}
+
+static bool check_unchanged(const struct output *output, const struct reservation *reservation,
+                            struct error *error) {
     if (output->source && !file_is_unchanged(output->source_info, file_info(output->source)))
         return FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again",
                          "something else changed it meanwhile");
-    return draft_publish(draft, output->destination, error);
+    struct file_info now = reservation ? file_info(output->destination) : (struct file_info){0};
+    return !reservation || now.kind == FILE_MISSING || file_is_unchanged(reservation->found, now) ||
+           FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again", "something else wrote %s meanwhile",
+                     output->destination);
+}
+
+static struct reservation *reservation_for(const struct output *output, const struct tree *tree) {
+    return table_get_text(&tree->listed->reservations, output->destination);
+}
+
+static bool restrict_draft(const struct output *output, struct draft *draft,
+                           const struct tree *tree, struct error *error) {
+    const struct reservation *reservation = reservation_for(output, tree);
+    return !reservation || draft_restrict(draft, reservation->barrier, error);
+}
+
+static bool finish(struct pool *pool, const struct output *output, struct draft *draft,
+                   const struct tree *tree, struct error *error) {
+    const struct reservation *reservation = reservation_for(output, tree);
+    bool waits = tree->syncs_later && file_link_info(output->destination).kind == FILE_MISSING;
+    if (output->source && (!draft_imitate(draft, output->source, error) ||
+                           !restrict_draft(output, draft, tree, error)))
+        return false;
+    if ((!waits && !draft_sync(draft, error)) || !monitor_continue(tree->monitor, error))
+        return false;
+    if ((output->source || reservation) && !claim(pool, draft, output->destination, error))
+        return false;
+    return check_unchanged(output, reservation, error) &&
+           draft_publish(draft, output->destination, error);
 }
 
 bool output_sweep(const char *directory, const struct tree *tree, struct error *error) {
@@ -77,12 +152,11 @@ bool output_write(const struct output *output, output_filler fill, void *context
     const char *directory;
     struct draft *draft = begin(&pool, output->source ? DRAFT_REPLACEMENT : DRAFT_NEW,
                                 output->destination, &directory, error);
-    if (draft && !output_sweep(directory, tree, error)) {
-        draft_close(draft);
-        draft = NULL;
-    }
-    bool written =
-        draft && fill(context, draft, directory, error) && finish(output, draft, tree, error);
+    /* A replacement is private while it is filled, and a new file must be so too. */
+    bool is_ready = draft && output_sweep(directory, tree, error) &&
+                    (output->source || restrict_draft(output, draft, tree, error));
+    bool written = is_ready && fill(context, draft, directory, error) &&
+                   finish(&pool, output, draft, tree, error);
     draft_close(draft);
     pool_free(&pool);
     return written;
@@ -91,14 +165,13 @@ bool output_write(const struct output *output, output_filler fill, void *context
 bool output_link(const struct output *output, const char *existing) {
     struct pool pool = {0};
     struct error ignored;
-    const char *directory = path_parent(&pool, output->destination, &ignored);
-    const char *name = directory ? path_join(&pool, directory,
-                                             scratch_name(file_info(existing).inode).text, &ignored)
-                                 : NULL;
-    bool is_named = name && directory_create(directory, &ignored) && file_link(existing, name);
-    bool linked = is_named && file_is_unchanged(output->source_info, file_info(output->source)) &&
+    const char *name = name_claim(&pool, output->destination, &ignored);
+    const char *directory = name ? path_parent(&pool, name, &ignored) : NULL;
+    bool is_named = directory && directory_create(directory, &ignored) && file_link(existing, name);
+    bool linked = is_named && check_unchanged(output, NULL, &ignored) &&
                   file_replace(name, output->destination);
-    if (is_named)
+    /* Once it has been renamed, another run may have taken the name. */
+    if (is_named && file_is_same(file_info(name), file_info(existing)))
         file_remove(name);
     pool_free(&pool);
     return linked;

@@ -23,6 +23,14 @@ bool output_check(const char *destination, uint64_t size, const struct tree *tre
  */
 bool output_check_new(const char *destination, const char *magic, const char *kind,
                       const struct tree *tree, struct error *error);
+/* Narrows the barrier by those of a file, from which something is to be written to `destination`.
+ * What it sets lasts for the run. */
+bool output_add_barriers(const char *destination, const char *origin, struct barrier *barrier,
+                         const struct tree *tree, struct error *error);
+/* What the run writes there from now on is closed to those whom the barrier keeps out, and replaces
+ * only what is there now. */
+bool output_reserve(const char *destination, struct barrier barrier, const struct tree *tree,
+                    struct error *error);
 /* Removes the drafts that killed runs left there, once in a run. output_write does it too. */
 bool output_sweep(const char *directory, const struct tree *tree, struct error *error);
 bool output_write(const struct output *output, output_filler fill, void *context,

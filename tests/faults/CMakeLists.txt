@@ -5,14 +5,14 @@ if(WIN32)
   target_sources(fatpatch-faulty PRIVATE inject_windows.c)
   set(names CreateDirectoryW CreateFileW CreateHardLinkW CreatePipe CreateProcessW FindFirstFileExW
             FlushFileBuffers GetFileInformationByHandleEx MapViewOfFile MoveFileExW ReadFile
-            SetFileInformationByHandle UpdateProcThreadAttribute WriteFile)
+            SetFileInformationByHandle UpdateProcThreadAttribute WriteFile
+            FindFirstStreamW FindNextStreamW GetVolumeInformationByHandleW SetNamedSecurityInfoW)
   list(TRANSFORM names PREPEND __imp_)
   target_link_options(fatpatch-faulty PRIVATE -static)
 else()
   target_sources(fatpatch-faulty PRIVATE inject.c)
   set(names calloc malloc realloc open opendir read mmap pwrite ftruncate fsync mkdir linkat rename
-            syncfs
-            pipe2 execve pthread_create fstatfs)
+            syncfs syscall pipe2 execve pthread_create fstatfs)
 endif()
 foreach(name ${names})
   target_link_options(fatpatch-faulty PRIVATE LINKER:--wrap=${name})

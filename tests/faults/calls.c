@@ -37,6 +37,15 @@ bool call_fails(void) {
     return call == fault_at;
 }
 
+void pause_if_asked(void) {
+    if (!number_in("PAUSE"))
+        return;
+    fputs("paused\n", stderr);
+    fflush(stderr);
+    while (getchar() != EOF)
+        continue;
+}
+
 __attribute__((constructor)) static void start(void) {
     fault_at = number_in("FAULT_AT");
     kill_at = number_in("KILL_AT");

@@ -1,5 +1,5 @@
 /* Wraps the calls that fatpatch makes on Linux. NO_UNNAMED_FILES takes O_TMPFILE away, and ON_NFS
- * reports that file system. */
+ * reports that file system and lacks RENAME_NOREPLACE as it does. */
 #include "calls.h"
 
 #include <dirent.h>
@@ -64,7 +64,6 @@ WRAP(int, syncfs, (int file), (file), -1, EIO)
 WRAP(int, mkdir, (const char *path, mode_t mode), (path, mode), -1, ENOSPC)
 WRAP(int, linkat, (int from, const char *old, int to, const char *name, int flags),
      (from, old, to, name, flags), -1, ENOSPC)
-WRAP(int, rename, (const char *old, const char *name), (old, name), -1, EIO)
 WRAP(int, pipe2, (int ends[2], int flags), (ends, flags), -1, EMFILE)
 WRAP(int, execve, (const char *path, char *const *arguments, char *const *variables),
      (path, arguments, variables), -1, ENOMEM)
@@ -86,6 +85,23 @@ int __wrap_open(const char *path, int flags, ...) {
         return -1;
     }
     return fails("open", EMFILE) ? -1 : __real_open(path, flags, mode);
+}
+
+int __real_rename(const char *old, const char *name);
+int __wrap_rename(const char *old, const char *name);
+int __wrap_rename(const char *old, const char *name) {
+    pause_if_asked();
+    return fails("rename", EIO) ? -1 : __real_rename(old, name);
+}
+
+/* fatpatch calls only renameat2 this way. */
+long __real_syscall(long number, ...);
+long __wrap_syscall(long number, int from, const char *old, int to, const char *name, int flags);
+long __wrap_syscall(long number, int from, const char *old, int to, const char *name, int flags) {
+    errno = EINVAL;
+    if (number_in("ON_NFS") || fails("renameat2", EIO))
+        return -1;
+    return __real_syscall(number, from, old, to, name, flags);
 }
 
 int __real_fstatfs(int file, struct statfs *facts);

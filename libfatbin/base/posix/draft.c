@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -17,6 +18,11 @@
 #define FICLONE _IOW(0x94, 9, int)
 #endif
 
+#ifndef RENAME_NOREPLACE
+#define RENAME_NOREPLACE 1
+#endif
+
+#define ACCESS_LIST "system.posix_acl_access"
 #define WRITE_BACK_SIZE (16 * MIB)
 
 struct draft {
@@ -131,9 +137,10 @@ bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error
 
 /* The draft has inherited its directory's default ACL, which may let in whom the model keeps out.
  */
-static bool copy_extended_attributes(int descriptor, const char *model, struct error *error) {
-    static const char acl[] = "system.posix_acl_access";
-    if (fgetxattr(descriptor, acl, NULL, 0) >= 0 && fremovexattr(descriptor, acl) != 0)
+static bool copy_extended_attributes(int descriptor, const char *model, bool only_acl,
+                                     struct error *error) {
+    if (fgetxattr(descriptor, ACCESS_LIST, NULL, 0) >= 0 &&
+        fremovexattr(descriptor, ACCESS_LIST) != 0)
         return FAIL_ERRNO(error, "keep the permissions of", model);
     bool copied = true;
     struct pool pool = {0};
@@ -144,17 +151,26 @@ static bool copy_extended_attributes(int descriptor, const char *model, struct e
     ssize_t names_size = listxattr(model, names, XATTR_LIST_MAX);
     for (ssize_t at = 0; at < names_size; at += (ssize_t)strlen(names + at) + 1) {
         const char *name = names + at;
+        bool is_acl = strcmp(name, ACCESS_LIST) == 0;
+        if (only_acl && !is_acl)
+            continue;
         /* These vouch for the old content. */
         if (strcmp(name, "security.ima") == 0 || strcmp(name, "security.evm") == 0)
             continue;
         ssize_t size = getxattr(model, name, value, XATTR_SIZE_MAX);
         /* Without its ACL, the mode would give the whole group what the ACL gave to some. */
-        if (size >= 0 && fsetxattr(descriptor, name, value, (size_t)size, 0) != 0 &&
-            strcmp(name, acl) == 0 && errno != ENOTSUP)
+        if (size >= 0 && fsetxattr(descriptor, name, value, (size_t)size, 0) != 0 && is_acl &&
+            errno != ENOTSUP)
             copied = FAIL_ERRNO(error, "keep the permissions of", model);
     }
     pool_free(&pool);
     return copied;
+}
+
+/* A file system without Unix modes refuses, and has no mode to lose. */
+static bool set_mode(const struct draft *draft, mode_t mode, struct error *error) {
+    return fchmod(draft->descriptor, mode) == 0 || errno == EPERM || errno == ENOTSUP ||
+           errno == ENOSYS || FAIL_ERRNO(error, "set the mode of a file in", draft->directory);
 }
 
 bool draft_imitate(struct draft *draft, const char *model, struct error *error) {
@@ -163,21 +179,31 @@ bool draft_imitate(struct draft *draft, const char *model, struct error *error) 
         return FAIL_ERRNO(error, "read", model);
     /* A set-ID bit must not pass to another owner or group, nor a group's rights to another. */
     mode_t mode = status.st_mode & 07777;
-    /* A directory lets those read who may enter it. */
-    if (S_ISDIR(status.st_mode))
-        mode = S_IWUSR | (mode & 0111) << 2;
     if (fchown(draft->descriptor, (uid_t)-1, status.st_gid) != 0)
         mode &= ~(mode_t)(S_ISGID | S_IRWXG) | (mode & S_IRWXO) << 3;
     if (fchown(draft->descriptor, status.st_uid, (gid_t)-1) != 0)
         mode &= ~(mode_t)S_ISUID;
     /* After the owner, which clears capabilities; before the mode, which may forbid writing. */
-    if (!copy_extended_attributes(draft->descriptor, model, error))
-        return false;
-    /* A file system without Unix modes refuses, and has no mode to lose. */
-    if (fchmod(draft->descriptor, mode) != 0 && errno != EPERM && errno != ENOTSUP &&
-        errno != ENOSYS)
-        return FAIL_ERRNO(error, "set the mode of a file in", draft->directory);
-    return true;
+    return copy_extended_attributes(draft->descriptor, model, false, error) &&
+           set_mode(draft, mode, error);
+}
+
+bool draft_restrict(struct draft *draft, struct barrier barrier, struct error *error) {
+    struct stat own;
+    struct stat model;
+    if (!barrier.path)
+        return true;
+    if (fstat(draft->descriptor, &own) != 0 || stat(barrier.path, &model) != 0)
+        return FAIL_ERRNO(error, "keep the permissions of", barrier.path);
+    mode_t mode = own.st_mode & (barrier.audience == AUDIENCE_GROUP ? 07770 : 07700);
+    if (own.st_gid != model.st_gid) {
+        bool has_group = fchown(draft->descriptor, (uid_t)-1, model.st_gid) == 0;
+        mode &= ~(mode_t)(S_ISGID | (has_group ? S_IWGRP : S_IRWXG));
+    }
+    if (own.st_uid != model.st_uid && fchown(draft->descriptor, model.st_uid, (gid_t)-1) == 0)
+        mode &= ~(mode_t)S_ISUID;
+    return copy_extended_attributes(draft->descriptor, barrier.path, true, error) &&
+           set_mode(draft, mode, error);
 }
 
 bool draft_sync(struct draft *draft, struct error *error) {
@@ -185,14 +211,38 @@ bool draft_sync(struct draft *draft, struct error *error) {
     return fsync(draft->descriptor) == 0 || FAIL_ERRNO(error, "write in", draft->directory);
 }
 
-static bool give_name(struct draft *draft, struct error *error) {
+static bool link_unnamed(const struct draft *draft, const char *name) {
     char source[64];
     snprintf(source, sizeof source, "/proc/self/fd/%d", draft->descriptor);
+    return linkat(AT_FDCWD, source, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static bool give_name(struct draft *draft, struct error *error) {
     choose_name(draft);
-    if (linkat(AT_FDCWD, source, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) == 0)
+    if (link_unnamed(draft, draft->name))
         return true;
     draft->name[0] = 0;
     return FAIL_ERRNO(error, "create a file in", draft->directory);
+}
+
+/* NFS lacks RENAME_NOREPLACE, and some FUSE mounts lack hard links too. */
+static bool rename_if_free(const char *old, const char *name) {
+    if (syscall(__NR_renameat2, AT_FDCWD, old, AT_FDCWD, name, RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno != EEXIST && file_link(old, name)) {
+        unlink(old);
+        return true;
+    }
+    return errno != EEXIST && rename(old, name) == 0;
+}
+
+bool draft_claim(struct draft *draft, const char *name, bool *is_taken, struct error *error) {
+    bool is_named = draft->name[0] ? rename_if_free(draft->name, name) : link_unnamed(draft, name);
+    *is_taken = !is_named && errno == EEXIST;
+    if (!is_named)
+        return FAIL_ERRNO(error, "create a file in", draft->directory);
+    snprintf(draft->name, sizeof draft->name, "%s", name);
+    return true;
 }
 
 /* If this fails the rename may be lost in a power cut, which leaves the whole old file. */

@@ -41,11 +41,6 @@ void posix_error(struct error *error, const char *action, const char *path) {
                     path, strerror(number));
 }
 
-static enum audience audience_of(mode_t mode) {
-    mode_t rights = mode & (S_ISDIR(mode) ? 0111 : 0444);
-    return rights & S_IRWXO ? AUDIENCE_ALL : rights & S_IRWXG ? AUDIENCE_GROUP : AUDIENCE_OWNER;
-}
-
 static struct file_info describe(const struct stat *status) {
     return (struct file_info){
         .kind = S_ISREG(status->st_mode)   ? FILE_REGULAR
@@ -53,8 +48,6 @@ static struct file_info describe(const struct stat *status) {
                 : S_ISLNK(status->st_mode) ? FILE_LINK
                                            : FILE_OTHER,
         .executable = (status->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
-        .is_public = (status->st_mode & S_IROTH) != 0,
-        .audience = audience_of(status->st_mode),
         .size = (uint64_t)status->st_size,
         .device = status->st_dev,
         .inode = status->st_ino,
@@ -73,6 +66,22 @@ struct file_info file_info(const char *path) {
 struct file_info file_link_info(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 ? describe(&status) : (struct file_info){0};
+}
+
+/* What cannot be looked at counts as private. */
+struct barrier file_barrier(const char *path, enum secret secret) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return (struct barrier){path, AUDIENCE_OWNER, 0};
+    mode_t may_read = status.st_mode & 0444;
+    mode_t may_enter = (status.st_mode & 0111) << 2;
+    mode_t may_see = may_read;
+    if (S_ISDIR(status.st_mode))
+        may_see = secret == SECRET_NAMES ? may_enter & may_read : may_enter;
+    if (may_see & S_IROTH)
+        return (struct barrier){0};
+    return (struct barrier){path, may_see & S_IRGRP ? AUDIENCE_GROUP : AUDIENCE_OWNER,
+                            status.st_gid};
 }
 
 bool file_may_be_read(const char *path) {

@@ -2,6 +2,7 @@
  * the process is killed, and loses the mark just before its rename. */
 #include "base/draft.h"
 
+#include "base/path.h"
 #include "base/windows/win32.h"
 
 #include <aclapi.h>
@@ -16,6 +17,12 @@
 #define RENAME_REPLACES 0x01
 #define RENAME_IGNORES_READ_ONLY 0x40
 
+struct security {
+    PSECURITY_DESCRIPTOR descriptor; /* Holds the other two. Each may be NULL. */
+    PSID owner;
+    ACL *permissions;
+};
+
 struct draft {
     struct pool pool; /* Holds the draft itself. */
     HANDLE file;
@@ -25,8 +32,9 @@ struct draft {
     bool marked;
     bool synced;
     DWORD attributes;
-    PSECURITY_DESCRIPTOR security;
-    ACL *permissions; /* Part of that; NULL to inherit the directory's. */
+    const wchar_t *model;     /* Whose alternate streams it takes; may be NULL. */
+    struct security security; /* Without permissions, it inherits the directory's. */
+    bool is_closed;           /* The directory's must not open it to others. */
 };
 
 static bool mark(struct draft *draft, bool marked) {
@@ -84,7 +92,7 @@ void draft_close(struct draft *draft) {
             : NULL;
     if (left)
         CloseHandle(left);
-    LocalFree(draft->security);
+    LocalFree(draft->security.descriptor);
     struct pool pool = draft->pool;
     pool_free(&pool);
 }
@@ -118,17 +126,43 @@ bool draft_map(struct draft *draft, struct mapping *mapping, struct error *error
     return win32_map(draft->file, draft->directory, mapping, error);
 }
 
-/* A marked file cannot be opened to take them, nor a read-only one deleted, so both wait. */
+/* It is empty on a drive without permissions. */
+static struct security security_of(const wchar_t *path) {
+    struct security security;
+    DWORD number = GetNamedSecurityInfoW(
+        path, SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION,
+        &security.owner, NULL, &security.permissions, NULL, &security.descriptor);
+    return number == ERROR_SUCCESS ? security : (struct security){0};
+}
+
+/* A marked file cannot be opened to take them, nor a read-only one deleted, so all wait. */
 bool draft_imitate(struct draft *draft, const char *model, struct error *error) {
-    const wchar_t *wide = win32_path(&draft->pool, model);
-    DWORD attributes = wide ? GetFileAttributesW(wide) : INVALID_FILE_ATTRIBUTES;
+    draft->model = win32_path(&draft->pool, model);
+    DWORD attributes = draft->model ? GetFileAttributesW(draft->model) : INVALID_FILE_ATTRIBUTES;
     if (attributes == INVALID_FILE_ATTRIBUTES)
         return FAIL_WIN32(error, "read", model);
+    const char *directory = path_parent(&draft->pool, model, error);
+    if (!directory)
+        return false;
     draft->attributes = attributes & KEPT_ATTRIBUTES;
-    if (GetNamedSecurityInfoW(wide, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL, NULL,
-                              &draft->permissions, NULL, &draft->security) != ERROR_SUCCESS)
-        draft->permissions = NULL;
+    draft->security = security_of(draft->model);
+    /* A file that was moved here still has what it inherited elsewhere. */
+    draft->is_closed = path_equal(directory, draft->directory) && !file_is_public(model);
     return true;
+}
+
+bool draft_restrict(struct draft *draft, struct barrier barrier, struct error *error) {
+    if (!barrier.path)
+        return true;
+    const wchar_t *wide = win32_path(&draft->pool, barrier.path);
+    if (!wide)
+        return FAIL_WIN32(error, "read", barrier.path);
+    LocalFree(draft->security.descriptor);
+    draft->security = security_of(wide);
+    draft->is_closed = true;
+    return draft->security.permissions ||
+           FAIL_WITH(error, FATBIN_ERROR_SYSTEM, "run again", "cannot read the permissions of %s",
+                     barrier.path);
 }
 
 bool draft_sync(struct draft *draft, struct error *error) {
@@ -136,29 +170,156 @@ bool draft_sync(struct draft *draft, struct error *error) {
     return FlushFileBuffers(draft->file) || FAIL_WIN32(error, "write in", draft->directory);
 }
 
-static bool is_same_list(const ACL *a, const ACL *b) {
-    return a && b && bytes_equal(bytes_of(a, a->AclSize), bytes_of(b, b->AclSize));
+static HANDLE open_stream(struct draft *draft, const wchar_t *path, const wchar_t *stream,
+                          DWORD access, DWORD disposition) {
+    const wchar_t *name = win32_join(&draft->pool, path, stream);
+    HANDLE file = name ? CreateFileW(name, access, SHARE_ALL, NULL, disposition, 0, NULL)
+                       : INVALID_HANDLE_VALUE;
+    return file == INVALID_HANDLE_VALUE ? NULL : file;
 }
 
-/* The entries that the model inherited give way to those of the draft's own directory. */
-static void take_permissions(struct draft *draft) {
-    SECURITY_DESCRIPTOR_CONTROL control;
+static bool copy_content(HANDLE from, HANDLE to) {
+    uint8_t block[16 * KIB];
+    DWORD size = 1;
+    for (uint64_t offset = 0; size; offset += size) {
+        if (!ReadFile(from, block, sizeof block, &size, NULL) ||
+            !win32_write_at(to, offset, bytes_of(block, size)))
+            return false;
+    }
+    return FlushFileBuffers(to);
+}
+
+static bool copy_stream(struct draft *draft, const wchar_t *name, const wchar_t *stream) {
+    HANDLE from = open_stream(draft, draft->model, stream, GENERIC_READ, OPEN_EXISTING);
+    HANDLE to = from ? open_stream(draft, name, stream, GENERIC_WRITE, CREATE_ALWAYS) : NULL;
+    bool copied = to && copy_content(from, to);
+    DWORD number = GetLastError();
+    if (from)
+        CloseHandle(from);
+    if (to)
+        CloseHandle(to);
+    SetLastError(number);
+    return copied;
+}
+
+/* ReplaceFileW would keep them too, but it takes two renames, between which the name is missing.
+ * Only a copy can lie on a drive without streams, and its original keeps them. */
+static bool take_streams(struct draft *draft, const wchar_t *name) {
+    DWORD features = 0;
+    WIN32_FIND_STREAM_DATA stream;
+    GetVolumeInformationByHandleW(draft->file, NULL, 0, NULL, NULL, &features, NULL, 0);
+    if (!draft->model || !(features & FILE_NAMED_STREAMS))
+        return true;
+    HANDLE search = FindFirstStreamW(draft->model, FindStreamInfoStandard, &stream, 0);
+    if (search == INVALID_HANDLE_VALUE)
+        return GetLastError() == ERROR_HANDLE_EOF || GetLastError() == ERROR_INVALID_PARAMETER;
+    bool copied;
+    do {
+        bool is_content = wcscmp(stream.cStreamName, L"::$DATA") == 0;
+        copied = is_content || copy_stream(draft, name, stream.cStreamName);
+    } while (copied && FindNextStreamW(search, &stream));
+    DWORD number = GetLastError();
+    FindClose(search);
+    SetLastError(number);
+    return copied && number == ERROR_HANDLE_EOF;
+}
+
+static bool has_permissions(const wchar_t *name, const ACL *wanted) {
+    struct security own = security_of(name);
+    const ACL *list = own.permissions;
+    bool has =
+        !list || bytes_equal(bytes_of(list, list->AclSize), bytes_of(wanted, wanted->AclSize));
+    LocalFree(own.descriptor);
+    return has;
+}
+
+static bool set_permissions(wchar_t *name, ACL *permissions, bool inherits) {
+    SECURITY_INFORMATION way =
+        inherits ? UNPROTECTED_DACL_SECURITY_INFORMATION : PROTECTED_DACL_SECURITY_INFORMATION;
+    DWORD number = SetNamedSecurityInfoW(name, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | way,
+                                         NULL, NULL, permissions, NULL);
+    SetLastError(number);
+    return number == ERROR_SUCCESS;
+}
+
+/* The entries that the model inherited give way to those of the draft's own directory, unless that
+ * could open a private file. */
+static bool take_permissions(const struct draft *draft, wchar_t *name) {
+    ACL *permissions = draft->security.permissions;
+    SECURITY_DESCRIPTOR_CONTROL control = 0;
     DWORD revision;
-    PSECURITY_DESCRIPTOR own = NULL;
-    ACL *inherited = NULL;
-    wchar_t *name = draft->permissions ? win32_path(&draft->pool, draft->name) : NULL;
-    if (!name || !GetSecurityDescriptorControl(draft->security, &control, &revision))
+    if (!permissions || has_permissions(name, permissions))
+        return true;
+    GetSecurityDescriptorControl(draft->security.descriptor, &control, &revision);
+    set_permissions(name, permissions, !(control & SE_DACL_PROTECTED));
+    return !draft->is_closed || has_permissions(name, permissions) ||
+           set_permissions(name, permissions, false);
+}
+
+/* To give a file away takes a privilege that only administrators hold, and that is off until a
+ * thread turns it on. */
+static void take_owner(const struct draft *draft, wchar_t *name) {
+    struct security own = draft->security.owner ? security_of(name) : (struct security){0};
+    bool differs = own.owner && !EqualSid(own.owner, draft->security.owner);
+    LocalFree(own.descriptor);
+    if (!differs || !ImpersonateSelf(SecurityImpersonation))
         return;
-    GetSecurityInfo(draft->file, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL, NULL, &inherited,
-                    NULL, &own);
-    if (!is_same_list(inherited, draft->permissions))
-        SetNamedSecurityInfoW(name, SE_FILE_OBJECT,
-                              DACL_SECURITY_INFORMATION |
-                                  (control & SE_DACL_PROTECTED
-                                       ? PROTECTED_DACL_SECURITY_INFORMATION
-                                       : UNPROTECTED_DACL_SECURITY_INFORMATION),
-                              NULL, NULL, draft->permissions, NULL);
-    LocalFree(own);
+    HANDLE token;
+    TOKEN_PRIVILEGES wanted = {1, {{.Attributes = SE_PRIVILEGE_ENABLED}}};
+    if (LookupPrivilegeValueW(NULL, L"SeRestorePrivilege", &wanted.Privileges[0].Luid) &&
+        OpenThreadToken(GetCurrentThread(), TOKEN_ADJUST_PRIVILEGES, true, &token)) {
+        AdjustTokenPrivileges(token, false, &wanted, 0, NULL, NULL);
+        CloseHandle(token);
+    }
+    SetNamedSecurityInfoW(name, SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION, draft->security.owner,
+                          NULL, NULL, NULL);
+    RevertToSelf();
+}
+
+/* The permissions may forbid writing the streams, and a new owner setting the permissions. */
+static bool take_from_model(struct draft *draft, const char *path, struct error *error) {
+    wchar_t *name = win32_path(&draft->pool, draft->name);
+    if (!name || !take_streams(draft, name))
+        return FAIL_WIN32(error, "keep the alternate streams of", path);
+    if (!take_permissions(draft, name))
+        return FAIL_WIN32(error, "keep others from reading", path);
+    take_owner(draft, name);
+    return true;
+}
+
+/* It takes the mark off too, since that would stay with the file. */
+static FILE_RENAME_INFO *prepare_rename(struct draft *draft, const char *path, size_t *size,
+                                        struct error *error) {
+    const wchar_t *wide = win32_path(&draft->pool, path);
+    if (!wide || !mark(draft, false)) {
+        win32_error(error, "create", path);
+        return NULL;
+    }
+    size_t name_size = wcslen(wide) * sizeof *wide;
+    *size = sizeof(FILE_RENAME_INFO) + name_size;
+    FILE_RENAME_INFO *request = pool_alloc(&draft->pool, *size, 1, error);
+    if (request) {
+        request->FileNameLength = (DWORD)name_size;
+        memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), wide, name_size);
+    }
+    return request;
+}
+
+bool draft_claim(struct draft *draft, const char *name, bool *is_taken, struct error *error) {
+    size_t size;
+    const char *kept = pool_copy(&draft->pool, bytes_of_text(name), error);
+    FILE_RENAME_INFO *request = kept ? prepare_rename(draft, name, &size, error) : NULL;
+    *is_taken = false;
+    if (!request)
+        return false;
+    for (unsigned attempt = 0;
+         !SetFileInformationByHandle(draft->file, FileRenameInfo, request, (DWORD)size);) {
+        *is_taken = GetLastError() == ERROR_ALREADY_EXISTS;
+        if (!win32_is_held() || !win32_wait_for_holder(&attempt))
+            return FAIL_WIN32(error, "create a file in", draft->directory);
+    }
+    draft->name = kept;
+    return true;
 }
 
 /* From Windows 10 1809, on NTFS. The request's first field then holds flags. */
@@ -203,19 +364,12 @@ static bool fail_held(struct draft *draft, const char *path, struct error *error
 }
 
 bool draft_publish(struct draft *draft, const char *path, struct error *error) {
-    const wchar_t *wide = win32_path(&draft->pool, path);
-    if (!wide || !mark(draft, false))
-        return FAIL_WIN32(error, "create", path);
-    size_t name_size = wcslen(wide) * sizeof *wide;
-    size_t size = sizeof(FILE_RENAME_INFO) + name_size;
-    FILE_RENAME_INFO *request = pool_alloc(&draft->pool, size, 1, error);
-    if (!request)
+    size_t size;
+    FILE_RENAME_INFO *request = prepare_rename(draft, path, &size, error);
+    if (!request || !take_from_model(draft, path, error))
         return false;
+    const wchar_t *wide = request->FileName;
     request->ReplaceIfExists = true;
-    request->FileNameLength = (DWORD)name_size;
-    memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), wide, name_size);
-
-    take_permissions(draft);
     for (unsigned attempt = 0; !rename_over(draft, wide, request, size);) {
         if (!win32_is_held())
             return FAIL_WIN32(error, "replace", path);

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/windows/win32.h"
 
+#include <aclapi.h>
 #include <wchar.h>
 
 /* Network drives refuse much larger transfers. */
@@ -57,7 +58,6 @@ static bool describe(HANDLE file, const char *path, struct file_info *info) {
                 : GetFileType(file) == FILE_TYPE_DISK              ? FILE_REGULAR
                                                                    : FILE_OTHER,
         .executable = extension && path_equal(extension, ".exe"),
-        .is_public = true,
         .size = join_halves(status.nFileSizeHigh, status.nFileSizeLow),
         .device = status.dwVolumeSerialNumber,
         .inode = identity_of(file, &status),
@@ -92,6 +92,47 @@ static BOOL WINAPI is_link(const wchar_t *path) {
 
 struct file_info file_link_info(const char *path) {
     return win32_act_on(path, is_link) ? (struct file_info){.kind = FILE_LINK} : file_info(path);
+}
+
+static bool stands_for_all(PSID users) {
+    return IsWellKnownSid(users, WinWorldSid) || IsWellKnownSid(users, WinAuthenticatedUserSid) ||
+           IsWellKnownSid(users, WinBuiltinUsersSid);
+}
+
+/* The first entry that speaks of a user decides for that user. */
+static bool lets_all_read(ACL *list) {
+    for (DWORD i = 0; i < list->AceCount; i++) {
+        void *found;
+        if (!GetAce(list, i, &found))
+            return false;
+        ACCESS_ALLOWED_ACE *entry = found;
+        if (entry->Header.AceFlags & INHERIT_ONLY_ACE ||
+            !(entry->Mask & (FILE_READ_DATA | GENERIC_READ | GENERIC_ALL)))
+            continue;
+        if (entry->Header.AceType == ACCESS_DENIED_ACE_TYPE)
+            return false;
+        if (entry->Header.AceType == ACCESS_ALLOWED_ACE_TYPE && stands_for_all(&entry->SidStart))
+            return true;
+    }
+    return false;
+}
+
+/* Windows lets everyone pass through any directory. A drive without permissions gives no list. */
+struct barrier file_barrier(const char *path, enum secret secret) {
+    if (secret == SECRET_CONTENT && file_info(path).kind == FILE_DIRECTORY)
+        return (struct barrier){0};
+    HANDLE file =
+        win32_open(path, READ_CONTROL, SHARE_ALL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+    if (!file)
+        return (struct barrier){0};
+    PSECURITY_DESCRIPTOR security = NULL;
+    ACL *list = NULL;
+    GetSecurityInfo(file, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL, NULL, &list, NULL,
+                    &security);
+    bool is_closed = list && !lets_all_read(list);
+    LocalFree(security);
+    CloseHandle(file);
+    return is_closed ? (struct barrier){path, AUDIENCE_GROUP, 0} : (struct barrier){0};
 }
 
 bool file_may_be_read(const char *path) {

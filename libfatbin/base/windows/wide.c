@@ -40,7 +40,7 @@ static const wchar_t *after(const wchar_t *text, const wchar_t *prefix) {
     return wcsncmp(text, prefix, wcslen(prefix)) == 0 ? text + wcslen(prefix) : NULL;
 }
 
-static wchar_t *join(struct pool *pool, const wchar_t *first, const wchar_t *second) {
+wchar_t *win32_join(struct pool *pool, const wchar_t *first, const wchar_t *second) {
     wchar_t *joined = allocate(pool, wcslen(first) + wcslen(second) + 1, sizeof *joined);
     if (joined)
         wmemcpy(wmemcpy(joined, first, wcslen(first)) + wcslen(first), second, wcslen(second));
@@ -65,7 +65,7 @@ static wchar_t *long_form(struct pool *pool, wchar_t *full) {
     if (after(full, LONG_PREFIX))
         return full;
     const wchar_t *share = after(full, L"\\\\");
-    return share ? join(pool, LONG_SHARE_PREFIX, share) : join(pool, LONG_PREFIX, full);
+    return share ? win32_join(pool, LONG_SHARE_PREFIX, share) : win32_join(pool, LONG_PREFIX, full);
 }
 
 wchar_t *win32_path(struct pool *pool, const char *path) {
@@ -90,7 +90,7 @@ char *win32_own_path(struct pool *pool, const wchar_t *path) {
     const wchar_t *rest = after(path, LONG_PREFIX);
     /* A volume that has no letter keeps its prefix. */
     if (share)
-        path = join(pool, L"\\\\", share);
+        path = win32_join(pool, L"\\\\", share);
     else if (rest && is_letter(rest[0]) && rest[1] == ':')
         path = rest;
     char *own = path ? win32_narrow(pool, path) : NULL;

@@ -37,6 +37,7 @@ void win32_name_holders(struct buffer *text, const char *path);
 
 wchar_t *win32_widen(struct pool *pool, const char *text);
 char *win32_narrow(struct pool *pool, const wchar_t *text);
+wchar_t *win32_join(struct pool *pool, const wchar_t *first, const wchar_t *second);
 /* Absolute, and in the form that may be longer than 260 characters. Refuses a device, such as NUL,
  * with ERROR_BAD_DEVICE; and a stream of a file. */
 wchar_t *win32_path(struct pool *pool, const char *path);

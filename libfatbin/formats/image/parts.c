@@ -136,7 +136,7 @@ bool parts_is_image(const json_t *manifest) {
 
 /* A blob is named by its content, so one that is there can stay. */
 static bool write_part(const struct parts *parts, const char *name, struct bytes content,
-                       struct error *error) {
+                       struct barrier barrier, struct error *error) {
     struct input *input = parts->node->input;
     const char *directory = path_parent(&input->pool, parts->node->output, error);
     const char *path = directory ? path_join(&input->pool, directory, name, error) : NULL;
@@ -145,7 +145,9 @@ static bool write_part(const struct parts *parts, const char *name, struct bytes
         return false;
     bool is_there = old.info.kind == FILE_REGULAR && bytes_equal(old.bytes, content);
     file_unmap(&old);
-    return is_there ||
+    if (is_there)
+        return true;
+    return output_reserve(path, barrier, input->tree, error) &&
            output_write_bytes(&(struct output){.destination = path}, content, input->tree, error);
 }
 
@@ -155,7 +157,7 @@ bool parts_add(struct parts *parts, struct bytes content, struct digest digest,
     struct member member = {pool_format(pool, error, BLOBS "%s", digest_hex(&digest).text),
                             .is_file = true};
     if (!member.name || parts->directory)
-        return member.name && write_part(parts, member.name, content, error);
+        return member.name && write_part(parts, member.name, content, parts->barrier, error);
     member_change(&member, content, digest);
     return parts_have(parts, member.name) || VECTOR_PUSH(pool, error, &parts->added, member);
 }
@@ -183,19 +185,31 @@ bool parts_remove(const struct parts *parts, const char *name, struct error *err
     return true;
 }
 
-bool parts_copy(const struct parts *parts, struct error *error) {
-    struct node *node = parts->node;
-    string_list paths = {0};
-    if (path_equal(node->output, node->location))
-        return true;
-    bool copied =
-        path_expand_strictly(&node->input->pool, parts->directory, "blobs/*/*", &paths, error) &&
-        path_expand_strictly(&node->input->pool, parts->directory, "oci-layout", &paths, error);
-    FOR_EACH (path, &paths) {
-        struct blob *blob = copied ? blob_of_file(*path, error) : NULL;
-        copied =
-            blob && write_part(parts, path_beneath(parts->directory, *path), blob->bytes, error);
-        blob_release(&blob);
-    }
+static bool copy_part(const struct parts *parts, const char *path, struct error *error) {
+    const struct node *node = parts->node;
+    struct barrier barrier = {0};
+    if (!output_add_barriers(node->output, path, &barrier, node->input->tree, error))
+        return false;
+    struct blob *blob = blob_of_file(path, error);
+    bool copied = blob && write_part(parts, path_beneath(parts->directory, path), blob->bytes,
+                                     barrier, error);
+    blob_release(&blob);
     return copied;
+}
+
+/* A new blob may hold what any other does. */
+bool parts_copy(struct parts *parts, struct error *error) {
+    struct node *node = parts->node;
+    struct input *input = node->input;
+    string_list paths = {0};
+    if (!path_expand_strictly(&input->pool, parts->directory, "blobs/*/*", &paths, error) ||
+        !path_expand_strictly(&input->pool, parts->directory, "oci-layout", &paths, error))
+        return false;
+    FOR_EACH (path, &paths) {
+        if (!output_add_barriers(node->output, *path, &parts->barrier, input->tree, error))
+            return false;
+        if (!path_equal(node->output, node->location) && !copy_part(parts, *path, error))
+            return false;
+    }
+    return true;
 }

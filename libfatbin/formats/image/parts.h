@@ -20,7 +20,8 @@ struct parts {
     const char *directory; /* NULL for a tar, whose members are then the first of the node's. */
     size_t member_count;
     struct table by_name;
-    member_list added; /* To a tar. */
+    member_list added;      /* To a tar. */
+    struct barrier barrier; /* For what is added to a directory, once parts_copy has set it. */
 };
 
 /* Lists the tar that is the node's content. */
@@ -45,6 +46,6 @@ bool parts_add(struct parts *parts, struct bytes content, struct digest digest,
 /* From a tar, with the links to it, when that is rewritten. From a directory, at once. */
 bool parts_remove(const struct parts *parts, const char *name, struct error *error);
 /* Gives an output directory all that the input has, but its index. */
-bool parts_copy(const struct parts *parts, struct error *error);
+bool parts_copy(struct parts *parts, struct error *error);
 
 #endif
