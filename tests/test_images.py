@@ -13,7 +13,7 @@ from support.builds import assert_gained
 from support.marks import quick_only
 from support.oci import OCI, Layout, entry, layer, link
 from support.real import COMPUTE, KEPT_CACHE
-from support.tools import run, snapshot
+from support.tools import run, sha256, snapshot
 
 LONG = "opt/" + "long-" * 30 + "name"
 SITE = "opt/env/site-packages"
@@ -300,7 +300,7 @@ def test_each_platform_is_patched_and_its_attestation_dropped(fatpatch, code):
     kind = f"{OCI}.index.v1+json"
     index = {"schemaVersion": 2, "mediaType": kind, "manifests": images + attestations}
     layout.finish(layout.add(kind, index))
-    report = fatpatch.json("sm_120", fatpatch.directory)
+    report = fatpatch.json("sm_120", fatpatch.directory, "--drop-signature")
     (found,) = (each for each in report["inputs"] if each["kind"] == "image")
     assert [file["path"] for file in found["files"]] == ["linux/amd64/lib.so", "linux/arm64/lib.so"]
     assert sum("no longer holds, and was dropped" in note for note in found["notes"]) == 2
@@ -326,6 +326,73 @@ def platforms(fatpatch, code):
     kind = f"{OCI}.index.v1+json"
     index = {"schemaVersion": 2, "mediaType": kind, "manifests": images}
     return layout.finish(layout.add(kind, index)), *images
+
+
+def attest(layout, subject, way):
+    """Lists an attestation in index.json, as BuildKit, the referrers API or cosign does."""
+    digest, kind = subject["digest"], f"{OCI}.manifest.v1+json"
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": kind,
+        "config": layout.add(f"{OCI}.config.v1+json", {}),
+        "layers": [layout.add("application/vnd.in-toto+json", {"of": digest})],
+    } | ({"subject": subject} if way == "referrer" else {})
+    notes = {
+        "buildkit": {"vnd.docker.reference.digest": digest},
+        "cosign": {"org.opencontainers.image.ref.name": digest.replace(":", "-") + ".sig"},
+    }
+    index = json.loads((layout.path / "index.json").read_text())
+    index["manifests"].append(layout.add(kind, manifest, annotations=notes.get(way, {})))
+    (layout.path / "index.json").write_text(json.dumps(index))
+
+
+def tagged(layout):
+    return json.loads((layout.path / "index.json").read_text())["manifests"][0]
+
+
+def reasons(file):
+    return {verdict["reason"] for module in file["modules"] for verdict in module["verdicts"]}
+
+
+@pytest.mark.parametrize("way", ["buildkit", "referrer", "cosign"])
+def test_an_attested_image_is_patched_only_in_a_copy(fatpatch, platforms, way):
+    layout = platforms[0]
+    attest(layout, tagged(layout), way)
+    run("tar", "-cf", "../app.tar", "oci-layout", "index.json", "blobs", cwd=layout.path)
+    archive = fatpatch.directory / "app.tar"
+    before = snapshot(layout.path), sha256(archive)
+    for path, *options in ([layout.path], [archive], [layout.path, "--sidecar"]):
+        report = fatpatch.json("sm_120", path, *options, status=1)
+        assert [reasons(file) for file in report.files] == [{"signed-archive"}] * 2
+    assert "was dropped" in fatpatch.run("sm_120", layout.path, "-o", "copy").stdout
+    assert (snapshot(layout.path), sha256(archive)) == before
+
+
+def test_an_attestation_holds_back_only_its_own_platform(fatpatch, platforms):
+    layout, first, second = platforms
+    attest(layout, second, "buildkit")
+    fatpatch.run("sm_120", layout.path, status=1)
+    patched, left = layout.read()["manifests"]
+    assert patched != first and left == second
+    attest(layout, patched, "referrer")
+    before = snapshot(layout.path)
+    fatpatch["restore"].run(layout.path, status=1)
+    assert snapshot(layout.path) == before
+    fatpatch["restore"].run(layout.path, "--drop-signature")
+    assert layout.read(layout.read()["manifests"][0])["layers"] == layout.read(first)["layers"]
+
+
+def test_new_blobs_are_as_private_as_the_old(fatpatch, image):
+    def modes(path):
+        return {blob.stat().st_mode & 0o777 for blob in path.glob("blobs/*/*")}
+
+    image.path.chmod(0o750)
+    fatpatch.run("sm_120", image.path, "-o", "copy", umask=0o022)
+    assert modes(fatpatch.directory / "copy") == {0o640}
+    for blob in image.path.glob("blobs/*/*"):
+        blob.chmod(0o600)
+    fatpatch.run("sm_120", image.path, umask=0o022)
+    assert modes(image.path) == {0o600}
 
 
 def lose(layout, image, what):

@@ -25,6 +25,12 @@ struct stray_layer {
     const char *missing;
 };
 
+/* What a manifest or an index leads to, as a stretch of a pass's `reached`. */
+struct reach {
+    size_t start;
+    size_t end;
+};
+
 /* One pass over all documents, which either walks the platforms or updates what leads to them. */
 struct pass {
     struct image *image;
@@ -33,9 +39,13 @@ struct pass {
     struct error *error;
     bool updates;
     size_t descriptor_count;
-    struct table replaced; /* The old digests of manifests and indexes. */
-    const char *missing;   /* The first part that an absent platform lacks. */
-    struct table opened;   /* The names of the layers that were walked. */
+    /* The platforms with GPU code, in the order in which manifests have led to them. */
+    VECTOR(struct platform *) reached;
+    /* From the old digest of each manifest and index that is replaced, or in a walk may be, to its
+     * `struct reach`. */
+    struct table replaced;
+    const char *missing; /* The first part that an absent platform lacks. */
+    struct table opened; /* The names of the layers that were walked. */
     VECTOR(struct stray_layer) strays;
 };
 
@@ -289,14 +299,20 @@ static const char *layer_type(const char *config_type, enum compression compress
                                              : "application/vnd.oci.image.layer.v1.tar+zstd";
 }
 
-static bool take_manifest(const struct pass *pass, json_t *manifest, bool *changes) {
+static bool take_manifest(struct pass *pass, json_t *manifest, bool *changes) {
     json_t *config = json_object_get(manifest, "config");
     json_t *layers = json_object_get(manifest, "layers");
     const char *digest = json_text_of(config, "digest");
     const char *name = parts_blob_name(pass->pool, digest, pass->error);
-    const struct platform *platform = name ? take_platform(pass, name, digest, layers) : NULL;
-    if (!platform || !(*changes = platform->config.digest != NULL))
-        return platform != NULL;
+    struct platform *platform = name ? take_platform(pass, name, digest, layers) : NULL;
+    if (!platform)
+        return false;
+    if (platform->node.children.count &&
+        !VECTOR_PUSH(pass->pool, pass->error, &pass->reached, platform))
+        return false;
+    *changes = platform->config.digest != NULL;
+    if (!*changes)
+        return true;
     remove_replaced(layers, platform);
     if (!point_at(config, platform->config, pass->error))
         return false;
@@ -309,57 +325,81 @@ static bool take_manifest(const struct pass *pass, json_t *manifest, bool *chang
                   pass->error);
 }
 
-/* The digest of what it attests or signs: as BuildKit, the referrers API or cosign's tag gives it.
- */
-static bool vouches_for_replaced(const struct pass *pass, const json_t *descriptor, bool *vouches) {
+/* Sets what it attests or signs, if that is among the replaced: as BuildKit, the referrers API or
+ * cosign's tag gives it. */
+static bool find_subject(const struct pass *pass, const json_t *descriptor,
+                         const struct reach **subject) {
     const json_t *notes = json_object_get(descriptor, "annotations");
     const char *tag = json_text_of(notes, "org.opencontainers.image.ref.name");
     const char *digest = json_text_of(descriptor, "digest");
     const char *name = parts_blob_name(pass->pool, digest, pass->error);
-    *vouches = table_get_text(&pass->replaced, json_text_of(notes, "vnd.docker.reference.digest"));
-    if (!name || *vouches || !parts_have(&pass->image->parts, name))
+    *subject = table_get_text(&pass->replaced, json_text_of(notes, "vnd.docker.reference.digest"));
+    if (!name || *subject || !parts_have(&pass->image->parts, name))
         return name != NULL;
     const char *hex = tag ? strstr(tag, "sha256-") : NULL;
     const char *tagged = pool_format(pass->pool, pass->error, DIGEST_PREFIX "%.64s",
                                      hex ? hex + strlen("sha256-") : "");
     json_t *manifest =
         tagged ? parts_read_json(&pass->image->parts, name, digest, pass->error) : NULL;
-    *vouches = table_get_text(&pass->replaced,
-                              json_text_of(json_object_get(manifest, "subject"), "digest")) ||
-               (!parts_is_image(manifest) && table_get_text(&pass->replaced, tagged));
+    *subject = table_get_text(&pass->replaced,
+                              json_text_of(json_object_get(manifest, "subject"), "digest"));
+    if (!*subject && !parts_is_image(manifest))
+        *subject = table_get_text(&pass->replaced, tagged);
     json_decref(manifest);
     return manifest != NULL;
 }
 
-static bool drop_attestations(const struct pass *pass, json_t *descriptors, bool *changes) {
+/* With -o the input keeps them. */
+static void protect(const struct pass *pass, const struct reach *subject) {
+    const struct input *input = pass->node->input;
+    if (input->source.output_dir || tree_has_flag(input->tree, FATBIN_DROP_SIGNATURE))
+        return;
+    for (size_t i = subject->start; i < subject->end; i++)
+        pass->reached.items[i]->node.obstacle =
+            (struct obstacle){true, FATBIN_REASON_SIGNED_ARCHIVE, "an attestation or signature"};
+}
+
+static bool drop(const struct pass *pass, json_t *descriptors, size_t index) {
+    const char *note =
+        pool_format(pass->pool, pass->error,
+                    "the attestation or signature %.19s no longer holds, and was dropped",
+                    json_text_of(json_array_get(descriptors, index), "digest"));
+    json_array_remove(descriptors, index);
+    return node_add_note(pass->node, note, pass->error);
+}
+
+static bool take_attestations(const struct pass *pass, json_t *descriptors, bool *changes) {
     for (size_t i = json_array_size(descriptors); pass->replaced.count && i--;) {
-        const json_t *descriptor = json_array_get(descriptors, i);
-        bool vouches = false;
-        if (!vouches_for_replaced(pass, descriptor, &vouches))
+        const struct reach *subject = NULL;
+        if (!find_subject(pass, json_array_get(descriptors, i), &subject))
             return false;
-        if (!vouches)
+        if (!subject)
             continue;
-        const char *note =
-            pool_format(pass->pool, pass->error,
-                        "the attestation or signature %.19s no longer holds, and was dropped",
-                        json_text_of(descriptor, "digest"));
-        *changes = true;
-        if (!node_add_note(pass->node, note, pass->error))
+        *changes |= pass->updates;
+        if (!pass->updates)
+            protect(pass, subject);
+        else if (!drop(pass, descriptors, i))
             return false;
-        json_array_remove(descriptors, i);
     }
     return true;
 }
 
 static bool take_index(struct pass *pass, json_t *index, unsigned depth, bool *changes);
 
-/* Has the descriptor name the changed document in place of the old one. */
-static bool replace_document(struct pass *pass, json_t *descriptor, const json_t *document) {
-    const char *digest = json_text_of(descriptor, "digest");
+/* It leads to the platforms that were reached from `start` on. */
+static bool add_replaced(struct pass *pass, const char *digest, size_t start) {
+    struct reach *reach = POOL_NEW(pass->pool, struct reach, 1, pass->error);
+    if (!reach)
+        return false;
+    *reach = (struct reach){start, pass->reached.count};
     const char *kept = pool_copy(pass->pool, bytes_of_text(digest), pass->error);
+    return table_put_text(pass->pool, &pass->replaced, kept, reach, pass->error);
+}
+
+/* Has the descriptor name the changed document in place of the old one. */
+static bool replace_document(const struct pass *pass, json_t *descriptor, const json_t *document) {
     struct descriptor replacement;
-    return table_put_text(pass->pool, &pass->replaced, kept, pass, pass->error) &&
-           add_json(pass, document, &replacement) && point_at(descriptor, replacement, pass->error);
+    return add_json(pass, document, &replacement) && point_at(descriptor, replacement, pass->error);
 }
 
 /* Sets the name of a part that the image's manifest leads to and that is not there, or NULL. */
@@ -424,6 +464,7 @@ static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned dept
     json_t *document = parts_read_json(&pass->image->parts, name, digest, pass->error);
     const char *missing = NULL;
     bool is_new = false;
+    size_t start = pass->reached.count;
     bool taken = document && (!parts_is_image(document) || find_missing(pass, document, &missing));
     if (taken && json_object_get(document, "manifests"))
         taken = take_index(pass, document, depth + 1, &is_new);
@@ -431,6 +472,8 @@ static bool take_descriptor(struct pass *pass, json_t *descriptor, unsigned dept
         taken = pass_over(pass, descriptor, missing);
     else if (taken && parts_is_image(document))
         taken = take_manifest(pass, document, &is_new);
+    if (taken && (pass->updates ? is_new : pass->reached.count > start))
+        taken = add_replaced(pass, digest, start);
     if (taken && is_new)
         taken = replace_document(pass, descriptor, document);
     if (is_new)
@@ -449,7 +492,7 @@ static bool take_index(struct pass *pass, json_t *index, unsigned depth, bool *c
                   FAIL_DAMAGED(pass->error, "an index lists no manifests"));
     for (size_t i = 0; taken && i < json_array_size(descriptors); i++)
         taken = take_descriptor(pass, json_array_get(descriptors, i), depth, changes);
-    return taken && drop_attestations(pass, descriptors, changes);
+    return taken && take_attestations(pass, descriptors, changes);
 }
 
 static bool take_docker_image(struct pass *pass, json_t *entry, bool *changes) {
