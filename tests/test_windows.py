@@ -129,7 +129,7 @@ def test_a_read_only_file_stays_so_and_hard_links_stay(fatpatch, build):
 
 
 def test_a_private_files_code_and_name_stay_private(fatpatch, build_windows):
-    """Wine turns a mode into an access list, and back."""
+    """Wine shows Everyone as the mode's others, and gives the group what the owner has."""
     path = fatpatch.copy(build_windows.mingw(), "home/secret.dll")
     fatpatch.directory.chmod(0o755)
     path.chmod(0o600)
@@ -140,7 +140,7 @@ def test_a_private_files_code_and_name_stay_private(fatpatch, build_windows):
     fatpatch.run("sm_120", path)
     listings = [*store.glob("v2/roots/*"), *store.glob("v2/sboms/*")]
     for files in ([path], fatpatch.directory.glob("out/*"), sidecars.packs(store), listings):
-        assert {each.stat().st_mode & 0o077 for each in files} == {0}
+        assert {each.stat().st_mode & 0o007 for each in files} == {0}
     sidecars.fill(fatpatch, fatpatch.copy(build_windows.mingw(), "public/lib.dll"))
     assert {each.stat().st_mode & 0o004 for each in sidecars.packs(store)} == {0o004}
 
