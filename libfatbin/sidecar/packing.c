@@ -273,6 +273,13 @@ static bool read_back(const struct packing *packing, struct draft *draft, struct
            error_blame_output(error);
 }
 
+/* One that has to be opened to all is not replaced, since Windows refuses that while it is mapped.
+ */
+static bool suits(const struct packing *packing, const char *path) {
+    bool is_for_all = packing->sidecar->is_public && !packing->barrier.path;
+    return file_may_be_read(path) && (!is_for_all || file_is_public(path));
+}
+
 static const char *name_pack(struct packing *packing, const struct pack *pack,
                              struct error *error) {
     struct pool *pool = &packing->own.pool;
@@ -285,7 +292,7 @@ static const char *name_pack(struct packing *packing, const struct pack *pack,
         if (!path || packing->sidecar->is_in_image)
             return path;
         enum file_kind kind = file_link_info(path).kind;
-        if (kind == FILE_MISSING || (kind == FILE_REGULAR && file_may_be_read(path)))
+        if (kind == FILE_MISSING || (kind == FILE_REGULAR && suits(packing, path)))
             return path;
     }
     return NULL;
@@ -294,7 +301,7 @@ static const char *name_pack(struct packing *packing, const struct pack *pack,
 static bool is_there(const struct packing *packing, const char *path) {
     FOR_EACH (old, &packing->own.sound) {
         if (strcmp(old->path, path) == 0)
-            return !packing->sidecar->is_public || packing->barrier.path || file_is_public(path);
+            return true;
     }
     return false;
 }

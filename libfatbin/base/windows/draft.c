@@ -233,27 +233,25 @@ static bool has_permissions(const wchar_t *name, const ACL *wanted) {
     return has;
 }
 
-static bool set_permissions(wchar_t *name, ACL *permissions, bool inherits) {
-    SECURITY_INFORMATION way =
-        inherits ? UNPROTECTED_DACL_SECURITY_INFORMATION : PROTECTED_DACL_SECURITY_INFORMATION;
-    DWORD number = SetNamedSecurityInfoW(name, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | way,
-                                         NULL, NULL, permissions, NULL);
-    SetLastError(number);
-    return number == ERROR_SUCCESS;
-}
-
 /* The entries that the model inherited give way to those of the draft's own directory, unless that
  * could open a private file. */
 static bool take_permissions(const struct draft *draft, wchar_t *name) {
+    PSECURITY_DESCRIPTOR descriptor = draft->security.descriptor;
     ACL *permissions = draft->security.permissions;
     SECURITY_DESCRIPTOR_CONTROL control = 0;
     DWORD revision;
     if (!permissions || has_permissions(name, permissions))
         return true;
-    GetSecurityDescriptorControl(draft->security.descriptor, &control, &revision);
-    set_permissions(name, permissions, !(control & SE_DACL_PROTECTED));
-    return !draft->is_closed || has_permissions(name, permissions) ||
-           set_permissions(name, permissions, false);
+    GetSecurityDescriptorControl(descriptor, &control, &revision);
+    SECURITY_INFORMATION way = control & SE_DACL_PROTECTED ? PROTECTED_DACL_SECURITY_INFORMATION
+                                                           : UNPROTECTED_DACL_SECURITY_INFORMATION;
+    SetNamedSecurityInfoW(name, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | way, NULL, NULL,
+                          permissions, NULL);
+    if (!draft->is_closed || has_permissions(name, permissions))
+        return true;
+    /* This call sets the list as it is, and adds nothing of the directory's. */
+    return SetSecurityDescriptorControl(descriptor, SE_DACL_PROTECTED, SE_DACL_PROTECTED) &&
+           SetFileSecurityW(name, DACL_SECURITY_INFORMATION, descriptor);
 }
 
 /* To give a file away takes a privilege that only administrators hold, and that is off until a
