@@ -148,7 +148,9 @@ class Scene:
         now = {
             name: digest for name, digest in snapshot(self.tree).items() if ".fatpatch-" not in name
         }
-        assert now.keys() >= self.before.keys() & self.after.keys(), context
+        # A private manifest has no needs while it is being replaced.
+        lasting = {name for name in self.before.keys() & self.after.keys() if "/needs/" not in name}
+        assert now.keys() >= lasting, context
         # A package's record may be true of some old files and some new ones.
         now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
         # A migration writes a root's manifest and record before the sync gives them the hashes.

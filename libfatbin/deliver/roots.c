@@ -64,13 +64,23 @@ static bool is_of_input(const struct input *input, const struct sidecar *store,
            path_beneath(own, path);
 }
 
-/* Whether a file that this user may not read is still the same is not known. What a program
+static bool machine_failed_in(const struct input *input) {
+    FOR_EACH (found, &input->found) {
+        if (found->failure && !error_is_the_inputs(found->failure))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a file that could not be read is still the same is not known. What a program
  * generated stays, whichever records a later run is given. */
 static bool find_if_seen(struct root *root, const char *path, bool *is_seen, struct error *error) {
     bool is_generated =
         strstr(path, "/" USAGE_GENERATED "/") && !generated_is_walked(&root->input->root, path);
     *is_seen = !is_generated && is_of_input(root->input, root->store, &root->old, path);
-    if (!*is_seen || root->store->is_in_image || file_may_be_read(path))
+    if (!*is_seen || root->store->is_in_image)
+        return true;
+    if (file_may_be_read(path) && !machine_failed_in(root->input))
         return true;
     return path_find_if_gone(&root->pool, path, is_seen, error);
 }
