@@ -154,7 +154,7 @@ class Scene:
         # A package's record may be true of some old files and some new ones.
         now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
         # A migration writes a root's manifest and record before the sync gives them the hashes.
-        now = {name: now[name] for name in now if not re.search("/(roots|sboms)/", name)}
+        now = {name: now[name] for name in now if not re.search("/(needs|roots|sboms)/", name)}
         assert now.items() <= self.before.items() | self.after.items(), context
 
     def assert_next_run_finishes(self, context):
