@@ -65,6 +65,12 @@ def second_root(fatpatch, build):
     return stored(fatpatch, build, "second", "sm_90")
 
 
+def private_root(fatpatch, build):
+    second_root(fatpatch, build)
+    (fatpatch.directory / "tree/first").chmod(0o700)
+    return stored(fatpatch, build, "first", "sm_90")
+
+
 def other_library(build):
     """It shares no module with the usual one."""
     fatbin = build.pack()
@@ -93,7 +99,7 @@ def restored_store(fatpatch, build):
     return "restore", "tree"
 
 
-STORES = [stored, second_root, synced_store, migrated_store, restored_store]
+STORES = [stored, second_root, private_root, synced_store, migrated_store, restored_store]
 
 
 class Scene:
@@ -142,11 +148,13 @@ class Scene:
         now = {
             name: digest for name, digest in snapshot(self.tree).items() if ".fatpatch-" not in name
         }
-        assert now.keys() >= self.before.keys() & self.after.keys(), context
+        # A private manifest has no needs while it is being replaced.
+        lasting = {name for name in self.before.keys() & self.after.keys() if "/needs/" not in name}
+        assert now.keys() >= lasting, context
         # A package's record may be true of some old files and some new ones.
         now = {name: digest for name, digest in now.items() if "conda-meta" not in name}
         # A migration writes a root's manifest and record before the sync gives them the hashes.
-        now = {name: now[name] for name in now if not re.search("/(roots|sboms)/", name)}
+        now = {name: now[name] for name in now if not re.search("/(needs|roots|sboms)/", name)}
         assert now.items() <= self.before.items() | self.after.items(), context
 
     def assert_next_run_finishes(self, context):

@@ -56,9 +56,8 @@ bool packing_take(struct packing *packing, size_t place, const struct pack *pack
 
 /* Code that one file has made public stays so, and private code keeps its readers. */
 static void take_permissions(struct packing *packing, const struct pack *pack) {
-    if (packing->sidecar->is_in_image || !packing->private_model)
-        return;
-    packing->private_model = pack->content->mapping.info.is_public ? NULL : pack->path;
+    if (packing->barrier.path)
+        packing->barrier = file_barrier(pack->path, SECRET_CONTENT);
 }
 
 bool packing_open(struct packing *packing, struct error *error) {
@@ -274,6 +273,13 @@ static bool read_back(const struct packing *packing, struct draft *draft, struct
            error_blame_output(error);
 }
 
+/* One that has to be opened to all is not replaced, since Windows refuses that while it is mapped.
+ */
+static bool suits(const struct packing *packing, const char *path) {
+    bool is_for_all = packing->sidecar->is_public && !packing->barrier.path;
+    return file_may_be_read(path) && (!is_for_all || file_is_public(path));
+}
+
 static const char *name_pack(struct packing *packing, const struct pack *pack,
                              struct error *error) {
     struct pool *pool = &packing->own.pool;
@@ -286,7 +292,7 @@ static const char *name_pack(struct packing *packing, const struct pack *pack,
         if (!path || packing->sidecar->is_in_image)
             return path;
         enum file_kind kind = file_link_info(path).kind;
-        if (kind == FILE_MISSING || (kind == FILE_REGULAR && file_may_be_read(path)))
+        if (kind == FILE_MISSING || (kind == FILE_REGULAR && suits(packing, path)))
             return path;
     }
     return NULL;
@@ -295,8 +301,7 @@ static const char *name_pack(struct packing *packing, const struct pack *pack,
 static bool is_there(const struct packing *packing, const char *path) {
     FOR_EACH (old, &packing->own.sound) {
         if (strcmp(old->path, path) == 0)
-            return !packing->sidecar->is_public || packing->private_model ||
-                   old->content->mapping.info.is_public;
+            return true;
     }
     return false;
 }
@@ -309,8 +314,7 @@ static bool publish(struct packing *packing, struct draft *draft, struct pack *p
         return false;
     if (is_there(packing, pack->path))
         return true;
-    struct new_file file = {pack->path, packing->private_model,
-                            .must_last = is_large || packing->own.sound.count};
+    struct new_file file = {pack->path, .must_last = is_large || packing->own.sound.count};
     if (!sidecar->files->publish(sidecar, draft, file, error))
         return false;
     return !is_large ||
@@ -325,8 +329,8 @@ static bool write_pack(struct packing *packing, unsigned major, struct table *wr
     struct layout_of_pack layout = {&pool, error, major, .rows = NULL};
     struct pack pack = {.driver = driver_for_cuda(major)};
     struct draft *draft = packing->sidecar->files->begin(packing->sidecar, error);
-    bool is_written =
-        draft && fill(packing, &layout, draft) && publish(packing, draft, &pack, error);
+    bool is_written = draft && draft_restrict(draft, packing->barrier, error) &&
+                      fill(packing, &layout, draft) && publish(packing, draft, &pack, error);
     draft_close(draft);
     pool_free(&pool);
     return is_written && table_put_text(&packing->own.pool, written, pack.path, packing, error);
