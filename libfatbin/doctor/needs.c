@@ -66,7 +66,7 @@ static const char *add_need(struct survey *survey, struct need need,
  * that file need not bring them. */
 static void add_cudnn_parts(struct survey *survey, struct need need, const char *front_path,
                             const library_list *importers) {
-    string_list names = shared_library_names(survey, front_path);
+    string_list names = shared_library_constants(survey, front_path, NULL).names;
     struct library *front = shared_library_read(survey, front_path);
     if (!front)
         return;
@@ -100,40 +100,39 @@ static bool has_other_version(const string_list *names, const char *name) {
     return false;
 }
 
-/* A name may be there for a feature that is never used, or only to probe for CUDA. */
-static void add_opened(struct survey *survey, struct need model, const struct library *library,
-                       const library_list *importers) {
-    string_list names = shared_library_names(survey, library->path);
-    names.count = MIN(names.count, NAMES_PER_FILE);
-    model.is_opened = true;
-    FOR_EACH (name, &names) {
-        struct need need = model;
-        need.is_optional =
-            !library->binary || !(need_is_cudnn(*name) || nvidia_library_is(*name, "cublas"));
-        if (need_is_essential(*name) && library_name_number(*name) &&
-            !has_other_version(&names, *name))
-            add_with_parts(survey, need, *name, importers);
-    }
-}
-
 /* A TensorFlow that is linked into another library puts the runtime's name together as it runs.
- * The version of its PTX tells which CUDA that is. */
-static void add_for_linked_tensorflow(struct survey *survey, struct need need,
-                                      const library_list *itself) {
-    const struct library *library = itself->items[0];
-    const struct plan *plan = gpu_file_of(library->binary)->plan;
+ * The version of its PTX tells which CUDA that is. NULL if it has none. */
+static const char *runtime_for_ptx(struct survey *survey, const struct node *binary) {
+    const struct plan *plan = gpu_file_of(binary)->plan;
     unsigned ptx_version = 0;
     for (size_t i = 0; plan->targets->count && i < plan->modules.count; i++)
         ptx_version = MAX(ptx_version, plan->modules.items[i].verdicts[0].ptx_version);
     struct release cuda = release_for_ptx(ptx_version);
-    if (!cuda.major ||
-        !shared_library_says(survey, library->path, "Could not load dynamic library"))
-        return;
-    need.is_opened = true;
+    if (!cuda.major)
+        return NULL;
     const char *version = frameworks_runtime_version(survey, VERSION(cuda.major, cuda.minor));
-    need.name =
-        SURVEY_FORMAT(survey, survey->windows ? "cudart%s.dll" : "libcudart.so.%s", version);
-    add_need(survey, need, itself);
+    return SURVEY_FORMAT(survey, survey->windows ? "cudart%s.dll" : "libcudart.so.%s", version);
+}
+
+/* A name may be there for a feature that is never used, or only to probe for CUDA. */
+static void add_opened(struct survey *survey, struct need model, const struct library *library,
+                       const library_list *importers) {
+    model.name =
+        library->binary && !library->owner ? runtime_for_ptx(survey, library->binary) : NULL;
+    model.is_opened = true;
+    struct constants constants = shared_library_constants(
+        survey, library->path, model.name ? "Could not load dynamic library" : NULL);
+    if (model.name && constants.has_message)
+        add_need(survey, model, importers);
+    constants.names.count = MIN(constants.names.count, NAMES_PER_FILE);
+    FOR_EACH (name, &constants.names) {
+        struct need need = model;
+        need.is_optional =
+            !library->binary || !(need_is_cudnn(*name) || nvidia_library_is(*name, "cublas"));
+        if (need_is_essential(*name) && library_name_number(*name) &&
+            !has_other_version(&constants.names, *name))
+            add_with_parts(survey, need, *name, importers);
+    }
 }
 
 static void add_imports(struct survey *survey, struct need model, const library_list *importers) {
@@ -177,10 +176,8 @@ void needs_survey(struct survey *survey) {
         struct need model = {.user = library->name, .package = library->package};
         if (library->nvidia || library->owner)
             continue;
-        if (library->binary) {
+        if (library->binary)
             add_imports(survey, model, &itself);
-            add_for_linked_tensorflow(survey, model, &itself);
-        }
         add_opened(survey, model, library, &itself);
     }
 }

@@ -69,30 +69,21 @@ static void add_names(struct survey *survey, struct bytes data, string_list *nam
     }
 }
 
-string_list shared_library_names(struct survey *survey, const char *path) {
-    string_list names = {0};
+struct constants shared_library_constants(struct survey *survey, const char *path,
+                                          const char *message) {
+    struct constants constants = {0};
     struct opened_file file;
     if (!open_file(survey, path, &file))
-        return names;
+        return constants;
     FOR_EACH (section, &file.object.sections) {
-        if (section->role == SECTION_DATA && !section->writable)
-            add_names(survey, section->bytes, &names);
+        if (section->role != SECTION_DATA || section->writable)
+            continue;
+        add_names(survey, section->bytes, &constants.names);
+        if (message && !constants.has_message)
+            constants.has_message = text_contains(section->bytes, message);
     }
     close_file(survey, &file);
-    return names;
-}
-
-bool shared_library_says(struct survey *survey, const char *path, const char *message) {
-    struct opened_file file;
-    bool says = false;
-    if (!open_file(survey, path, &file))
-        return false;
-    FOR_EACH (section, &file.object.sections) {
-        if (section->role == SECTION_DATA && !section->writable)
-            says = says || text_contains(section->bytes, message);
-    }
-    close_file(survey, &file);
-    return says;
+    return constants;
 }
 
 const char *shared_library_symbol(struct survey *survey, const char *path, const char *start) {

@@ -9,10 +9,15 @@ void shared_libraries_survey(struct survey *survey);
 
 /* Reads only the headers. A file that does not open needs nothing. */
 struct library *shared_library_read(struct survey *survey, const char *path);
-/* The names of NVIDIA's libraries in its constant data. */
-string_list shared_library_names(struct survey *survey, const char *path);
-/* Whether its constant data has the text. */
-bool shared_library_says(struct survey *survey, const char *path, const char *message);
+
+struct constants {
+    string_list names; /* Of NVIDIA's libraries. */
+    bool has_message;
+};
+
+/* Searches its constant data. `message` may be NULL. */
+struct constants shared_library_constants(struct survey *survey, const char *path,
+                                          const char *message);
 /* The first name in the file that starts so, such as a symbol's; or NULL. */
 const char *shared_library_symbol(struct survey *survey, const char *path, const char *start);
 
