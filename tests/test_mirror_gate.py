@@ -50,6 +50,14 @@ def test_only_the_newest_revisions_are_judged(mirror, check):
     assert judged(check.json("sm_80", "public")) == []
 
 
+def test_the_remedy_is_mirror_and_not_add_arch(mirror, check):
+    mirror.update("sm_90")
+    for path in ("public", f"public/packages/{FIRST}"):
+        assert "mirror would fix this" in check.run("sm_80", path, status=1).stdout
+        assert "add-arch" not in check.run("sm_80,sm_120", path, status=1).stdout
+    assert "add-arch would fix this" in check.run("sm_80", mirror.source, status=1).stdout
+
+
 def test_an_older_driver_gets_an_older_revision(mirror, check):
     mirror.update("sm_80", ptxas=corpus.cuda12())
     mirror.update("sm_90")

@@ -18,6 +18,11 @@ static const struct {
     [FATBIN_GRADE_FAULTY] = {"faulty", "faulty ptxas", "has code from a faulty ptxas"},
 };
 
+/* By this note the program knows that the remedy is not add-arch. */
+#define NOTE_IN_MIRROR                                                                             \
+    "it lies in a mirror, so run 'fatpatch mirror' again for these GPUs, with any option that "    \
+    "its reasons name"
+
 /* What was not examined may be anything. */
 static inline enum fatbin_grade grade_with_doubt(enum fatbin_grade grade, bool is_incomplete) {
     return is_incomplete && grade < FATBIN_GRADE_UNKNOWN ? FATBIN_GRADE_UNKNOWN : grade;

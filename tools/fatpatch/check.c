@@ -41,7 +41,7 @@ static size_t count_ptx_too_new(const struct fatbin_file *file, size_t target) {
 }
 
 static void print_target(const struct fatbin_file *file, size_t target, const char *name,
-                         int verbosity) {
+                         const char *fixer, int verbosity) {
     const struct fatbin_totals *totals = file->totals[target];
     size_t too_new = count_ptx_too_new(file, target);
     printf("  %s: of %s module%s, %s native", name, figure_count(file->module_count).text,
@@ -62,13 +62,14 @@ static void print_target(const struct fatbin_file *file, size_t target, const ch
     if (file->action != FATBIN_EXCLUDED || file->sets_status || verbosity > 0)
         reasons_print(file, target, verbosity);
     if (totals->fixable && totals->fixable == totals->left)
-        puts("    add-arch would fix this");
+        printf("    %s would fix this\n", fixer);
     else if (totals->fixable)
-        printf("    add-arch would fix %s of these\n", figure_count(totals->fixable).text);
+        printf("    %s would fix %s of these\n", fixer, figure_count(totals->fixable).text);
     else if (totals->left && file->sets_status)
-        puts(file->action == FATBIN_EXCLUDED
-                 ? "    add-arch leaves NVIDIA's libraries alone without --include-nvidia"
-                 : "    add-arch would not fix this");
+        printf("    %s %s\n", fixer,
+               file->action == FATBIN_EXCLUDED
+                   ? "leaves NVIDIA's libraries alone without --include-nvidia"
+                   : "would not fix this");
 }
 
 /* The worst on any target. */
@@ -144,7 +145,7 @@ static void print_in_full(const struct fatbin_report *report, const struct fatbi
             input_print_file_name(file);
         for (size_t target = 0; target < report->target_count; target++) {
             if (!is_brief || file->totals[target]->left || file->totals[target]->empty_kernels)
-                print_target(file, target, report->targets[target], verbosity);
+                print_target(file, target, report->targets[target], input_fixer(input), verbosity);
         }
     }
     for (size_t i = 0; i < input->finding_count; i++)

@@ -101,3 +101,11 @@ size_t input_count_faults(const struct fatbin_input *input) {
         count += input->findings[i]->is_fault;
     return count;
 }
+
+const char *input_fixer(const struct fatbin_input *input) {
+    for (size_t i = 0; i < input->note_count; i++) {
+        if (strcmp(input->notes[i], NOTE_IN_MIRROR) == 0)
+            return "mirror";
+    }
+    return "add-arch";
+}

@@ -45,5 +45,7 @@ size_t input_print_notes(const struct fatbin_input *input, size_t lines);
 void input_print_steps(const struct fatbin_input *input);
 void input_print_notes_and_steps(const struct fatbin_input *input);
 size_t input_count_faults(const struct fatbin_input *input);
+/* The command that compiles for it. */
+const char *input_fixer(const struct fatbin_input *input);
 
 #endif

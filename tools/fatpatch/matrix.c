@@ -23,11 +23,13 @@ static void print_cell(const struct fatbin_file *file, size_t target) {
 
 /* The names come last, since they may be of any width. */
 void matrix_print(const struct fatbin_report *report) {
+    bool has_mirror = false;
     for (size_t target = 0; target < report->target_count; target++)
         printf("%-*s", CELL_WIDTH, report->targets[target]);
     puts("file");
     for (size_t i = 0; i < report->input_count; i++) {
         const struct fatbin_input *input = report->inputs[i];
+        has_mirror |= strcmp(input_fixer(input), "mirror") == 0;
         for (size_t j = 0; input->status == FATBIN_OK && j < input->file_count; j++) {
             const struct fatbin_file *file = input->files[j];
             if (!file->module_count)
@@ -41,5 +43,5 @@ void matrix_print(const struct fatbin_report *report) {
             console_line("", file->path);
         }
     }
-    puts("add-arch would fix all (*) or some (+) of it.\n");
+    printf("%s would fix all (*) or some (+) of it.\n\n", has_mirror ? "Compiling" : "add-arch");
 }

@@ -96,7 +96,7 @@ bool gate_judge(struct input *input, struct session *session, struct error *erro
     const struct node *root = &input->root;
     if (root->format == &directory_format && !mirrors_choose(&gate->mirrors, input, error))
         return false;
-    if (mirrors_offer(&gate->mirrors, input) && !mirrors_advise(input, error))
+    if (!mirrors_advise(input, error))
         return false;
     if (!gate->is_asked_for)
         return true;

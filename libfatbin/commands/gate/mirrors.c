@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "commands/mirror/state.h"
 #include "report/finding.h"
+#include "report/grades.h"
 
 struct choosing {
     struct mirrors *mirrors;
@@ -151,11 +152,12 @@ bool mirrors_offer(const struct mirrors *mirrors, const struct input *input) {
 }
 
 bool mirrors_advise(struct input *input, struct error *error) {
-    if (!input->steps.count)
+    if (!input->steps.count || !format_is_package(input->root.format))
         return true;
+    const char *folder = path_parent(&input->pool, input->root.location, error);
+    const char *state = folder ? path_join(&input->pool, folder, "../" STATE_NAME, error) : NULL;
+    if (!state || file_info(state).kind != FILE_REGULAR)
+        return state != NULL;
     input->steps.count = 0;
-    return node_add_note(&input->root,
-                         "it lies in a mirror, so run 'fatpatch mirror' again for these GPUs, with "
-                         "any option that its reasons name",
-                         error);
+    return node_add_note(&input->root, NOTE_IN_MIRROR, error);
 }
