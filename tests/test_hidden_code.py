@@ -4,13 +4,14 @@ import lzma
 import shutil
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from devkit import corpus
-from support import wheels
+from support import environments, packers, wheels
 from support.builds import assert_gained
 from support.marks import quick_only
 from support.tools import run, sha256, snapshot
@@ -238,6 +239,64 @@ def test_lzma_counts_as_unexamined_only_where_it_may_hold_code(fatpatch, build):
     ):
         path.write_bytes(lzma.compress(content, lzma.FORMAT_ALONE))
         assert len(unexamined(fatpatch["check"].json("sm_120", "tree", status=count))) == count
+
+
+def test_a_file_of_zlib_counts_as_unexamined_only_where_it_holds_code(fatpatch, build):
+    path = fatpatch.directory / "tree/data"
+    path.parent.mkdir()
+    code = (build.fatbin().read_bytes(), build.library().read_bytes(), build.ptx().encode())
+    for content, level in zip((*code, code[0]), (0, 3, 6, 9), strict=True):
+        path.write_bytes(zlib.compress(content, level))
+        (only,) = unexamined(fatpatch["check"].json("sm_120", "tree", status=1))
+        assert "zlib" in only["cause"]
+    for content in (zlib.compress(bytes(9000)), zlib.compress(b"blob 3\0abc"), b"x^2 + y^2\n"):
+        path.write_bytes(content)
+        fatpatch["check"].run("sm_120", "tree")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("method", ["--nrv2b", "--lzma"])
+@pytest.mark.parametrize("kind", ["program", "program with data", "library", "dll"])
+def test_a_program_that_upx_has_packed(fatpatch, build, kind, method):
+    source = build.executable()
+    if kind == "library":
+        source = build.library()
+    elif kind == "dll":
+        source = build.write("a.dll", environments.binary(build, build.fatbin(), for_windows=True))
+    path = fatpatch.copy(source, "tree/packed")
+    path.chmod(0o755)
+    run(packers.upx(), "-q", method, path)
+    packed = path.read_bytes()
+    path.write_bytes(packed + b"data" * 100 * (kind == "program with data"))
+    assert all("UPX" in cause for cause in causes_in_every_command(fatpatch, path.parent))
+    assert "upx -d" in fatpatch["check"].run("sm_120", path, status=2).stderr
+    wheel = wheels.write(build.path(wheels.NAME), wheels.members_for(path))
+    assert unexamined(fatpatch["check"].json("sm_120", wheel, status=1))
+
+    path.write_bytes(packed)
+    run(packers.upx(), "-q", "-d", path)
+    assert fatpatch["check"].json("sm_120", path, status=1).totals["needs_jit"]
+
+
+@pytest.mark.full
+def test_upx_itself_is_not_taken_for_packed(fatpatch):
+    fatpatch["check"].run("sm_120", packers.upx().parent)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("setting", ["SetCompressor /SOLID lzma", "SilentInstall silent", ""])
+def test_an_nsis_installer_but_not_its_uninstaller(fatpatch, build, setting):
+    path = fatpatch.directory / "tree/setup.exe"
+    path.parent.mkdir()
+    script = f'{setting}\nOutFile "{path}"\nSection\nFile "{build.library()}"\n'
+    script += "WriteUninstaller u.exe\nSectionEnd\nSection Uninstall\nSectionEnd\n"
+    run(packers.makensis(), build.write("setup.nsi", script))
+    assert all("NSIS" in cause for cause in causes_in_every_command(fatpatch, path.parent))
+    if not setting:
+        # As the installer writes it: its own program, and then the data that it carries for that.
+        content, mark = path.read_bytes(), b"\xef\xbe\xad\xdeNullsoftInst"
+        path.write_bytes(content[: content.index(mark) - 4] + content[content.rindex(mark) - 4 :])
+        fatpatch["check"].run("sm_120", path.parent)
 
 
 @pytest.mark.parametrize("count", [1, 20000], ids=["few", "more-than-a-comment"])

@@ -65,6 +65,10 @@ static bool start_deflate(struct flow *flow) {
     return inflateInit2(&flow->zlib, -MAX_WBITS) == Z_OK;
 }
 
+static bool start_zlib(struct flow *flow) {
+    return inflateInit(&flow->zlib) == Z_OK;
+}
+
 static bool start_gzip(struct flow *flow) {
     return inflateInit2(&flow->zlib, GZIP_WINDOW_BITS) == Z_OK;
 }
@@ -182,6 +186,7 @@ static const struct codec {
 } codecs[] = {
     [COMPRESSION_DEFLATE] = {"deflate", start_deflate, step_zlib, end_zlib},
     [COMPRESSION_LZMA] = {"lzma", start_lzma, step_xz, end_xz},
+    [COMPRESSION_ZLIB] = {"zlib", start_zlib, step_zlib, end_zlib},
     [COMPRESSION_GZIP] = {"gzip", start_gzip, step_zlib, end_zlib},
     [COMPRESSION_BZIP2] = {"bzip2", start_bzip2, step_bzip2, end_bzip2},
     [COMPRESSION_XZ] = {"xz", start_xz, step_xz, end_xz},

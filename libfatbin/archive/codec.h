@@ -8,6 +8,7 @@ enum compression {
     COMPRESSION_NONE,
     COMPRESSION_DEFLATE, /* With no header, as in a zip. It is never guessed, and only read. */
     COMPRESSION_LZMA,    /* The format before xz. The same holds for it. */
+    COMPRESSION_ZLIB,    /* And for this. */
     COMPRESSION_GZIP,
     COMPRESSION_BZIP2,
     COMPRESSION_XZ,

@@ -2,6 +2,7 @@
 #include "object/embedded.h"
 
 #include "base/limits.h"
+#include "base/text.h"
 
 #define ELF_START "\177ELF\2\1\1"
 #define ELF_32_START "\177ELF\1\1\1"
@@ -17,6 +18,8 @@ enum {
     PE_32_SIGNATURE_ENTRY = 152,
     PE_SECTION_SIZE = 40,
     PE_SECTION_LIMIT = 96,
+    UPX_TRAILER_SIZE = 36,
+    UPX_PE_HEADERS_SIZE = 4096,
 };
 
 static void take_in(uint64_t *end, uint64_t offset, uint64_t size) {
@@ -129,6 +132,20 @@ struct bytes embedded_payload(struct bytes file) {
 struct bytes embedded_without_overlay(struct bytes file) {
     struct bytes overlay = overlay_of(file);
     return overlay.size ? bytes_of(file.data, (size_t)(overlay.data - file.data)) : file;
+}
+
+/* Its mark ends an ELF file. In an executable it also follows the segments' table and a checksum,
+ * which shows where data has been appended. */
+bool embedded_is_packed(struct bytes file) {
+    struct bytes mark = bytes_of_text("UPX!");
+    struct bytes headers = bytes_of(file.data, MIN(file.size, UPX_PE_HEADERS_SIZE));
+    if (file.size < ELF_HEADER_SIZE)
+        return false;
+    if (bytes_start_with(file, bytes_of_text("MZ")))
+        return text_contains(headers, "UPX1") && text_contains(headers, "UPX!");
+    size_t table_end = ELF_HEADER_SIZE + (size_t)load16(file.data + 56) * ELF_SEGMENT_SIZE;
+    return bytes_start_with(bytes_from(file, file.size - UPX_TRAILER_SIZE), mark) ||
+           bytes_start_with(bytes_from(file, table_end + sizeof(uint32_t)), mark);
 }
 
 struct span embedded_around(struct bytes bytes, size_t from, size_t inside) {

@@ -16,5 +16,7 @@ struct span embedded_around(struct bytes bytes, size_t from, size_t inside);
 struct bytes embedded_payload(struct bytes file);
 /* The program without what is appended to it. */
 struct bytes embedded_without_overlay(struct bytes file);
+/* Whether UPX has compressed the program, which unpacks itself as it starts. */
+bool embedded_is_packed(struct bytes file);
 
 #endif

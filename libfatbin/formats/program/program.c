@@ -13,11 +13,15 @@ enum kind {
     KIND_ZIP,
     KIND_SQUASHFS,
     KIND_OTHER,
+    KIND_UPX,
+    KIND_NSIS,
 };
 
 enum {
     SQUASHFS_FIELD_VERSION = 28,
     SQUASHFS_VERSION = 4,
+    NSIS_ALIGNMENT = 512,
+    NSIS_FLAG_UNINSTALLER = 1,
 };
 
 static struct bytes find_squashfs(struct bytes payload) {
@@ -37,12 +41,22 @@ static struct bytes skip_zeros(struct bytes bytes) {
     return bytes_from(bytes, bytes_find_pair(bytes, 0, not_zero));
 }
 
+/* An uninstaller has the same form, and lies in every conda installation on Windows. */
+static bool is_nsis_installer(struct bytes file, struct bytes payload) {
+    struct bytes header = bytes_from(payload, (size_t)(file.data - payload.data) % NSIS_ALIGNMENT);
+    return bytes_start_with(bytes_from(header, sizeof(uint32_t)),
+                            bytes_of_text("\xEF\xBE\xAD\xDENullsoftInst")) &&
+           !(load32(header.data) & NSIS_FLAG_UNINSTALLER);
+}
+
 static enum kind find_archive(const struct tree *tree, struct bytes file, struct bytes *archive) {
     struct bytes payload = *archive = embedded_payload(file);
-    if (!payload.size)
-        return KIND_NONE;
-    if (pyinstaller_is_in(payload))
+    if (payload.size && pyinstaller_is_in(payload))
         return KIND_PYINSTALLER;
+    if (embedded_is_packed(file))
+        return KIND_UPX;
+    if (is_nsis_installer(file, payload))
+        return KIND_NSIS;
     struct bytes unpadded = *archive = skip_zeros(payload);
     if (!unpadded.size)
         return KIND_NONE;
@@ -88,6 +102,14 @@ static bool visit(struct node *node, struct error *error) {
                zip_unpack(&zip, node->content, &unpacking, error);
     case KIND_SQUASHFS:
         return squashfs_unpack(archive, &unpacking, strcmp, error);
+    case KIND_UPX:
+        return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                         "unpack it with 'upx -d', or pass it over with --exclude",
+                         "it is packed with UPX, which fatpatch does not undo");
+    case KIND_NSIS:
+        return FAIL_WITH(error, FATBIN_ERROR_UNSUPPORTED,
+                         "install it and name the result, or pass it over with --exclude",
+                         "it is an NSIS installer, which fatpatch does not open");
     default:
         return offer_whole(node, archive, &unpacking, error);
     }

@@ -2,6 +2,8 @@
 #include "base/text.h"
 #include "fatbin/fatbin.h"
 #include "formats/formats.h"
+#include "object/interface.h"
+#include "sidecar/loose_ptx.h"
 #include "sidecar/ptx_text.h"
 
 /* So much of a compressed stream all but surely has a zero byte, which no text has. */
@@ -49,46 +51,66 @@ static bool has_lzma_header(struct bytes content) {
            (size == UINT64_MAX || (size >= content.size / 2 && size < 256 * GIB));
 }
 
+/* Text may start with zlib's two bytes, so only a stream that is sound and starts as code counts.
+ */
+static bool has_code_in_zlib(struct bytes content) {
+    struct error ignored;
+    struct bytes start;
+    struct decoder *decoder = decoder_open(COMPRESSION_ZLIB, content, &ignored);
+    bool has_code = decoder && decoder_take(decoder, MEMBER_PREFIX_SIZE, &start, &ignored)
+                        ? object_may_recognise(start) || loose_ptx_starts(start)
+                        : !error_is_the_inputs(&ignored);
+    decoder_close(decoder);
+    return has_code;
+}
+
 static const struct kind {
     struct bytes magic;
     size_t offset;
     const char *title;
     bool (*may_hold_code)(struct bytes content); /* NULL if it always may. */
+    enum compression compression;                /* Set if the start of its content tells more. */
 } kinds[] = {
-    {MAGIC(DEBIAN_MAGIC), 0, "a Debian package", NULL},
-    {MAGIC("07070"), 0, "a cpio archive", shows_code},
-    {MAGIC("\xC7\x71"), 0, "a cpio archive", shows_fatbin},
-    {MAGIC("7z\xBC\xAF\x27\x1C"), 0, "a 7z archive", NULL},
-    {MAGIC("Rar!\x1A\x07"), 0, "a RAR archive", NULL},
-    {MAGIC("\xED\xAB\xEE\xDB"), 0, "an RPM package", NULL},
-    {MAGIC(CABINET_MAGIC), 0, "a cabinet", NULL},
-    {MAGIC("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1"), 0, "a Windows installer", has_cabinet},
-    {MAGIC("MSWIM\0\0\0"), 0, "a Windows image", NULL},
-    {MAGIC("xar!\0"), 0, "a xar archive", NULL},
-    {MAGIC("7kSt\xA0\x31\x83\xD3"), 0, "a ZPAQ archive", NULL},
-    {MAGIC("\x0D\0\0\0\0\0\0\0nix-archive-1"), 0, "a Nix archive", shows_code},
-    {MAGIC("PK\7\10PK"), 0, "a part of a split zip", NULL},
-    {MAGIC("\x04\x22\x4D\x18"), 0, "compressed with LZ4", NULL},
-    {MAGIC("\x02\x21\x4C\x18"), 0, "compressed with LZ4", NULL},
-    {MAGIC("LZIP\x01"), 0, "compressed with lzip", NULL},
-    {MAGIC("\x89LZO\0\r\n"), 0, "compressed with lzop", NULL},
-    {MAGIC("LRZI\0"), 0, "compressed with lrzip", NULL},
-    {MAGIC("\xFF\x06\0\0sNaPpY"), 0, "compressed with Snappy", NULL},
-    {MAGIC("\x1F\x9D\x90"), 0, "compressed with compress", NULL},
-    {MAGIC("\x5D\0"), 0, "compressed with lzma", has_lzma_header},
-    {MAGIC("#!/usr/bin/env run-singularity\n"), 0, "an image of Singularity 2", NULL},
-    {MAGIC("#!"), 0, "a script with data appended, such as an installer", has_payload},
-    {MAGIC("QFI\xFB"), 0, "a QEMU disk image", NULL},
-    {MAGIC("KDMV\1\0\0\0"), 0, "a VMware disk image", NULL},
-    {MAGIC("KDMV\3\0\0\0"), 0, "a VMware disk image", NULL},
-    {MAGIC("vhdxfile"), 0, "a Hyper-V disk image", shows_code},
-    {MAGIC("DWARFS\2"), 0, "a DwarFS file system", NULL},
-    {MAGIC("\x45\x3D\xCD\x28"), 0, "a cramfs file system", NULL},
-    {MAGIC("XFSB\0"), 0, "an XFS file system", shows_code},
-    {MAGIC("\xE2\xE1\xF5\xE0"), 1024, "an EROFS file system", NULL},
-    {MAGIC("\x53\xEF"), 1080, "an ext file system", shows_code},
-    {MAGIC("\1CD001"), 32768, "an ISO image", shows_code},
-    {MAGIC("\x55\xAA"), 510, "a disk image", shows_fatbin},
+    {MAGIC(DEBIAN_MAGIC), 0, .title = "a Debian package"},
+    {MAGIC("07070"), 0, "a cpio archive", .may_hold_code = shows_code},
+    {MAGIC("\xC7\x71"), 0, "a cpio archive", .may_hold_code = shows_fatbin},
+    {MAGIC("7z\xBC\xAF\x27\x1C"), 0, .title = "a 7z archive"},
+    {MAGIC("Rar!\x1A\x07"), 0, .title = "a RAR archive"},
+    {MAGIC("\xED\xAB\xEE\xDB"), 0, .title = "an RPM package"},
+    {MAGIC(CABINET_MAGIC), 0, .title = "a cabinet"},
+    {MAGIC("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1"), 0, "a Windows installer",
+     .may_hold_code = has_cabinet},
+    {MAGIC("MSWIM\0\0\0"), 0, .title = "a Windows image"},
+    {MAGIC("xar!\0"), 0, .title = "a xar archive"},
+    {MAGIC("7kSt\xA0\x31\x83\xD3"), 0, .title = "a ZPAQ archive"},
+    {MAGIC("\x0D\0\0\0\0\0\0\0nix-archive-1"), 0, "a Nix archive", .may_hold_code = shows_code},
+    {MAGIC("PK\7\10PK"), 0, .title = "a part of a split zip"},
+    {MAGIC("\x04\x22\x4D\x18"), 0, .title = "compressed with LZ4"},
+    {MAGIC("\x02\x21\x4C\x18"), 0, .title = "compressed with LZ4"},
+    {MAGIC("LZIP\x01"), 0, .title = "compressed with lzip"},
+    {MAGIC("\x89LZO\0\r\n"), 0, .title = "compressed with lzop"},
+    {MAGIC("LRZI\0"), 0, .title = "compressed with lrzip"},
+    {MAGIC("\xFF\x06\0\0sNaPpY"), 0, .title = "compressed with Snappy"},
+    {MAGIC("\x1F\x9D\x90"), 0, .title = "compressed with compress"},
+    {MAGIC("\x5D\0"), 0, "compressed with lzma", has_lzma_header, COMPRESSION_LZMA},
+    {MAGIC("\x78\x01"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
+    {MAGIC("\x78\x5E"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
+    {MAGIC("\x78\x9C"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
+    {MAGIC("\x78\xDA"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
+    {MAGIC("#!/usr/bin/env run-singularity\n"), 0, .title = "an image of Singularity 2"},
+    {MAGIC("#!"), 0, "a script with data appended, such as an installer",
+     .may_hold_code = has_payload},
+    {MAGIC("QFI\xFB"), 0, .title = "a QEMU disk image"},
+    {MAGIC("KDMV\1\0\0\0"), 0, .title = "a VMware disk image"},
+    {MAGIC("KDMV\3\0\0\0"), 0, .title = "a VMware disk image"},
+    {MAGIC("vhdxfile"), 0, "a Hyper-V disk image", .may_hold_code = shows_code},
+    {MAGIC("DWARFS\2"), 0, .title = "a DwarFS file system"},
+    {MAGIC("\x45\x3D\xCD\x28"), 0, .title = "a cramfs file system"},
+    {MAGIC("XFSB\0"), 0, "an XFS file system", .may_hold_code = shows_code},
+    {MAGIC("\xE2\xE1\xF5\xE0"), 1024, .title = "an EROFS file system"},
+    {MAGIC("\x53\xEF"), 1080, "an ext file system", .may_hold_code = shows_code},
+    {MAGIC("\1CD001"), 32768, "an ISO image", .may_hold_code = shows_code},
+    {MAGIC("\x55\xAA"), 510, "a disk image", .may_hold_code = shows_fatbin},
 };
 
 static const struct kind *kind_of(struct bytes content) {
@@ -107,11 +129,11 @@ static bool bids(struct bytes prefix) {
 
 /* As with the streams that we do open, the start of the content tells. joblib's tests have such
  * files, and so has every environment with scikit-learn. */
-static bool lzma_may_be_wanted(const struct tree *tree, const char *location,
-                               struct bytes content) {
+static bool start_may_be_wanted(const struct tree *tree, const char *location,
+                                enum compression compression, struct bytes content) {
     struct error ignored;
     struct bytes start;
-    struct decoder *decoder = decoder_open(COMPRESSION_LZMA, content, &ignored);
+    struct decoder *decoder = decoder_open(compression, content, &ignored);
     bool is_wanted = !decoder || !decoder_take(decoder, MEMBER_PREFIX_SIZE, &start, &ignored) ||
                      walk_may_want(tree, location, start);
     decoder_close(decoder);
@@ -122,7 +144,7 @@ static bool probe(const struct tree *tree, const char *location, struct bytes co
     const struct kind *kind = kind_of(content);
     if (!kind || (kind->may_hold_code && !kind->may_hold_code(content)))
         return false;
-    return kind->may_hold_code != has_lzma_header || lzma_may_be_wanted(tree, location, content);
+    return !kind->compression || start_may_be_wanted(tree, location, kind->compression, content);
 }
 
 static bool visit(struct node *node, struct error *error) {
