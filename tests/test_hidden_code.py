@@ -262,7 +262,8 @@ def test_a_program_that_upx_has_packed(fatpatch, build, kind, method):
     if kind == "library":
         source = build.library()
     elif kind == "dll":
-        source = build.write("a.dll", environments.binary(build, build.fatbin(), for_windows=True))
+        dll = environments.binary(build, build.fatbin(), ("other.dll",), for_windows=True)
+        source = build.write("a.dll", dll)
     path = fatpatch.copy(source, "tree/packed")
     path.chmod(0o755)
     run(packers.upx(), "-q", method, path)

@@ -130,6 +130,8 @@ struct bytes embedded_payload(struct bytes file) {
 }
 
 struct bytes embedded_without_overlay(struct bytes file) {
+    if (embedded_is_packed(file))
+        return bytes_of(file.data, 0);
     struct bytes overlay = overlay_of(file);
     return overlay.size ? bytes_of(file.data, (size_t)(overlay.data - file.data)) : file;
 }

@@ -14,7 +14,7 @@ struct span embedded_around(struct bytes bytes, size_t from, size_t inside);
 
 /* Where a program may carry an archive: what is appended to it, or PyInstaller's section. */
 struct bytes embedded_payload(struct bytes file);
-/* The program without what is appended to it. */
+/* The program without what is appended to it. Nothing of a packed one can be read. */
 struct bytes embedded_without_overlay(struct bytes file);
 /* Whether UPX has compressed the program, which unpacks itself as it starts. */
 bool embedded_is_packed(struct bytes file);
