@@ -1,4 +1,4 @@
-"""A patch never has a known fault that the user's own JIT lacks."""
+"""A patch never has a known fault that a later driver's JIT lacks."""
 
 import re
 import subprocess
@@ -7,20 +7,33 @@ import sys
 import pytest
 
 from devkit import corpus, fatbins, synthetic
-from support import judges, record, sidecars
-from support.machine import offer
+from support import environments, judges, record, sidecars
+from support.machine import load_driver, offer
 from support.tools import TESTDATA, run
 
 KERNEL = (TESTDATA / "negated_max.ptx").read_text()
 INSTALLED = (corpus.cuda11, corpus.cuda12_5, corpus.cuda12_6, corpus.cuda12, corpus.newest_cuda)
 
 
-def module(build, version="7.0"):
+def module(build, version="7.0", kernel=KERNEL):
     """A fatbin of the kernel, and of the same without its negation."""
-    text = KERNEL.replace(".version 7.0", f".version {version}")
+    text = kernel.replace(".version 7.0", f".version {version}")
     plain = text[text.index(".visible") :].replace("neg.s32", "mov.s32").replace("negated", "plain")
     entry = synthetic.entry(f"{text}{plain}\0".encode())
     return build.write("negated_max.fatbin", synthetic.container(entry))
+
+
+def with_branches(count, kernel=KERNEL):
+    start = "    { .reg .pred %p; setp.eq.u32 %p, %r1, 0;\n" + "@%p bra END;\n" * count + "}\n"
+    return kernel.replace("    neg.s32", f"{start}    neg.s32").replace("    ret;", "END: ret;")
+
+
+SELECTING = re.sub(
+    r"max.s32 (.*), (.*), (.*);",
+    r"{ .reg .pred %q; setp.gt.s32 %q, \2, \3; selp.b32 \1, \2, \3, %q; }",
+    KERNEL,
+)
+NESTED = with_branches(2)
 
 
 def loses_negation(cubin):
@@ -38,14 +51,16 @@ def maker(path):
 
 
 DRIVERS = (535, 550, 555, 560, 565, 570, 575, 580, None)
-# For each of those drivers: the release, with a star where it loses the negation.
+# For each of those drivers: the release, or a dash where the module is left.
 CHOICES = {
     ("a100", "7.0"): "12.6 12.6 12.6 12.6 12.6 12.6 12.6 13.5 11.8",
     ("a100", "8.2"): "12.6 12.6 12.6 12.6 12.6 12.6 12.6 13.5 12.6",
+    ("a100", "8.7"): "- - - - - - - 13.5 13.5",
+    ("v100", "8.7"): "12.9 12.9 12.9 12.9 12.9 12.9 12.9 12.9 12.9",
     ("h100", "7.0"): "11.8 11.8 11.8 11.8 11.8 11.8 11.8 13.5 11.8",
-    ("h100", "8.2"): "12.5 12.5 12.5 12.6* 12.6* 12.6* 12.6* 13.5 13.5",
-    ("b200", "7.0"): "12.9* 12.9* 12.9* 12.9* 12.9* 12.9* 12.9* 13.5 13.5",
-    ("rtx5090", "7.0"): "12.9 12.9 12.9 12.9 12.9 12.9 12.9 13.5 13.5",
+    ("h100", "8.2"): "- - - - - - - 13.5 13.5",
+    ("b200", "7.0"): "- - - - - - - 13.5 13.5",
+    ("rtx5090", "7.0"): "- - - - - - - 13.5 13.5",
 }
 
 
@@ -58,32 +73,103 @@ def test_the_release_for_each_driver(fatpatch, build, gpu, version):
     offer(fatpatch, *INSTALLED)
     chosen = []
     for driver in DRIVERS:
-        path = fatpatch.copy(module(build, version))
+        path = fatpatch.copy(module(build, version, NESTED))
         options = [f"--driver={driver}"] if driver else []
-        fatpatch.run(gpu, path, *options)
-        chosen.append(maker(path) + "*" * loses_negation(added_cubin(path)))
-    print(gpu, version, dict(zip(DRIVERS, chosen, strict=True)))
+        if fatpatch.attempt(gpu, path, *options).returncode == 1:
+            assert path.read_bytes() == module(build, version, NESTED).read_bytes()
+            chosen.append("-")
+        else:
+            assert not loses_negation(added_cubin(path))
+            chosen.append(maker(path))
     assert " ".join(chosen) == CHOICES[gpu, version]
 
 
 @pytest.mark.parametrize(
-    ("gpu", "version", "options", "remedy"),
+    ("gpu", "kernel", "release"),
     [
-        ("h100", "8.2", ["--driver=550"], "nvidia-cuda-nvcc-cu12==12.5.82"),
-        ("h100", "8.2", [], "nvidia-cuda-nvcc>=13.5"),
-        ("a100", "8.7", ["--driver=550"], "driver 580 loads the code of a sound one"),
-        ("v100", "8.7", [], "give --driver"),
+        ("h100", KERNEL, None),
+        ("h100", with_branches(2, SELECTING), "12.6"),
+        ("b200", KERNEL, None),
+        ("b200", with_branches(1, SELECTING), "12.9"),
+        ("rtx5090", with_branches(1), "12.9"),
+        ("rtx5090", NESTED, None),
+        ("rtx5090", KERNEL.replace("max.s32", "div.s32"), None),
     ],
+    ids=["max", "no max", "both faults", "neither", "one branch", "two branches", "division"],
 )
-def test_a_module_is_left_before_it_gets_a_new_fault(
-    fatpatch, build, gpu, version, options, remedy
+def test_an_old_driver_gets_the_code_that_cannot_meet_a_fault(
+    fatpatch, build, gpu, kernel, release
 ):
+    offer(fatpatch, *INSTALLED)
+    source = module(build, "8.2", kernel)
+    path, status = fatpatch.copy(source), int(not release)
+    before = fatpatch["check"].json(gpu, path, "--driver=570", status=1)
+    assert before.totals["fixable"] == bool(release)
+    report = fatpatch.json(gpu, path, "--driver=570", status=status)
+    assert report.verdicts("reason") == before.verdicts("reason")
+    assert not fatpatch["check"].json(gpu, path, "--driver=570", status=status).input["findings"]
+    text = fatbins.entries(source.read_bytes())[0].payload.rstrip(b"\0")
+    packing = (gpu, build.write("kernel.ptx", text), "--driver=570", "-o", "new")
+    fatpatch["pack"].run(*packing, status=2 * status)
+    if release:
+        assert maker(path) == release and not loses_negation(added_cubin(path))
+        assert not any(ptxas["fault"] for ptxas in report["ptxas"])
+    else:
+        assert report.verdicts("reason") == ["no-sound-ptxas"]
+        assert "driver 580" in report.verdicts("detail")[0]
+        assert path.read_bytes() == source.read_bytes()
+
+
+def test_a_module_is_left_until_its_sound_release_is_installed(fatpatch, build):
     offer(fatpatch, corpus.cuda12_6, corpus.cuda12)
-    path = fatpatch.copy(module(build, version))
-    report = fatpatch.json(gpu, path, *options, status=1)
+    path = fatpatch.copy(module(build, "8.2"))
+    report = fatpatch.json("h100", path, status=1)
     assert report.verdicts("reason") == ["no-sound-ptxas"]
-    assert remedy in report.verdicts("detail")[0]
-    assert path.read_bytes() == module(build, version).read_bytes()
+    assert "nvidia-cuda-nvcc>=13.5" in report.verdicts("detail")[0]
+    assert path.read_bytes() == module(build, "8.2").read_bytes()
+
+
+@pytest.mark.parametrize("was_patched", [False, True], ids=["left", "faulty"])
+def test_the_commands_agree_across_an_upgrade_of_the_driver(fatpatch, build, was_patched):
+    env = environments.Environment(fatpatch.directory / "env", build)
+    path = env.write("lib/kernels.fatbin", module(build, "8.2").read_bytes())
+    load_driver(fatpatch, "570.86.15")
+    if was_patched:
+        fatpatch.ptxas = [corpus.cuda12_6() / "ptxas"]
+        fatpatch.run("h100", env.path)
+    offer(fatpatch, *INSTALLED)
+    before = path.read_bytes()
+    commands = (("add-arch", "h100"), ("check", "h100"), ("doctor", "--arch=h100"), ("sync",))
+    for verb, *arguments in commands:
+        said = fatpatch[verb].run(*arguments, env.path, status=1).stdout
+        assert "580" in said and ("faulty" in said) == was_patched, said
+    for _ in range(2):
+        said = fatpatch["status"].run(env.path, status=int(was_patched)).stdout
+        assert ("faulty" in said) == was_patched and "fatpatch sync" not in said
+
+    # The request stays one for the old driver, which other machines may have.
+    load_driver(fatpatch, "580.95.05")
+    assert "run add-arch again" in fatpatch["sync"].run(env.path, status=1).stderr
+    assert "run add-arch again" in fatpatch["status"].run(env.path, status=int(was_patched)).stderr
+    assert path.read_bytes() == before
+    assert fatpatch["check"].json("h100", env.path, status=1).totals["fixable"] == 1
+    fatpatch.run("h100", env.path)
+    assert maker(path) == "13.5" and not loses_negation(added_cubin(path))
+    assert not fatpatch["status"].run(env.path).stderr
+    fatpatch["check"].run("h100", env.path)
+
+
+def test_status_sees_the_driver_change_where_none_was_recorded(fatpatch, build):
+    env = environments.Environment(fatpatch.directory / "env", build)
+    path = env.write("lib/kernels.fatbin", module(build, "8.2").read_bytes())
+    offer(fatpatch, *INSTALLED)
+    env.write("fatpatch.toml", 'version = 1\n[[request]]\ngpus = "sm_90"\n')
+    load_driver(fatpatch, "570.86.15")
+    fatpatch["status"].run(env.path)
+    load_driver(fatpatch, "580.95.05")
+    fatpatch["status"].run(env.path, status=1)
+    fatpatch["sync"].run(env.path)
+    assert maker(path) == "13.5"
 
 
 def is_reported(fatpatch, path, *options):
@@ -141,3 +227,7 @@ def test_the_table_holds_for_every_release(fatpatch, build, suffix):
             (ptxas,) = fatpatch.json(target, path, "--no-cache")["ptxas"]
             is_listed = "negation" in (ptxas["fault"] or "")
             assert is_listed == loses_negation(added_cubin(path)), (version, target)
+            if is_listed:
+                path = fatpatch.copy(module(build, kernel=SELECTING))
+                fatpatch.run(target, path, "--no-cache")
+                assert not loses_negation(added_cubin(path)), (version, target)

@@ -33,11 +33,11 @@ def relocatable(build, *options):
     )
 
 
-def halves(fatpatch, build, code=WITH_SASS):
+def halves(fatpatch, build, code=WITH_SASS, *options):
     """A kernel and the function that it calls, as programs ship them to link at run time."""
     return [
-        fatpatch.copy(relocatable(build, code), "kernel.fatbin"),
-        fatpatch.copy(relocatable(build, code, "-DCALLEE"), "callee.fatbin"),
+        fatpatch.copy(relocatable(build, code, *options), "kernel.fatbin"),
+        fatpatch.copy(relocatable(build, code, *options, "-DCALLEE"), "callee.fatbin"),
     ]
 
 
@@ -62,11 +62,13 @@ def test_relocatable_fatbins_still_link(fatpatch, build, code):
 
 
 def test_a_relocatable_cubin_suits_the_oldest_linker_that_may_read_it(fatpatch, build):
-    offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
-    paths = halves(fatpatch, build)
-    fatpatch.run("sm_120", *paths, "--driver=580")
+    offer(fatpatch, corpus.cuda12_5, corpus.newest_cuda)
+    paths = halves(fatpatch, build, WITH_SASS, "--no-compress")
+    for path in paths:
+        path.write_bytes(path.read_bytes().replace(b".version 8.8", b".version 8.5"))
+    fatpatch.run("sm_80", *paths, "--driver=580")
     for toolkit in (corpus.cuda12, corpus.newest_cuda):
-        assert_links(fatpatch, toolkit, "sm_120", paths)
+        assert_links(fatpatch, toolkit, "sm_80", paths)
 
 
 @pytest.mark.full
@@ -79,10 +81,13 @@ def test_a_ptxas_newer_than_the_linker_is_used_only_when_named(fatpatch, build):
     assert_links(fatpatch, corpus.newest_cuda, "sm_120", paths)
 
 
-def test_the_linker_cannot_demand_a_fault_that_the_driver_lacks(fatpatch, build):
+@pytest.mark.parametrize("driver", [580, 615])
+def test_the_linker_cannot_demand_a_fault_that_a_later_driver_lacks(fatpatch, build, driver):
     offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
     path, _ = halves(fatpatch, build)
-    fatpatch.refuses(path, "--driver=615", status=1, saying="its linker may be as old as CUDA 12.9")
+    fatpatch.refuses(
+        path, f"--driver={driver}", status=1, saying="its linker may be as old as CUDA 12.9"
+    )
 
 
 def test_verify_does_not_ask_for_a_run_that_would_replace_nothing(fatpatch, build):

@@ -165,28 +165,28 @@ def test_native_takes_this_machines_driver_even_for_a_package(fatpatch, build):
         assert makers(build.write("member.so", wheels.read(output, wheels.LIBRARY))) == {release}
 
 
-def test_a_driver_that_only_a_faulty_one_fits_is_served_and_told(fatpatch, build):
+def test_a_driver_that_only_a_faulty_one_fits_gets_its_simple_kernels(fatpatch, build):
     offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
     load_driver(fatpatch, "575.57.08")
     path = fatpatch.copy(build.library())
-    warning = fatpatch.run("sm_120", path).stderr
-    assert f"warning: ptxas 12.9.86 {FAULT}" in warning and "driver's own compiler" in warning
+    assert FAULT not in fatpatch.run("sm_120", path).stderr and makers(path) == {"12.9.86"}
     assert_gained(build.observe(build.library()), build.observe(path), 120)
-
-    (finding,) = fatpatch["check"].json("sm_120", path, "--driver=575").input["findings"]
-    assert (finding["name"], finding["fault"]) == ("faulty-ptxas", False)
-
-
-@pytest.mark.parametrize("command", [("check", "sm_120"), ("verify",)], ids=["check", "verify"])
-def test_no_new_run_is_promised_to_help_where_the_driver_forbids_it(fatpatch, build, command):
-    offer(fatpatch, corpus.cuda12, corpus.newest_cuda)
-    load_driver(fatpatch, "575.57.08")
-    path = build.pack()
-    fatpatch.run("sm_120", path)
     assert fatpatch.json("sm_120", path).input["action"] == "unchanged"
-    verb, *arguments = command
-    summary = fatpatch[verb].attempt(*arguments, path).stdout
-    assert "faulty-ptxas" in summary and "driver" in summary.partition("Remedy:")[2]
+    assert findings(fatpatch["check"].json("sm_120", path)) == {}
+    assert findings(fatpatch["verify"].json(path)) == {}
+
+
+def test_a_fault_that_the_gpus_last_driver_has_too_is_only_told(fatpatch, build):
+    offer(fatpatch, *TOOLKITS)
+    text = (
+        build.ptx()
+        .replace("n 7.0", "n 8.8")
+        .replace("fma.rn.f32", "div.rn.f32 %f1,%f1,%f2; fma.rn.f32")
+    )
+    path = build.pack(text)
+    assert f"warning: ptxas 12.9.86 {FAULT}" in fatpatch.run("v100", path).stderr
+    (finding,) = fatpatch["check"].json("v100", path).input["findings"]
+    assert (finding["name"], finding["fault"]) == ("faulty-ptxas", False)
 
 
 @pytest.mark.parametrize(

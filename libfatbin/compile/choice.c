@@ -107,18 +107,6 @@ static bool fail_for_target(struct toolchains *toolchains, struct demand demand,
            FAIL_ADVISING(error, "%s", buffer_text(&remedy));
 }
 
-/* For a demand that no trusted release meets. */
-static void explain_no_release(struct buffer *text, struct demand demand) {
-    struct demand later = demand;
-    later.driver = driver_for_cuda(13);
-    if (demand.driver && demand.driver < later.driver && demand_wheel(later))
-        buffer_format(text, "driver %u loads the code of a sound one", later.driver);
-    else if (!demand.driver)
-        buffer_format(text, "give --driver, to allow one that has only that driver's own faults");
-    else
-        buffer_format(text, "--ptxas takes any release");
-}
-
 /* For a module that no usable ptxas suits. */
 static bool explain_choice(struct toolchains *toolchains, struct demand demand,
                            struct choice *choice, struct error *error) {
@@ -141,7 +129,8 @@ static bool explain_choice(struct toolchains *toolchains, struct demand demand,
         reason = FATBIN_REASON_LINKER_MAY_BE_OLDER;
         buffer_format(&text, "its linker may be as old as CUDA %u.%u", linker.major, linker.minor);
     } else if (!wheel) {
-        explain_no_release(&text, demand);
+        const char *way_out = demand_way_out(demand);
+        buffer_format(&text, "%s", way_out ? way_out : "--ptxas takes any release");
     }
     if (wheel) {
         buffer_format(&text, "%sto install one, run: ", text.content.count ? "; " : "");
@@ -161,7 +150,7 @@ bool ptxas_choose(struct toolchains *toolchains, struct demand demand, struct ch
     if (!ptxas)
         return explain_choice(toolchains, demand, choice, error);
     *choice = (struct choice){.ptxas = ptxas};
-    if (ptxas_fault(ptxas->version, demand.target))
+    if (faults_of_ptxas(ptxas->version, demand.target) & ~demand.avoided)
         ptxas->fault = ptxas_fault(ptxas->version, demand.target);
     return ptxas_adopt(ptxas, error);
 }

@@ -77,13 +77,24 @@ static bool meets(const struct ptxas_wheel *wheel, struct demand demand) {
            demand_linker_takes(demand, wheel->version);
 }
 
+/* A cubin outlives the driver, so a fault of today's JIT is no excuse unless the GPU's last driver
+ * has it too. A framework may not run at all without its ptxas. */
+static fault_set tolerated_faults(struct demand demand) {
+    if (demand.is_for_framework)
+        return faults_of_jit(demand.driver, demand.target);
+    unsigned first = MAX(demand.driver, release_for_ptx(demand.ptx_version).driver);
+    unsigned last = demand.target.number < 75 ? driver_for_cuda(13) : 0;
+    return demand.avoided |
+           (faults_of_jit(first, demand.target) & faults_of_jit(last, demand.target));
+}
+
 const struct ptxas_wheel *demand_wheel(struct demand demand) {
-    fault_set of_jit = faults_of_jit(demand.driver, demand.target);
+    fault_set tolerated = tolerated_faults(demand);
     const struct ptxas_wheel *best = NULL;
     int fewest = 0;
     for (const struct ptxas_wheel *wheel = wheels; wheel < wheels + COUNT_OF(wheels); wheel++) {
         fault_set faults = faults_of_ptxas(wheel->version, demand.target);
-        if (!meets(wheel, demand) || faults & ~of_jit)
+        if (!meets(wheel, demand) || faults & ~tolerated)
             continue;
         if (!best || __builtin_popcount(faults) < fewest) {
             best = wheel;
@@ -93,12 +104,35 @@ const struct ptxas_wheel *demand_wheel(struct demand demand) {
     return best;
 }
 
+static bool has_sound_wheel(struct demand demand) {
+    const struct ptxas_wheel *wheel = demand_wheel(demand);
+    return wheel && !faults_of_ptxas(wheel->version, demand.target);
+}
+
 bool demand_trusts(struct demand demand, struct ptxas_version version) {
     fault_set faults = faults_of_ptxas(version, demand.target);
-    if (!faults)
+    return !faults || (!has_sound_wheel(demand) && !(faults & ~tolerated_faults(demand)));
+}
+
+bool demand_read_ptx(struct demand *demand, const struct entry *ptx, struct error *error) {
+    feature_set features;
+    if (has_sound_wheel(*demand))
         return true;
-    const struct ptxas_wheel *wheel = demand_wheel(demand);
-    if (wheel && !faults_of_ptxas(wheel->version, demand.target))
+    if (!instructions_find_features(ptx, &features, error))
         return false;
-    return !(faults & ~faults_of_jit(demand.driver, demand.target));
+    demand->avoided = faults_avoided(features);
+    return true;
+}
+
+/* A toolkit may have a linker, or a release for relocatable code, that no wheel has. */
+const char *demand_way_out(struct demand demand) {
+    demand.links = false;
+    if (demand.is_relocatable || demand_wheel(demand))
+        return NULL;
+    demand.avoided = ~(fault_set)0;
+    if (!demand_wheel(demand))
+        return NULL;
+    demand.driver = driver_for_cuda(13);
+    return has_sound_wheel(demand) ? "driver 580 loads the code of a sound one"
+                                   : "--ptxas takes any release";
 }

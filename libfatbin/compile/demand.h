@@ -7,10 +7,12 @@
 
 struct demand {
     struct arch target;
-    unsigned ptx_version; /* 0 for any. */
-    unsigned driver;      /* That must load the result; 0 if it is not known. */
-    bool links;           /* The ptxas must have a linker. */
-    bool is_relocatable;  /* The program's own linker will read the result. */
+    unsigned ptx_version;  /* 0 for any. */
+    unsigned driver;       /* That must load the result; 0 if it is not known. */
+    bool links;            /* The ptxas must have a linker. */
+    bool is_relocatable;   /* The program's own linker will read the result. */
+    bool is_for_framework; /* It is to compile what a framework generates, and not a module. */
+    fault_set avoided;     /* The PTX has been read, and cannot meet these. */
 };
 
 /* A release that pip can install. */
@@ -37,9 +39,13 @@ struct release demand_oldest_linker(struct demand demand);
 bool demand_linker_takes(struct demand demand, struct ptxas_version version);
 
 /* Whether the release has no known fault for the target. Where no such release meets the demand,
- * it may have those of the driver's own compiler. */
+ * it may have faults that the PTX avoids, or that no driver will ever be rid of. */
 bool demand_trusts(struct demand demand, struct ptxas_version version);
 /* The trusted release with the fewest faults that meets the demand; NULL if there is none. */
 const struct ptxas_wheel *demand_wheel(struct demand demand);
+/* Sets `avoided`, unless a sound release meets the demand anyway. */
+bool demand_read_ptx(struct demand *demand, const struct entry *ptx, struct error *error);
+/* NULL unless every release that could compile it is distrusted; then what the user can do. */
+const char *demand_way_out(struct demand demand);
 
 #endif

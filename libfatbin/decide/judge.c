@@ -309,6 +309,29 @@ static bool judge_form(const struct question *question, const struct fatbin *fat
            verdict_give_up(verdict, FATBIN_REASON_PERHAPS_RELOCATABLE, NULL);
 }
 
+/* A link has no PTX of its own, so it may meet any fault. */
+static bool find_avoided_faults(const struct question *question, struct verdict *verdict) {
+    verdict->driver = question->driver;
+    verdict->patch_driver = question->patch_driver;
+    if (!verdict->job || verdict->job->mode != JOB_WHOLE || verdict->is_own_cubin)
+        return true;
+    struct demand demand = verdict_demand(verdict);
+    bool read = demand_read_ptx(&demand, &verdict->job->ptx, question->error);
+    verdict->avoided = demand.avoided;
+    return read;
+}
+
+/* That needs no look at what is installed, so every command says it. */
+static void leave_if_no_ptxas_is_safe(const struct plan_request *request, struct verdict *verdict) {
+    const char *way_out =
+        verdict->job && !request->takes_any_ptxas ? demand_way_out(verdict_demand(verdict)) : NULL;
+    if (way_out)
+        verdict_give_up(verdict,
+                        verdict->is_own_cubin ? FATBIN_REASON_FAULTY_PTXAS
+                                              : FATBIN_REASON_NO_SOUND_PTXAS,
+                        way_out);
+}
+
 /* The user consented to whatever that cubin took. */
 static bool replace_faulty_cubin(struct question question, const struct fatbin *fatbin,
                                  struct ptxas_version made_with, struct verdict *verdict) {
@@ -324,10 +347,9 @@ static bool replace_faulty_cubin(struct question question, const struct fatbin *
                           &anew)) {
         return false;
     }
-    anew.driver = question.driver;
-    anew.patch_driver = question.patch_driver;
-    if (!judge_form(&question, fatbin, &anew))
+    if (!judge_form(&question, fatbin, &anew) || !find_avoided_faults(&question, &anew))
         return false;
+    verdict->avoided = anew.avoided;
     if (!anew.job || !verdict_distrusts(&anew, question.target, made_with))
         return true;
     anew.made_with = made_with;
@@ -392,7 +414,8 @@ bool judge_module(struct pool *pool, const struct plan_request *request,
             fatbin->obstacle.reason == FATBIN_REASON_OFFLOAD)
             verdict_give_up(verdict, FATBIN_REASON_OFFLOAD, NULL);
     }
-    verdict->driver = question.driver;
-    verdict->patch_driver = question.patch_driver;
-    return judged;
+    if (!judged || !find_avoided_faults(&question, verdict))
+        return false;
+    leave_if_no_ptxas_is_safe(request, verdict);
+    return true;
 }

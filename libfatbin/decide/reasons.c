@@ -215,7 +215,8 @@ static const struct {
                   "again; or unpack it and patch that."}},
     [FATBIN_REASON_NO_SOUND_PTXAS] =
         {.info = {"no-sound-ptxas", "PTX that every ptxas here could miscompile for this GPU",
-                  "Run again with a release of ptxas that has no known fault for this GPU."},
+                  "Run again with a release of ptxas that has no known fault for this GPU. If the "
+                  "driver loads none, upgrade it to 580 or later first."},
          .traits = REASON_AWAITS_TOOLCHAIN},
     [FATBIN_REASON_IN_STORE] =
         {.info = {"in-store", "in a file that a sidecar store serves only as it is",

@@ -2,6 +2,7 @@
 
 struct plan_request task_request(const struct policy *policy, struct task_key key) {
     bool is_left_out = key.is_nvidias && !policy_has_flag(policy, FATBIN_INCLUDE_NVIDIA);
+    const char *const *ptxas = policy->tree->options.ptxas;
     return (struct plan_request){
         .targets = &policy->tree->targets,
         .with_ptx = policy->aim == AIM_CHECK ? &policy->asked.with_ptx : NULL,
@@ -12,6 +13,7 @@ struct plan_request task_request(const struct policy *policy, struct task_key ke
         .finds_empty_kernels = policy_judges_modules(policy),
         .allow_retarget = policy_has_flag(policy, FATBIN_ALLOW_RETARGET),
         .allow_lowering = policy_has_flag(policy, FATBIN_ALLOW_LOWERING),
+        .takes_any_ptxas = (ptxas && *ptxas) || policy->aim == AIM_PRUNE || policy->aim == AIM_PACK,
         .only_read = is_left_out,
         .only_planned = !policy->tree->writes,
         .nvidias = key.is_nvidias,

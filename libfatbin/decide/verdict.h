@@ -13,15 +13,19 @@
 #define FAIL_IN_MODULE(error, object, fatbin)                                                      \
     FAIL_IN(error, "the module at offset %#" PRIx64, object_offset_of(object, (fatbin)->bytes))
 
+/* The driver compiles so much PTX in about a quarter of a second. */
+#define SLIGHT_PTX_SIZE (64 * KIB)
+
 struct verdict {
     struct fatbin_verdict report;
     struct entry picked; /* By the driver or for compiling; of a link, the largest member's. */
     unsigned ptx_version;
     unsigned driver;       /* That must load the result; 0 if it is not known. */
     unsigned patch_driver; /* The one that add-arch would go by. */
+    fault_set avoided;     /* As in a demand. */
     struct ptxas_version made_with;
     bool is_own_cubin;   /* `picked` is a cubin that we added, and `made_with` is its ptxas. */
-    bool is_dispensable; /* One of NVIDIA's libraries is built for the GPU without this module. */
+    bool is_dispensable; /* It is NVIDIA's, and its library runs, or hardly waits, without it. */
     struct job *job;     /* Serves this GPU. Earlier GPUs of the module may share it. */
 };
 
@@ -42,6 +46,7 @@ struct plan_request {
     bool finds_empty_kernels;
     bool allow_retarget;
     bool allow_lowering;
+    bool takes_any_ptxas;
     bool only_read;     /* It will not be changed, so its PTX need not be read. */
     bool only_planned;  /* This run will not write it. */
     bool nvidias;       /* The file is one of NVIDIA's own libraries. */
@@ -55,22 +60,26 @@ struct plan {
     VECTOR(struct module) modules;
 };
 
-/* What the verdict's job asks of a ptxas. */
-static inline struct demand verdict_demand(const struct verdict *verdict) {
-    const struct job *job = verdict->job;
-    return (struct demand){job->target, verdict->ptx_version, verdict->driver,
-                           job->mode == JOB_LINK, job->mode == JOB_MEMBER};
+/* What add-arch asks of a ptxas for a cubin of the module. */
+static inline struct demand verdict_demand_for(const struct verdict *verdict, struct arch arch) {
+    enum job_mode mode = verdict->job ? verdict->job->mode : JOB_WHOLE;
+    return (struct demand){arch,
+                           verdict->ptx_version,
+                           MAX(verdict->driver, verdict->patch_driver),
+                           mode == JOB_LINK,
+                           mode == JOB_MEMBER,
+                           .avoided = verdict->avoided};
 }
 
-/* Whether add-arch would replace a cubin that this ptxas made of the module. */
+static inline struct demand verdict_demand(const struct verdict *verdict) {
+    return verdict_demand_for(verdict, verdict->job->target);
+}
+
+/* Whether add-arch would have made no cubin of the module with this ptxas. */
 static inline bool verdict_distrusts(const struct verdict *verdict, struct arch arch,
                                      struct ptxas_version made_with) {
-    struct demand demand = {.target = arch, .ptx_version = verdict->ptx_version};
-    if (verdict->job)
-        demand = verdict_demand(verdict);
-    demand.target = arch;
-    demand.driver = MAX(verdict->driver, verdict->patch_driver);
-    return !demand_trusts(demand, made_with) && demand_wheel(demand);
+    struct demand demand = verdict_demand_for(verdict, arch);
+    return !demand_trusts(demand, made_with) && (demand_wheel(demand) || demand_way_out(demand));
 }
 
 #endif

@@ -140,10 +140,14 @@ static void report_mislabelled_ptx(struct survey *survey, const struct troubles 
     finding.report.symptom = "CUDA_ERROR_INVALID_PTX";
     FOR_EACH (share, &troubled->shares)
         finding_add_evidence(&finding, "%s", phrase_share(survey, share));
+    bool needs_driver = troubled_with(troubled, FATBIN_REASON_NO_SOUND_PTXAS) > 0;
     finding.report.remedy =
         finding_text(&finding,
                      "add-arch compiles that PTX for this GPU, and ptxas refuses any that really "
-                     "needs the other one.%s",
+                     "needs the other one.%s%s",
+                     needs_driver ? " Some of it needs driver 580 first, since every ptxas for an "
+                                    "older one could miscompile it."
+                                  : "",
                      offer_patch(survey, &finding, "patch it", troubled));
     survey_report(survey, &finding);
 }

@@ -87,14 +87,15 @@ struct demand ptxas_demand(const struct survey *survey, const struct arch *gpu,
     /* Code from TensorFlow's own major version of CUDA needs no later driver. */
     if (first < VERSION(12, 0) &&
         ((own && own < VERSION(12, 0)) || (last && last < VERSION(12, 0))))
-        return (struct demand){.target.number = number, .driver = driver_for_cuda(11)};
+        return (struct demand){
+            .target.number = number, .driver = driver_for_cuda(11), .is_for_framework = true};
     if (newest_cuda && first < VERSION(newest_cuda + 1, 0)) {
         unsigned newest_driver = driver_for_cuda(newest_cuda + 1) - 1;
         driver = driver ? MIN(driver, newest_driver) : newest_driver;
     }
     /* XLA and Triton write code that is tied to Hopper and later GPUs. */
     struct arch target = {number, number >= 90 ? 'a' : 0};
-    return (struct demand){target, PTX_VERSION(8, 0), .driver = driver};
+    return (struct demand){target, PTX_VERSION(8, 0), .driver = driver, .is_for_framework = true};
 }
 
 const char *ptxas_that_meets(struct survey *survey, struct demand demand) {

@@ -21,9 +21,12 @@ static void add_ptxas_steps(struct survey *survey, struct finding *finding, stru
                          (const char *const[]){"ln", "-s", "--backup=numbered", ptxas, link, NULL});
 }
 
-/* Where PATH does not come first, XLA's own flag does. */
-static void offer_ptxas(struct survey *survey, const struct finding *finding, struct demand demand,
-                        bool path_helps) {
+/* Where PATH does not come first, XLA's own flag does. TensorFlow can fall back on the JIT, so fix
+ * gives it no faulty ptxas, which would outlive the driver. */
+static void offer_ptxas(struct survey *survey, const struct finding *finding,
+                        const struct arch *gpu, bool path_helps) {
+    struct demand demand = ptxas_demand(survey, gpu, 0);
+    demand.is_for_framework = false;
     struct setting on_path = {"PATH", SETTING_STARTS_WITH, PRESCRIBED_DIRECTORY "/bin"};
     struct setting by_flag = {"XLA_FLAGS", SETTING_IS,
                               "--xla_gpu_cuda_data_dir=" PRESCRIBED_DIRECTORY};
@@ -94,7 +97,7 @@ static void judge_ptxas(struct survey *survey, const struct arch *gpu, const cha
     finding.report.remedy = finding_text(
         &finding, "%s %s%s; the rest of CUDA can stay.", path_helps ? "Put" : "Replace it with",
         ptxas_to_prescribe(survey, &finding, demand), path_helps ? " first on PATH" : "");
-    offer_ptxas(survey, &finding, demand, path_helps);
+    offer_ptxas(survey, &finding, gpu, path_helps);
     if (from_wheel || path_helps)
         add_ptxas_steps(survey, &finding, demand, from_wheel);
     survey_report(survey, &finding);
@@ -151,11 +154,11 @@ void check_ptxas_is_found(struct survey *survey) {
         finding_add_evidence(&finding, "it passes over any from before CUDA %s",
                              version_name(oldest).text);
     const arch_list *targets = &survey->session->tree.targets;
-    struct demand demand =
-        ptxas_demand(survey, targets->count ? &targets->items[targets->count - 1] : NULL, 0);
+    const struct arch *gpu = targets->count ? &targets->items[targets->count - 1] : NULL;
+    struct demand demand = ptxas_demand(survey, gpu, 0);
     finding.report.remedy =
         finding_text(&finding, "Put %s on PATH.", ptxas_to_prescribe(survey, &finding, demand));
-    offer_ptxas(survey, &finding, demand, true);
+    offer_ptxas(survey, &finding, gpu, true);
     add_ptxas_steps(survey, &finding, demand,
                     !survey->windows &&
                         fact_holds(FACT_TENSORFLOW_FINDS_PTXAS_WHEEL, tensorflow->version));

@@ -8,15 +8,21 @@ static const struct fault {
     struct ptxas_version fixed;
     const char *targets; /* With their suffixes, and spaces between them; NULL for all. */
     const char *phrase;
+    enum ptx_feature trigger; /* PTX without it cannot meet the fault; 0 if none is known. */
 } faults[] = {
     {{12, 6, 0},
      {13, 4, 0},
      "90 90a 100 100a 100f 103 103a 103f",
-     "can miscompile a negation in a chain of min or max"},
-    {{12, 8, 0}, {13, 2, 86}, NULL, "can miscompile kernels whose threads diverge at two levels"},
-    {{12, 0, 0}, {12, 6, 85}, "90 90a", "can miscompile some cases of clamping"},
-    {{13, 2, 0}, {13, 3, 0}, "90a", "can miscompile kernels that use wgmma"},
-    {{13, 2, 0}, {13, 5, 0}, "103 103a 103f", "can miscompile chains of add with min or max"},
+     "can miscompile a negation in a chain of min or max",
+     FEATURE_MIN_MAX},
+    {{12, 8, 0},
+     {13, 2, 86},
+     NULL,
+     "can miscompile kernels whose threads diverge at two levels",
+     FEATURE_NESTED_BRANCHES},
+    {{12, 0, 0}, {12, 6, 85}, "90 90a", "can miscompile some cases of clamping", 0},
+    {{13, 2, 0}, {13, 3, 0}, "90a", "can miscompile kernels that use wgmma", 0},
+    {{13, 2, 0}, {13, 5, 0}, "103 103a 103f", "can miscompile chains of add with min or max", 0},
 };
 
 static bool covers(const struct fault *fault, struct arch target) {
@@ -51,6 +57,15 @@ fault_set faults_of_jit(unsigned driver, struct arch target) {
     struct ptxas_version first = {release.major, release.minor, 0};
     struct ptxas_version last = {release.major, release.minor, UINT32_MAX};
     return faults_of_ptxas(first, target) & faults_of_ptxas(last, target);
+}
+
+fault_set faults_avoided(feature_set features) {
+    fault_set set = 0;
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        if (faults[i].trigger & ~features)
+            set |= 1U << i;
+    }
+    return set;
 }
 
 const char *ptxas_fault(struct ptxas_version version, struct arch target) {

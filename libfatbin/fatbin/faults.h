@@ -3,6 +3,7 @@
 #define FATBIN_FAULTS_H
 
 #include "base/digest.h"
+#include "fatbin/instructions.h"
 #include "fatbin/release.h"
 
 /* One bit for each known fault. */
@@ -11,6 +12,8 @@ typedef unsigned fault_set;
 fault_set faults_of_ptxas(struct ptxas_version version, struct arch target);
 /* Those that the driver's own compiler is sure to have. None if the driver is 0. */
 fault_set faults_of_jit(unsigned driver, struct arch target);
+/* Those that PTX with only these features cannot meet. */
+fault_set faults_avoided(feature_set features);
 
 /* How that ptxas can miscompile code for the target, as a phrase; NULL if it is sound. */
 const char *ptxas_fault(struct ptxas_version version, struct arch target);

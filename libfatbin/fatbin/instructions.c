@@ -92,9 +92,13 @@ static bool has_one_of(struct bytes modifiers, const char *list) {
     return !list;
 }
 
+static struct bytes opcode_of(struct bytes word) {
+    return bytes_of(word.data, bytes_find(word, 1, bytes_of_text(".")));
+}
+
 /* 0 if the GPU has it. */
 static unsigned gpu_needed(struct bytes word, unsigned gpu) {
-    struct bytes opcode = bytes_of(word.data, bytes_find(word, 1, bytes_of_text(".")));
+    struct bytes opcode = opcode_of(word);
     struct bytes modifiers = bytes_from(word, opcode.size);
     for (const struct rule *row = rules; row < rules + COUNT_OF(rules) && row->gpu > gpu; row++) {
         if (is_listed(opcode, row->opcodes) && has_one_of(modifiers, row->modifiers[0]) &&
@@ -110,7 +114,7 @@ static size_t word_length(struct bytes text) {
     while (length < text.size) {
         uint8_t next = text.data[length];
         if (is_letter(next) || is_digit(next) || next == '.' || next == '_' || next == '%' ||
-            next == '$')
+            next == '$' || next == '@')
             length++;
         else if (next == ':' && length + 1 < text.size && text.data[length + 1] == ':')
             length += 2;
@@ -167,4 +171,40 @@ bool instructions_find_lacking(struct pool *pool, const struct entry *ptx, unsig
                   : pool_format(pool, error, "%.*s needs sm_%u", TEXT_ARGUMENT(word), needed);
     pool_free(&scratch);
     return read && (!needed || *phrase);
+}
+
+/* ptxas turns no comparison or selection into a min or max that loses a negation; a test shows it.
+ * Whatever clamps is counted all the same. */
+static feature_set features_of(struct bytes word) {
+    struct bytes opcode = opcode_of(word);
+    struct bytes modifiers = bytes_from(word, opcode.size);
+    feature_set features = 0;
+    if (!is_letter(word.data[0]) || (!modifiers.size && !text_is(word, "call")))
+        return 0;
+    if (text_contains(word, "min") || text_contains(word, "max") ||
+        has_one_of(modifiers, "sat satfinite relu clamp"))
+        features |= FEATURE_MIN_MAX;
+    /* Any other may become a routine with branches of its own, as a division does. */
+    if (!is_listed(opcode, "add and bar bra cvt cvta fma ld mad max min mov mul neg not or selp "
+                           "setp shl shr st sub xor"))
+        features |= FEATURE_NESTED_BRANCHES;
+    return features;
+}
+
+bool instructions_find_features(const struct entry *ptx, feature_set *features,
+                                struct error *error) {
+    const feature_set all = FEATURE_MIN_MAX | FEATURE_NESTED_BRANCHES;
+    struct pool scratch = {0};
+    struct bytes text;
+    struct bytes word = {0};
+    unsigned guards = 0;
+    bool read = ptx_read(&scratch, ptx, &text, error);
+    *features = 0;
+    while (read && *features != all && take_word(&text, &word)) {
+        guards = text_is(word, ".entry") ? 0 : guards + (word.data[0] == '@');
+        *features |= guards > 1 ? FEATURE_NESTED_BRANCHES : 0;
+        *features |= features_of(word);
+    }
+    pool_free(&scratch);
+    return read;
 }

@@ -60,9 +60,14 @@ static void add_evidence(struct finding *finding, const struct gpu_file *file) {
     size_t count = 0;
     struct decisions cursor = {.file = file};
     for (struct decision decision; decisions_next(&cursor, &decision);) {
-        if (!decision.ours.number || !ptxas_fault(decision.made_with, decision.ours))
+        if (!(faults_of_ptxas(decision.made_with, decision.ours) & ~decision.verdict->avoided))
             continue;
         finding->report.is_fault |= decision.is_untrusted;
+        if (decision.is_untrusted &&
+            demand_way_out(verdict_demand_for(decision.verdict, decision.ours)))
+            finding->report.remedy =
+                "No sound release suits this driver. Upgrade it to 580 or later, and run add-arch "
+                "again; or take that code out with 'fatpatch restore'.";
         example = count++ ? example : decision;
     }
     struct ptxas_version ptxas = example.made_with;
@@ -74,7 +79,7 @@ static void add_evidence(struct finding *finding, const struct gpu_file *file) {
 }
 
 bool faulty_cubins_report(struct input *input, struct session *session, struct error *error) {
-    struct finding finding = finding_start(session, "faulty-ptxas", false, error);
+    struct finding finding = finding_start(session, FAULTY_PTXAS, false, error);
     FOR_EACH (node, &input->binaries) {
         struct gpu_file file = *gpu_file_of(*node);
         if (file.task->plan_of_faulty)
@@ -84,10 +89,10 @@ bool faulty_cubins_report(struct input *input, struct session *session, struct e
     }
     finding.report.summary =
         "fatpatch added code from a release of ptxas that can give wrong results.";
-    finding.report.remedy = finding.report.is_fault
-                                ? "Run add-arch again for those GPUs, which replaces that code."
-                                : "No better release suits both this driver and this code. After "
-                                  "an upgrade of the driver, run add-arch again.";
+    if (!finding.report.remedy)
+        finding.report.remedy = finding.report.is_fault
+                                    ? "Run add-arch again for those GPUs, which replaces that code."
+                                    : "No better release suits both this GPU and this code.";
     finding.report.is_fault &= session->tree.options.fail_on != FATBIN_FAIL_ON_CANNOT_RUN;
     return finding_finish_if_evident(&finding, input);
 }

@@ -4,6 +4,8 @@
 
 #include "session/session.h"
 
+#define FAULTY_PTXAS "faulty-ptxas"
+
 /* For a command that need name no GPU, while the file's content is still there. */
 bool faulty_cubins_examine(struct gpu_file *file, struct session *session, struct error *error);
 /* Adds a finding for those that the GPUs get, or for all if no GPU was named. */

@@ -4,6 +4,7 @@
 #include "commands/loop.h"
 #include "commands/sync/remember.h"
 #include "deliver/roots.h"
+#include "report/faulty.h"
 #include "report/finding.h"
 #include "report/store_findings.h"
 
@@ -11,11 +12,12 @@
 #define CANNOT_RUN "cannot-run"
 
 bool drift_is_about_gpus(const struct fatbin_finding *finding) {
-    return strcmp(finding->name, DRIFTED) == 0 || strcmp(finding->name, CANNOT_RUN) == 0;
+    return strcmp(finding->name, DRIFTED) == 0 || !drift_is_cured_by_sync(finding);
 }
 
+/* A faulty cubin that sync would replace counts as drift too. */
 bool drift_is_cured_by_sync(const struct fatbin_finding *finding) {
-    return strcmp(finding->name, CANNOT_RUN) != 0;
+    return strcmp(finding->name, CANNOT_RUN) != 0 && strcmp(finding->name, FAULTY_PTXAS) != 0;
 }
 
 static void add_evidence(const struct gpu_file *file, struct finding *drifted,
@@ -90,6 +92,7 @@ struct fatbin_report *drift_find(const char *const *paths, const struct fatbin_o
     while (loop_next_window(&session)) {
         loop_for_each(&session, find_drift);
         loop_for_each(&session, store_findings_add);
+        loop_for_each(&session, faulty_cubins_report);
     }
     return loop_close(&session);
 }

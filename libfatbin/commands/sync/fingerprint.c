@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "compile/cache.h"
 #include "decide/requests.h"
+#include "fatbin/release.h"
 #include "formats/records/base_environment.h"
 #include "formats/records/conda_record.h"
 #include "formats/records/editable.h"
@@ -114,8 +115,10 @@ static bool describe(struct pool *pool, const struct session *session, const cha
                      struct fingerprint fingerprint, struct note *note) {
     struct error ignored;
     note->name = pool_format(pool, &ignored, "%016" PRIx64, sidecar_hash(root, strlen(root)).low);
-    note->text = pool_format(pool, &ignored, "2 %s %016" PRIx64 " %016" PRIx64 "\n",
-                             fatbin_version(), fingerprint.of_packages, fingerprint.of_ours);
+    /* The driver decides which cubins can be made, and which are trusted. */
+    note->text =
+        pool_format(pool, &ignored, "3 %s %u %016" PRIx64 " %016" PRIx64 "\n", fatbin_version(),
+                    driver_of_this_machine(pool), fingerprint.of_packages, fingerprint.of_ours);
     return note->name && note->text && fingerprint.is_whole && session->caches.own;
 }
 

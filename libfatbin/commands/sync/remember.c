@@ -188,6 +188,13 @@ static bool list_layer(struct input *input, struct error *error) {
     return listed;
 }
 
+static bool has_faulty_cubin(const struct decision *decision) {
+    const struct job *job = decision->job;
+    return job && job->ptxas && decision_is_delivered(decision)
+               ? ptxas_fault(job->ptxas->version, job->target)
+               : ptxas_fault(decision->made_with, decision->ours);
+}
+
 /* Whether status would find nothing. */
 static bool is_as_asked_for(const struct input *input, const struct session *session) {
     size_t gpu_count = 0;
@@ -199,7 +206,8 @@ static bool is_as_asked_for(const struct input *input, const struct session *ses
     FOR_EACH (node, &input->binaries) {
         struct decisions cursor = {.file = gpu_file_of(*node)};
         for (struct decision decision; decisions_next(&cursor, &decision);) {
-            if (decision_is_hopeless(&decision) || (decision.route && decision_is_left(&decision)))
+            if (decision_is_hopeless(&decision) || has_faulty_cubin(&decision) ||
+                (decision.route && decision_is_left(&decision)))
                 return false;
         }
     }

@@ -8,6 +8,7 @@
 #include "commands/sync/fingerprint.h"
 #include "commands/sync/store.h"
 #include "deliver/hooks.h"
+#include "fatbin/release.h"
 #include "formats/records/installation.h"
 #include "report/finding.h"
 
@@ -95,11 +96,28 @@ static bool check_hooks(struct input *input, const struct requests *requests, st
     return finding_finish_if_evident(&finding, input);
 }
 
+/* Other machines may still have the request's driver, so only the user can raise it. */
+static void tell_of_newer_driver(struct input *input, const struct requests *requests) {
+    const struct fatbin_callbacks *monitor = input->tree->monitor;
+    FOR_EACH (request, &requests->list) {
+        unsigned driver = request->options.oldest_driver;
+        if (!driver || driver >= driver_for_cuda(13) ||
+            driver_of_this_machine(&input->pool) < driver_for_cuda(13))
+            continue;
+        monitor_message(monitor, FATBIN_MESSAGE_NOTICE,
+                        "%s is kept for driver %u, and this machine's takes a better ptxas. If no "
+                        "older driver runs it any more, run add-arch again",
+                        input->source.path, driver);
+        return;
+    }
+}
+
 static bool sync_input(struct input *input, struct session *session, struct error *error) {
     (void)session;
     struct requests requests;
     if (!read_requests(input, &requests, error) || !renew_hooks(input, &requests, error))
         return false;
+    tell_of_newer_driver(input, &requests);
     FOR_EACH (request, &requests.list) {
         if (!run_request(input, &requests, request,
                          input->state ? add_arch_for_root : add_arch_for_request, error))
@@ -155,6 +173,7 @@ static bool find_status(struct input *input, struct session *session, struct err
         return false;
     if (!requests.list.count)
         return !requests.settings.count || advise_sync(input, error);
+    tell_of_newer_driver(input, &requests);
     if (!requests.source && !input->state && !requests_select(&requests))
         fingerprint = fingerprint_take(input->root.location);
     if (fingerprint_is_remembered(session, input->root.location, fingerprint))
