@@ -146,6 +146,34 @@ def test_each_gpu_gets_the_newest_ptx_that_it_runs(pack, build):
     assert report.file["oldest_driver"] == 580
 
 
+# As CUB launches its kernels, with a size that the host picks by the target of the PTX.
+TUNED = """namespace cub { template <class T> __global__ void Reduce(T *out) {
+#ifdef __CUDA_ARCH__
+*out = __CUDA_ARCH__ < 600 ? 256 : 512;
+#endif
+} template __global__ void Reduce(TYPE *); }"""
+
+
+def tuned(build, gpu, kind="int"):
+    return ir(build, TUNED, f"-DTYPE={kind}", "--no-cuda-gpu-arch=all", f"--cuda-gpu-arch=sm_{gpu}")
+
+
+def test_cub_keeps_the_target_that_it_was_built_for(pack, build, output):
+    report = pack.json("sm_70,sm_86,sm_120", tuned(build, 52), "-o", output)
+    assert listing(report) == ["cubin sm_70", "cubin sm_86", "cubin sm_120", "ptx sm_52"]
+    # What cudaFuncGetAttributes gives as ptxVersion.
+    dump = cuda("cuobjdump", "-elf", output)
+    found = [int(digits, 16) for digits in re.findall(r"abi=7.*flags = 0x(..)", dump)]
+    assert found == [52, 52] and "Virtual SM: sm_52" in dump
+
+
+def test_cub_is_refused_where_its_target_cannot_be_kept(build, refusal):
+    assert "was built for sm_80" in refusal(tuned(build, 80), arch="sm_70")
+    assert "names another" in refusal(tuned(build, 52), tuned(build, 70, "long"))
+    unnamed = tuned(build, 52).read_text().replace('"target-cpu"="sm_52"', "")
+    assert "names none" in refusal(build.write("unnamed.ll", unnamed))
+
+
 def test_libdevice_is_linked_and_as_precise_as_nvccs(ptx_from, build):
     text = ptx_from(ir(build, "gpu/roots.cu"))
     assert "sqrt.rn.f32" in text and "approx" not in text and "__nv" not in text

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+typedef struct llvm_attribute *LLVMAttributeRef;
 typedef struct llvm_context *LLVMContextRef;
 typedef struct llvm_diagnostic *LLVMDiagnosticInfoRef;
 typedef struct llvm_error *LLVMErrorRef;
@@ -20,6 +21,7 @@ typedef struct llvm_value *LLVMValueRef;
 
 enum {
     LLVMAssemblyFile = 0,
+    LLVMAttributeFunctionIndex = -1,
     LLVMCodeGenLevelAggressive = 3,
     LLVMCodeModelDefault = 0,
     LLVMDSError = 0,
@@ -71,6 +73,8 @@ enum {
     F(unsigned, LLVMGetNumArgOperands, LLVMValueRef) \
     F(LLVMValueRef, LLVMGetOperand, LLVMValueRef, unsigned) \
     F(unsigned, LLVMGetPointerAddressSpace, LLVMTypeRef) \
+    F(LLVMAttributeRef, LLVMGetStringAttributeAtIndex, LLVMValueRef, int, const char *, unsigned) \
+    F(const char *, LLVMGetStringAttributeValue, LLVMAttributeRef, unsigned *) \
     F(const char *, LLVMGetTarget, LLVMModuleRef) \
     F(int, LLVMGetTargetFromTriple, const char *, LLVMTargetRef *, char **) \
     F(LLVMValueRef, LLVMGetUser, LLVMUseRef) \

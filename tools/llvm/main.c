@@ -66,6 +66,9 @@ static void compile(LLVMContextRef context, char **arguments) {
                                "It may need a later GPU, a later LLVM, or a libdevice function "
                                "such as __nv_sinf in place of llvm.sin",
                                FAULT_UNSUPPORTED});
+    LLVMDisposeTargetMachine(machine);
+    machine = create_machine(symbols_choose_target(module, arguments[ARGUMENT_GPU]),
+                             arguments[ARGUMENT_FEATURES]);
     /* First, since what only dead code uses need not be defined. */
     optimise(module, machine);
     symbols_check_defined(module);

@@ -2,7 +2,9 @@
 
 #include "fault.h"
 
+#include <ctype.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -61,4 +63,52 @@ void symbols_check_defined(LLVMModuleRef module) {
             LLVMGetPointerAddressSpace(LLVMTypeOf(each)) != SHARED_ADDRESS_SPACE)
             fail_undefined("variable", each);
     }
+}
+
+/* The host code of these libraries picks its launch sizes by the target of the PTX, and their
+ * kernels pick theirs by __CUDA_ARCH__. */
+static bool is_tuned_by_target(LLVMValueRef function) {
+    static const char *const namespaces[] = {"3cub", "6thrust", "4mgpu"};
+    for (size_t i = 0; i < sizeof namespaces / sizeof *namespaces; i++) {
+        for (const char *at = name_of(function); (at = strstr(at, namespaces[i])); at++) {
+            if (isdigit((unsigned char)at[strlen(namespaces[i])]))
+                return !LLVMIsDeclaration(function);
+        }
+    }
+    return false;
+}
+
+/* NULL unless the IR says which GPU it was made for. */
+static const char *gpu_of(LLVMValueRef function) {
+    static const char key[] = "target-cpu";
+    unsigned length = 0;
+    LLVMAttributeRef attribute =
+        LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, key, sizeof key - 1);
+    const char *gpu = attribute ? LLVMGetStringAttributeValue(attribute, &length) : NULL;
+    return length > strlen("sm_") && strncmp(gpu, "sm_", strlen("sm_")) == 0 ? gpu : NULL;
+}
+
+static long number_of(const char *gpu) {
+    return strtol(gpu + strlen("sm_"), NULL, 10);
+}
+
+const char *symbols_choose_target(LLVMModuleRef module, const char *gpu) {
+    const char *target = NULL;
+    for (LLVMValueRef each = LLVMGetFirstFunction(module); each; each = LLVMGetNextFunction(each)) {
+        if (!is_tuned_by_target(each))
+            continue;
+        const char *own = gpu_of(each);
+        if (!own || (target && strcmp(own, target) != 0))
+            fail(FAULT_UNSUPPORTED,
+                 "CUB or Thrust in it needs PTX for the GPU that __CUDA_ARCH__ named, and %.300s "
+                 "names %s. Make all the IR for one GPU with clang, or pack PTX",
+                 name_of(each), own ? "another" : "none");
+        target = own;
+    }
+    if (target && number_of(target) > number_of(gpu))
+        fail(FAULT_UNSUPPORTED,
+             "CUB or Thrust in it was built for %.20s, and would compute wrongly as PTX for %s. "
+             "Make the IR for that GPU or an older one, or pack PTX",
+             target, gpu);
+    return target ? target : gpu;
 }

@@ -4,6 +4,7 @@
 #include "commands/pack/front_end.h"
 #include "commands/pack/libdevice.h"
 #include "decide/decision.h"
+#include "fatbin/ptx.h"
 
 static bool add_ir(struct packing *packing, const char *path, struct error *error) {
     FOR_EACH (earlier, &packing->ir_paths) {
@@ -59,16 +60,30 @@ const struct variant *packing_choose(const struct packing *packing, enum entry_k
 }
 
 static const struct ptxas *choose_ptxas(struct session *session, struct arch target,
-                                        const struct variant *ptx, struct error *error) {
+                                        const char *origin, const struct variant *ptx,
+                                        struct error *error) {
     struct demand demand = {target, ptx ? ptx->ptx_version : 0,
                             .driver = policy_driver(&session->policy, false)};
     struct choice choice;
-    if (!ptxas_choose(&session->toolchains, demand, &choice, error))
+    /* For IR it only sets the version of the PTX, and is chosen again once that is there. */
+    demand.avoided = ptx ? 0 : ~(fault_set)0;
+    if ((ptx && !demand_read_ptx(&demand, &ptx->entry, error)) ||
+        !ptxas_choose(&session->toolchains, demand, &choice, error))
         return NULL;
-    if (!choice.ptxas && ptx)
-        error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s: no usable ptxas for %s accepts %s",
-                  ptx->origin, arch_name(target).text, choice.detail);
+    if (!choice.ptxas)
+        error_set(error, FATBIN_ERROR_TOOLCHAIN, "%s: no usable ptxas for %s %s %s", origin,
+                  arch_name(target).text,
+                  choice.reason == FATBIN_REASON_PTX_TOO_NEW ? "accepts" : "is sound;",
+                  choice.detail);
     return choice.ptxas;
+}
+
+static bool has_ptx_from(const struct packing *packing, const char *origin, struct arch target) {
+    FOR_EACH (variant, &packing->variants) {
+        if (variant->origin == origin && arch_compare(variant->entry.arch, target) == 0)
+            return true;
+    }
+    return false;
 }
 
 static bool add_ptx_from_ir(struct packing *packing, const struct front_end *front_end,
@@ -77,19 +92,22 @@ static bool add_ptx_from_ir(struct packing *packing, const struct front_end *fro
     struct arch target;
     if (!front_end_target_for(front_end, arch, &target, error))
         return false;
-    FOR_EACH (variant, &packing->variants) {
-        if (variant->origin == front_end->input_names &&
-            arch_compare(variant->entry.arch, target) == 0)
-            return true;
-    }
-    const struct ptxas *ptxas = choose_ptxas(session, arch, NULL, error);
+    if (has_ptx_from(packing, front_end->input_names, target))
+        return true;
+    const struct ptxas *ptxas = choose_ptxas(session, arch, front_end->input_names, NULL, error);
     const char *libdevice = session->tree.options.libdevice;
     struct bytes ptx;
-    return ptxas &&
-           (libdevice ||
-            libdevice_find(&session->pool, &session->toolchains, ptxas, &libdevice, error)) &&
-           front_end_compile(front_end, target, ptxas->newest_ptx, libdevice, &ptx, error) &&
-           variants_add(&session->pool, &packing->variants, front_end->input_names, ptx, error);
+    struct ptx_header header;
+    if (!ptxas ||
+        (!libdevice &&
+         !libdevice_find(&session->pool, &session->toolchains, ptxas, &libdevice, error)) ||
+        !front_end_compile(front_end, target, ptxas->newest_ptx, libdevice, &ptx, error))
+        return false;
+    /* CUB's code keeps its own target, whatever was asked for. */
+    if (ptx_parse_header(ptx, &header) &&
+        has_ptx_from(packing, front_end->input_names, header.target))
+        return true;
+    return variants_add(&session->pool, &packing->variants, front_end->input_names, ptx, error);
 }
 
 static bool compile_ir(struct packing *packing, struct error *error) {
@@ -156,8 +174,9 @@ static bool plan_target(struct packing *packing, struct arch target, struct erro
     struct job *job = POOL_NEW(&session->pool, struct job, 1, error);
     if (!job)
         return false;
-    *job = (struct job){
-        .ptx = ptx->entry, .target = target, .ptxas = choose_ptxas(session, target, ptx, error)};
+    *job = (struct job){.ptx = ptx->entry,
+                        .target = target,
+                        .ptxas = choose_ptxas(session, target, ptx->origin, ptx, error)};
     struct variant cubin = {ptx->origin, {.kind = ENTRY_CUBIN, .arch = target}, .job = job};
     return job->ptxas && VECTOR_PUSH(&session->pool, error, &packing->variants, cubin) &&
            (session_has_flag(session, FATBIN_DRY_RUN) || batch_add(&session->batch, job, error));
