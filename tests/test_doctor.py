@@ -10,7 +10,17 @@ import pytest
 
 from devkit import corpus
 from support import condas, wheels
-from support.environments import CUDA_ROOT, Doctor, Environment, Tree, compiler, modern, ptx, sass
+from support.environments import (
+    CUDA_ROOT,
+    Doctor,
+    Environment,
+    Tree,
+    compiler,
+    modern,
+    ptx,
+    sass,
+    slow_ptx,
+)
 from support.real import clone
 from support.tools import ROOT, run
 
@@ -64,12 +74,12 @@ def test_a_healthy_windows_environment_is_not_blamed_for_our_variables(doctor, w
 
 def test_jit_and_the_warning_that_outlives_the_patch(fatpatch, doctor, env, build):
     env.whole_tensorflow(ptx(build))
-    env.library("lib/libcublas.so.12", ptx(build))
+    env.library("lib/libcublas.so.12", slow_ptx(build))
     found = doctor.findings(env.path, "sm_120", status=1)
     own, nvidias = found["jit"], found["jit-in-nvidia-libraries"]
     assert found.faults == {"jit", nvidias["name"]} and "jit-compiled from PTX" in own["symptom"]
     assert re.fullmatch(r".*/libtensorflow_cc.so.2: 1 of 1 module, 1 kB of PTX", *own["evidence"])
-    assert nvidias["evidence"] == ["lib/libcublas.so.12: 1 of 1 module, 1 kB of PTX"]
+    assert nvidias["evidence"] == ["lib/libcublas.so.12: 1 of 1 module, 67 kB of PTX"]
 
     fatpatch.run(*own["commands"][0][2:], status=1)
     doctor.expect(env.path, "sm_120", faults=[nvidias["name"]], notes=["already-patched"])
@@ -409,7 +419,7 @@ def test_a_cache_that_keeps_nothing(doctor, env, build, variable, value, name):
     doctor.variables[variable] = value
     env.library("lib/libcublas.so.12", modern(build))
     doctor.expect(env.path, "sm_120")
-    env.library("lib/libcublas.so.12", ptx(build))
+    env.library("lib/libcublas.so.12", slow_ptx(build))
     finding = doctor.expect(env.path, "sm_120", faults=[name, "jit-in-nvidia-libraries"])
     assert value in finding["text"]
 
@@ -535,7 +545,7 @@ def test_a_frozen_application_is_only_a_directory(doctor, fatpatch, build):
 def test_faults_come_first_and_quiet_shows_only_them(doctor, env, build):
     env.write("kernels.fatbin", modern(build).read_bytes() * 2 + sass(build, 60, 90).read_bytes())
     env.library("lib/libsolver.so", modern(build), needs=("libcufft.so.11",))
-    for options, kinds in (((), ["will fail", "note", "note"]), (("-q",), ["will fail"])):
+    for options, kinds in (((), ["will fail", "note"]), (("-q",), ["will fail"])):
         shown = doctor.program.run("--arch=sm_120", "env", *options, status=1).stdout
         assert shown.startswith("env: 1 fault\n")
         assert re.findall(r"^ +(will fail|note) \(", shown, re.MULTILINE) == kinds

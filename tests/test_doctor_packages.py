@@ -333,3 +333,9 @@ def test_the_default_output_leads_with_a_failure_and_fits_a_screen(doctor, env, 
     assert lines[-1] == "  fatpatch fix env --arch sm_100,sm_120"
     verbose = doctor.program.run("-v", *options, status=1).stdout
     assert re.findall(r"^  [a-z ]+ \(([a-z-]+)", verbose, re.M) == [f["name"] for f in findings]
+
+
+def test_a_packages_own_cubin_from_a_faulty_ptxas_is_a_note(doctor, env, build):
+    env.library("lib/libsolver.so", build.fatbin("-gencode=arch=compute_120,code=sm_120"))
+    finding = doctor.expect(env.path, "rtx5090", notes=["built-with-faulty-ptxas"])
+    assert "libsolver.so: ptxas 12.9.86" in finding["text"]

@@ -10,7 +10,7 @@ import pytest
 
 from devkit import corpus, synthetic
 from support import machine, usage, wheels
-from support.environments import Doctor, Environment, Findings, compiler, modern, ptx
+from support.environments import Doctor, Environment, Findings, compiler, modern, ptx, slow_ptx
 from support.tools import TESTDATA, read_until_closed, run, snapshot
 
 RTX_5090 = "--arch=rtx5090"
@@ -39,7 +39,7 @@ def env(fatpatch, build):
 def slow(env, build):
     """With one module of its own and one of NVIDIA's that need JIT."""
     env.whole_tensorflow(ptx(build))
-    env.library("lib/libcublas.so.12", ptx(build, "60", "60"))
+    env.library("lib/libcublas.so.12", slow_ptx(build, "60"))
     return env
 
 
@@ -168,6 +168,15 @@ def test_xla_gets_a_fit_ptxas(fatpatch, fix, doctor, env, build, version, cuda, 
     assert_restores(fatpatch, env, before)
 
 
+def test_xla_gets_no_ptxas_whose_fault_would_outlive_the_driver(fix, env, build):
+    env.whole_tensorflow(modern(build))
+    env.write("bin/ptxas", compiler("12.5"))
+    fix.ptxas = [corpus.cuda12() / "ptxas"]
+    report = fix.json("env", RTX_5090, "--driver=570", "--yes", status=1)
+    assert "copy" not in kinds(report) and Findings(report).faults == {"ptxas-unfit"}
+    assert "needs driver 580" in Findings(report)["ptxas-unfit"]["text"]
+
+
 def test_triton_gets_a_fit_ptxas(fix, env, build):
     env.torch(modern(build))
     env.package("triton", "3.4.0")
@@ -270,7 +279,7 @@ def test_an_environment_takes_one_screen(fatpatch, fix, env, build):
     for number in range(30):
         fatbin = ptx(build, "90a", "90a", "8.0") if number % 3 == 0 else ptx(build)
         env.library(f"{env.site}/package{number}/kernels.so", fatbin)
-        env.library(f"{env.site}/nvidia/part{number}/libcublas.so.{number}", ptx(build))
+        env.library(f"{env.site}/nvidia/part{number}/libcublas.so.{number}", slow_ptx(build))
     fatpatch.variables = fix.variables
     runs = [("doctor",), ("check",), ("fix",), ("add-arch", "--dry-run"), ("add-arch",)]
     for verb, *options in runs:

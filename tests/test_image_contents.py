@@ -97,7 +97,7 @@ def test_a_container_uses_its_store_as_it_is_started(fatpatch, build, image, roo
 
 
 def test_nvidias_library_is_stored_and_the_rest_patched(fatpatch, build, image, root):
-    theirs = build.library("-s").read_bytes()
+    theirs = build.slow_library("-s").read_bytes()
     root.write("usr/lib/libcublas.so.12", theirs)
     root.write("etc/ld.so.preload", "# kept\n")
     path = image.pack(root.path)

@@ -49,7 +49,7 @@ def lay_out(home, build):
     for name in ("env", "opt/env", "opt/envs/render"):
         Environment(home / name, build, conda=True).write("libfixture.so", library.read_bytes())
     shutil.copy(build.executable(sidecars.DIRECT), home / "opt/envs/render/bin/app")
-    shutil.copy(build.library("-s"), home / "env/lib/libcudnn.so.9")
+    shutil.copy(build.slow_library("-s"), home / "env/lib/libcudnn.so.9")
     shutil.copy(library, home / "libtensorflow_cc.so.2")
     for name in ("channel/linux-64", "built/linux-64"):
         (home / name).mkdir(parents=True)

@@ -64,7 +64,7 @@ class User:
         )
         self.shell(f"{prefix}/bin/python -m fatpatch check sm_120 patched/")
         tree = wheels.Environment(self.home / "work").path
-        shutil.copy(build.library(), tree / "lib/libcudnn.so.8")
+        shutil.copy(build.slow_library(), tree / "lib/libcudnn.so.8")
         first = manual.commands("README.md", "fatpatch ")[0]
         self.shell(f"PATH=$PWD/{prefix}/bin:$PATH; CONDA_PREFIX={tree}; {first}")
         assert len(list(tree.glob("fatpatch-sidecar/fatpatch-sidecar-*"))) == 3

@@ -79,7 +79,10 @@ def nvidias_packs(environment):
     return sidecars.packs_of(environment.path / STORE, NVIDIAS)
 
 
-def test_nvidias_libraries_need_consent_and_the_summary_gives_the_command(fatpatch, environment):
+def test_nvidias_libraries_need_consent_and_the_summary_gives_the_command(
+    fatpatch, build, environment
+):
+    shutil.copy(build.slow_library(DIRECT), environment.site / NVIDIAS)
     before = in_python(environment.path, NVIDIAS)
     for options in ((), ("--sidecar",)):
         result = fatpatch.run("sm_120", environment.path, *options, status=1)

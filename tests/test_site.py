@@ -10,7 +10,7 @@ import pytest
 from devkit import corpus
 from support import links, sidecars
 from support.builds import assert_gained, parse_observation
-from support.environments import Environment, modern, ptx, sass
+from support.environments import Environment, modern, ptx, sass, slow_ptx
 from support.marks import quick_only
 from support.tools import run, snapshot
 
@@ -61,7 +61,7 @@ def environment(fatpatch, build, name, fatbin, package="solver"):
 def test_thirty_environments_fit_a_screen(fatpatch, build, site):
     kinds = [ptx(build), modern(build), sass(build, 70, 80)]
     envs = [environment(fatpatch, build, f"project-{n:02}", kinds[n % 3]) for n in range(30)]
-    envs[1].library("lib/libcudnn.so.8", ptx(build))
+    envs[1].library("lib/libcudnn.so.8", slow_ptx(build))
     envs[1].write("conda-meta/cudnn-8.2-h0_0.json", '{"files": ["lib/libcudnn.so.8"]}')
     paths = [env.path for env in envs]
     lines = fatpatch["check"].run("--site", site, *paths, status=1).stdout.splitlines()
@@ -74,7 +74,7 @@ def test_thirty_environments_fit_a_screen(fatpatch, build, site):
         ["project-00", *[size] * 5, "solver"],
         ["project-02", *["native"] * 3, *["cannot run"] * 2, "solver"],
     ]
-    assert cells[3] == ["project-01", *[size] * 5, "cudnn"] and size.endswith("kB")
+    assert cells[3] == ["project-01", *["67.3 kB"] * 5, "cudnn"] and size.endswith("kB")
     assert cells[-2] == ["not native", *["11 of 30"] * 3, *["21 of 30"] * 2]
     table = fatpatch["check"].json("--site", site, *paths, status=1)["table"]
     assert [cell["needs_jit"] for cell in table["total"]["cells"]] == [11] * 5

@@ -9,7 +9,7 @@ import pytest
 
 from devkit import corpus
 from support import oci, wheels
-from support.environments import Environment, binary
+from support.environments import Environment, binary, ptx
 from support.sequences.packages import fatbin, library
 from support.tools import run, snapshot
 
@@ -113,6 +113,22 @@ def assert_nothing_to_do(fatpatch, env):
     for verb in ("sync", "status"):
         fatpatch[verb].run(env.path)
     return report
+
+
+def test_a_little_ptx_in_nvidias_library_is_no_fault(fatpatch, build, env):
+    """As in the cuFile that comes with PyTorch."""
+    path = env.library(f"{env.site}/nvidia/cufile/lib/libcufile.so.0", ptx(build, version="8.8"))
+    for verb in ("check", "doctor", "add-arch"):
+        report = report_of(fatpatch, verb, env.path, status=0)
+        assert not advice(report) and "jit" not in str(report.input["findings"])
+    assert "NVIDIA's libraries." not in " ".join(fatpatch.run("sm_120", env.path).stdout.split())
+    fatpatch["fix"].run(env.path, "--arch=sm_120")
+    for verb in ("sync", "status"):
+        fatpatch[verb].run(env.path)
+    # It counts where it is named, and where the driver cannot compile it.
+    for verb in ("check", "doctor"):
+        report_of(fatpatch, verb, path, status=1)
+        report_of(fatpatch, verb, env.path, "--driver=570", status=1)
 
 
 @pytest.mark.parametrize("name", ["libcudadevrt.a", "libown.a"])

@@ -5,9 +5,6 @@
 #include "formats/image/stores.h"
 #include "tree/nvidia.h"
 
-/* The driver compiles so much PTX in about a quarter of a second. */
-#define SLIGHT_TEXT_SIZE (64 * KIB)
-
 /* The file, or the static library, whose name tells whose code it is. */
 static const struct node *library_of(const struct node *node) {
     node = node_file(node);
@@ -91,7 +88,7 @@ static unsigned driver_for(struct policy *policy, const struct input *input) {
  */
 static bool is_slight_text(const struct gpu_file *file) {
     const struct node *node = file->node;
-    if (file->key.linkage != FATBIN_TEXT || node->size > SLIGHT_TEXT_SIZE || file->key.store ||
+    if (file->key.linkage != FATBIN_TEXT || node->size > SLIGHT_PTX_SIZE || file->key.store ||
         !node->parent->has_modules)
         return false;
     FOR_EACH (module, &file->plan->modules) {

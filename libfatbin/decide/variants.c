@@ -2,6 +2,7 @@
 
 #include "decide/judge.h"
 #include "fatbin/nature.h"
+#include "fatbin/selection.h"
 
 /* A few modules without code, among this many times as many that run, are taken to be meant. */
 enum {
@@ -39,6 +40,7 @@ struct evidence {
     bool has_usable;
     size_t running;
     size_t without_ptx;
+    uint64_t jit_size;
     bool has_set;      /* Of modules that are each for one generation, for several generations. */
     uint64_t left_out; /* Generations that some module with SASS for this GPU and others lacks. */
 };
@@ -54,6 +56,7 @@ static struct evidence gather(const struct plan *plan, size_t target) {
         evidence.left_out |= is_native && !generation ? ~generations_of(module->fatbin) : 0;
         evidence.has_usable |= verdict->report.after != FATBIN_CANNOT_RUN;
         evidence.running += is_native || verdict->report.before == FATBIN_NEEDS_JIT;
+        evidence.jit_size += is_native ? 0 : verdict->report.ptx_size;
         evidence.without_ptx += verdict->report.reason == FATBIN_REASON_NO_PTX;
         /* Plain PTX is for later GPUs too. */
         if (!generation || (!lacks_code(verdict) && !is_native))
@@ -64,6 +67,13 @@ static struct evidence gather(const struct plan *plan, size_t target) {
     return evidence;
 }
 
+/* PTX that is too new for the driver fails, however small it is. */
+static bool is_slight(const struct evidence *evidence, const struct verdict *verdict) {
+    unsigned driver = verdict->patch_driver;
+    return evidence->jit_size <= SLIGHT_PTX_SIZE && verdict->report.before == FATBIN_NEEDS_JIT &&
+           (!driver || entry_oldest_driver(&verdict->picked) <= driver);
+}
+
 /* NVIDIA builds a library whole for each GPU that it supports, and the library chooses among its
  * modules. Some compile a few small ones on every GPU. */
 static void mark_nvidias(const struct evidence *evidence, const struct fatbin *fatbin,
@@ -72,7 +82,8 @@ static void mark_nvidias(const struct evidence *evidence, const struct fatbin *f
     bool is_in_set = evidence->has_set && evidence->has_usable && is_for_one;
     if (lacks_code(verdict) && (is_in_set || evidence->running))
         verdict_give_up(verdict, FATBIN_REASON_VARIANT, NULL);
-    verdict->is_dispensable = evidence->is_built_for_gpu || (is_for_one && lacks_code(verdict));
+    verdict->is_dispensable = evidence->is_built_for_gpu || (is_for_one && lacks_code(verdict)) ||
+                              is_slight(evidence, verdict);
 }
 
 static void mark_others(const struct evidence *evidence, const struct fatbin *fatbin,

@@ -197,7 +197,9 @@ static unsigned driver_for(const struct decision *decision, const struct tally *
 }
 
 static enum trouble nvidia_trouble(const struct decision *decision) {
-    if (decision->verdict->is_dispensable)
+    /* A library that was named counts in full. */
+    bool is_named = decision->file->weight == WEIGHT_FULL && gpu_file_is_left_out(decision->file);
+    if (decision->verdict->is_dispensable && !is_named)
         return TROUBLE_NONE;
     if (needs_jit(decision))
         return TROUBLE_NVIDIA_JIT;
@@ -221,7 +223,7 @@ static enum trouble own_trouble(const struct decision *decision, const struct ta
         return TROUBLE_NO_CODE;
     if (consent & FATBIN_ALLOW_RETARGET)
         return TROUBLE_TIED_PTX;
-    if (decision->job)
+    if (decision->job || decision->reason == FATBIN_REASON_NO_SOUND_PTXAS)
         return TROUBLE_MISLABELLED_PTX;
     bool is_minority = tally->native + tally->added + tally->jit > tally->cannot_run;
     return is_minority ? TROUBLE_PERHAPS_NO_CODE : TROUBLE_NO_CODE;

@@ -9,6 +9,8 @@ from support.tools import TESTDATA, cuda, run
 KERNELS = TESTDATA / "kernels.cu"
 # Enough SASS to fill a page, so that the old section can be cut.
 OLD_CODE = ("-gencode", "arch=compute_52,code=[sm_52,sm_60,sm_70,compute_52]")
+# With this much PTX, one of NVIDIA's libraries counts as slow to start.
+FILLER = "".join(f'.file {i + 1} "{"x" * 1000}"\n' for i in range(66))
 
 
 class Builder:
@@ -96,6 +98,12 @@ class Builder:
         objects = self.wrapped_objects(cuda_compiler)
         parts = ("-shared", "-fPIC", "loads.c", *objects, *options)
         return self.link("libfixture.so", *parts, compiler=compiler)
+
+    @cache
+    def slow_library(self, *options):
+        blob = self.pack(self.ptx() + FILLER)
+        defines = (f'-DBLOB="{blob}"', f"-DBLOB_SIZE={blob.stat().st_size}")
+        return self.library("-UBLOB", "-UBLOB_SIZE", *defines, *options)
 
     def executable(self, *options):
         return self.link("fixture", "main.c", "loads.c", *self.wrapped_objects("nvcc"), *options)

@@ -3,20 +3,29 @@
 from functools import cache
 
 from support import windows
+from support.builds import FILLER
 from support.tools import TESTDATA
 
 CUDA_ROOT = "usr/local/cuda"
 KEPT_VARIABLES = ("TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "LLVM_PROFILE_FILE")
 
 
+@cache
 def sass(build, *gpus):
-    return build.fatbin(*(f"-gencode=arch=compute_{gpu},code=sm_{gpu}" for gpu in gpus))
+    """Like older cubins, these do not name their ptxas, which is a faulty one."""
+    made = build.fatbin(*(f"-gencode=arch=compute_{gpu},code=sm_{gpu}" for gpu in gpus))
+    return build.write(made.name, made.read_bytes().replace(b", release 12.9", b" " * 14))
 
 
 @cache
 def ptx(build, target="52", label="52", version="7.0"):
     text = build.ptx().replace("sm_52", f"sm_{target}").replace("version 7.0", f"version {version}")
     return build.pack(text, label)
+
+
+@cache
+def slow_ptx(build, target="52"):
+    return build.pack(build.ptx().replace("sm_52", f"sm_{target}") + FILLER, target)
 
 
 def modern(build):
@@ -106,8 +115,6 @@ class Doctor:
     def expect(self, path, arch, *arguments, faults=(), notes=()):
         """Checks that there are exactly these findings, and gives the first of them."""
         found = self.findings(path, arch, *arguments, status=int(bool(faults)))
-        # The fixtures' own cubins are from CUDA 12.9.
-        found.pop("built-with-faulty-ptxas", None)
         assert (found.faults, set(found) - found.faults) == (set(faults), set(notes)), found
         return next((found[name] for name in (*faults, *notes)), None)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devkit import fatbins
 from support import wheels
+from support.builds import FILLER
 from support.tools import TESTDATA, cuda
 
 GPUS = ("sm_90", "sm_120")
@@ -26,6 +27,7 @@ KERNELS = {
     "nvjpeg==1.0": "kernel_n1",
     "nvjpeg==2.0": "kernel_n2",
 }
+NVIDIAS = {"kernel_n1", "kernel_n2", "cudnn"}
 WITHOUT_PTX = {"kernel_a3"}
 # Enough machine code for prune to find it worth dropping.
 OLD_GPUS = (60, 70, 80)
@@ -72,7 +74,7 @@ class Code:
 
 @cache
 def fatbin(build, kernel, gpus=OLD_GPUS, with_ptx=True):
-    source = build.write("module.ptx", PTX.format(kernel))
+    source = build.write("module.ptx", PTX.format(kernel) + FILLER * (kernel in NVIDIAS))
     images = [f"--image3=kind=ptx,sm=52,file={source}"] if with_ptx else []
     for gpu in gpus:
         cubin = build.path("module.cubin")
