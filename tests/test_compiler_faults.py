@@ -89,13 +89,23 @@ def test_the_release_for_each_driver(fatpatch, build, gpu, version):
     [
         ("h100", KERNEL, None),
         ("h100", with_branches(2, SELECTING), "12.6"),
+        ("h100", KERNEL.replace(".visible", "\n" * 200_000 + ".visible"), None),
         ("b200", KERNEL, None),
         ("b200", with_branches(1, SELECTING), "12.9"),
         ("rtx5090", with_branches(1), "12.9"),
         ("rtx5090", NESTED, None),
         ("rtx5090", KERNEL.replace("max.s32", "div.s32"), None),
     ],
-    ids=["max", "no max", "both faults", "neither", "one branch", "two branches", "division"],
+    ids=[
+        "max",
+        "no max",
+        "late",
+        "both faults",
+        "neither",
+        "one branch",
+        "two branches",
+        "division",
+    ],
 )
 def test_an_old_driver_gets_the_code_that_cannot_meet_a_fault(
     fatpatch, build, gpu, kernel, release

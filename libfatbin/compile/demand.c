@@ -115,13 +115,8 @@ bool demand_trusts(struct demand demand, struct ptxas_version version) {
 }
 
 bool demand_read_ptx(struct demand *demand, const struct entry *ptx, struct error *error) {
-    feature_set features;
-    if (has_sound_wheel(*demand))
-        return true;
-    if (!instructions_find_features(ptx, &features, error))
-        return false;
-    demand->avoided = faults_avoided(features);
-    return true;
+    return has_sound_wheel(*demand) ||
+           faults_find_avoided(ptx, demand->target, &demand->avoided, error);
 }
 
 /* A toolkit may have a linker, or a release for relocatable code, that no wheel has. */

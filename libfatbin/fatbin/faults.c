@@ -59,13 +59,16 @@ fault_set faults_of_jit(unsigned driver, struct arch target) {
     return faults_of_ptxas(first, target) & faults_of_ptxas(last, target);
 }
 
-fault_set faults_avoided(feature_set features) {
-    fault_set set = 0;
-    for (size_t i = 0; i < COUNT_OF(faults); i++) {
-        if (faults[i].trigger & ~features)
-            set |= 1U << i;
-    }
-    return set;
+bool faults_find_avoided(const struct entry *ptx, struct arch target, fault_set *avoided,
+                         struct error *error) {
+    feature_set absent = 0;
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        absent |= covers(&faults[i], target) ? faults[i].trigger : 0;
+    if (!instructions_keep_absent(ptx, &absent, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        *avoided |= faults[i].trigger & absent ? 1U << i : 0;
+    return true;
 }
 
 const char *ptxas_fault(struct ptxas_version version, struct arch target) {

@@ -12,8 +12,9 @@ typedef unsigned fault_set;
 fault_set faults_of_ptxas(struct ptxas_version version, struct arch target);
 /* Those that the driver's own compiler is sure to have. None if the driver is 0. */
 fault_set faults_of_jit(unsigned driver, struct arch target);
-/* Those that PTX with only these features cannot meet. */
-fault_set faults_avoided(feature_set features);
+/* Adds those that the PTX cannot meet. */
+bool faults_find_avoided(const struct entry *ptx, struct arch target, fault_set *avoided,
+                         struct error *error);
 
 /* How that ptxas can miscompile code for the target, as a phrase; NULL if it is sound. */
 const char *ptxas_fault(struct ptxas_version version, struct arch target);

@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "fatbin/payload.h"
 #include "fatbin/ptx.h"
 
 /* Only a target with a suffix has it, and a changed `.target` has none. */
@@ -9,7 +10,9 @@
 
 enum {
     /* A module spells its millions of instructions in a few hundred ways. */
-    REMEMBERED_WORDS = 4096
+    REMEMBERED_WORDS = 4096,
+    /* Most modules show their features within this much, and need not be unpacked whole. */
+    FIRST_LOOK_SIZE = 128 * 1024,
 };
 
 /* An instruction needs the GPU if it has one of the opcodes, and one modifier from each list. A
@@ -129,7 +132,7 @@ static void skip_past(struct bytes *text, const char *end) {
         text->size = 0;
 }
 
-static bool take_word(struct bytes *text, struct bytes *word) {
+static inline bool take_word(struct bytes *text, struct bytes *word) {
     while (text->size && !(word->size = word_length(*text))) {
         if (text->data[0] == '/' && text_take(text, "//"))
             skip_past(text, "\n");
@@ -175,36 +178,43 @@ bool instructions_find_lacking(struct pool *pool, const struct entry *ptx, unsig
 
 /* ptxas turns no comparison or selection into a min or max that loses a negation; a test shows it.
  * Whatever clamps is counted all the same. */
-static feature_set features_of(struct bytes word) {
-    struct bytes opcode = opcode_of(word);
-    struct bytes modifiers = bytes_from(word, opcode.size);
-    feature_set features = 0;
-    if (!is_letter(word.data[0]) || (!modifiers.size && !text_is(word, "call")))
-        return 0;
-    if (text_contains(word, "min") || text_contains(word, "max") ||
-        has_one_of(modifiers, "sat satfinite relu clamp"))
-        features |= FEATURE_MIN_MAX;
-    /* Any other may become a routine with branches of its own, as a division does. */
-    if (!is_listed(opcode, "add and bar bra cvt cvta fma ld mad max min mov mul neg not or selp "
-                           "setp shl shr st sub xor"))
-        features |= FEATURE_NESTED_BRANCHES;
-    return features;
+static bool may_be_min_or_max(struct bytes word) {
+    return text_contains(word, "min") || text_contains(word, "max") ||
+           has_one_of(word, "sat satfinite relu clamp");
 }
 
-bool instructions_find_features(const struct entry *ptx, feature_set *features,
-                                struct error *error) {
-    const feature_set all = FEATURE_MIN_MAX | FEATURE_NESTED_BRANCHES;
-    struct pool scratch = {0};
-    struct bytes text;
+/* Any but these may become a routine with branches of its own, as a division does. */
+static bool may_branch(struct bytes word) {
+    return !is_listed(opcode_of(word),
+                      "add and bar bra cvt cvta fma ld mad max min mov mul neg not "
+                      "or selp setp shl shr st sub xor");
+}
+
+static void cross_off_features(struct bytes text, feature_set *absent) {
     struct bytes word = {0};
     unsigned guards = 0;
-    bool read = ptx_read(&scratch, ptx, &text, error);
-    *features = 0;
-    while (read && *features != all && take_word(&text, &word)) {
+    while (*absent && take_word(&text, &word)) {
+        bool is_instruction =
+            is_letter(word.data[0]) && (memchr(word.data, '.', word.size) || text_is(word, "call"));
         guards = text_is(word, ".entry") ? 0 : guards + (word.data[0] == '@');
-        *features |= guards > 1 ? FEATURE_NESTED_BRANCHES : 0;
-        *features |= features_of(word);
+        if (*absent & FEATURE_NESTED_BRANCHES &&
+            (guards > 1 || (is_instruction && may_branch(word))))
+            *absent &= ~(feature_set)FEATURE_NESTED_BRANCHES;
+        if (*absent & FEATURE_MIN_MAX && is_instruction && may_be_min_or_max(word))
+            *absent &= ~(feature_set)FEATURE_MIN_MAX;
     }
-    pool_free(&scratch);
+}
+
+bool instructions_keep_absent(const struct entry *ptx, feature_set *features, struct error *error) {
+    const uint64_t sizes[] = {FIRST_LOOK_SIZE, UINT64_MAX};
+    size_t looks = ptx->plain_size > FIRST_LOOK_SIZE ? 2 : 1;
+    bool read = true;
+    for (size_t i = 0; read && *features && i < looks; i++) {
+        struct pool scratch = {0};
+        struct bytes text;
+        if ((read = payload_read(&scratch, ptx, sizes[i], &text, error)))
+            cross_off_features(text, features);
+        pool_free(&scratch);
+    }
     return read;
 }

@@ -16,8 +16,7 @@ enum ptx_feature {
 
 typedef unsigned feature_set;
 
-/* Gives each feature that the compiled code may have. */
-bool instructions_find_features(const struct entry *ptx, feature_set *features,
-                                struct error *error);
+/* Takes out of the set each feature that the compiled code may have. */
+bool instructions_keep_absent(const struct entry *ptx, feature_set *features, struct error *error);
 
 #endif
