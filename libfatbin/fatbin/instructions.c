@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "fatbin/payload.h"
 #include "fatbin/ptx.h"
 
 /* Only a target with a suffix has it, and a changed `.target` has none. */
@@ -9,7 +10,9 @@
 
 enum {
     /* A module spells its millions of instructions in a few hundred ways. */
-    REMEMBERED_WORDS = 4096
+    REMEMBERED_WORDS = 4096,
+    /* Most modules show their features within this much, and need not be unpacked whole. */
+    FIRST_LOOK_SIZE = 128 * 1024,
 };
 
 /* An instruction needs the GPU if it has one of the opcodes, and one modifier from each list. A
@@ -92,9 +95,13 @@ static bool has_one_of(struct bytes modifiers, const char *list) {
     return !list;
 }
 
+static struct bytes opcode_of(struct bytes word) {
+    return bytes_of(word.data, bytes_find(word, 1, bytes_of_text(".")));
+}
+
 /* 0 if the GPU has it. */
 static unsigned gpu_needed(struct bytes word, unsigned gpu) {
-    struct bytes opcode = bytes_of(word.data, bytes_find(word, 1, bytes_of_text(".")));
+    struct bytes opcode = opcode_of(word);
     struct bytes modifiers = bytes_from(word, opcode.size);
     for (const struct rule *row = rules; row < rules + COUNT_OF(rules) && row->gpu > gpu; row++) {
         if (is_listed(opcode, row->opcodes) && has_one_of(modifiers, row->modifiers[0]) &&
@@ -110,7 +117,7 @@ static size_t word_length(struct bytes text) {
     while (length < text.size) {
         uint8_t next = text.data[length];
         if (is_letter(next) || is_digit(next) || next == '.' || next == '_' || next == '%' ||
-            next == '$')
+            next == '$' || next == '@')
             length++;
         else if (next == ':' && length + 1 < text.size && text.data[length + 1] == ':')
             length += 2;
@@ -125,7 +132,7 @@ static void skip_past(struct bytes *text, const char *end) {
         text->size = 0;
 }
 
-static bool take_word(struct bytes *text, struct bytes *word) {
+static inline bool take_word(struct bytes *text, struct bytes *word) {
     while (text->size && !(word->size = word_length(*text))) {
         if (text->data[0] == '/' && text_take(text, "//"))
             skip_past(text, "\n");
@@ -167,4 +174,47 @@ bool instructions_find_lacking(struct pool *pool, const struct entry *ptx, unsig
                   : pool_format(pool, error, "%.*s needs sm_%u", TEXT_ARGUMENT(word), needed);
     pool_free(&scratch);
     return read && (!needed || *phrase);
+}
+
+/* ptxas turns no comparison or selection into a min or max that loses a negation; a test shows it.
+ * Whatever clamps is counted all the same. */
+static bool may_be_min_or_max(struct bytes word) {
+    return text_contains(word, "min") || text_contains(word, "max") ||
+           has_one_of(word, "sat satfinite relu clamp");
+}
+
+/* Any but these may become a routine with branches of its own, as a division does. */
+static bool may_branch(struct bytes word) {
+    return !is_listed(opcode_of(word),
+                      "add and bar bra cvt cvta fma ld mad max min mov mul neg not "
+                      "or selp setp shl shr st sub xor");
+}
+
+static void cross_off_features(struct bytes text, feature_set *absent) {
+    struct bytes word = {0};
+    unsigned guards = 0;
+    while (*absent && take_word(&text, &word)) {
+        bool is_instruction =
+            is_letter(word.data[0]) && (memchr(word.data, '.', word.size) || text_is(word, "call"));
+        guards = text_is(word, ".entry") ? 0 : guards + (word.data[0] == '@');
+        if (*absent & FEATURE_NESTED_BRANCHES &&
+            (guards > 1 || (is_instruction && may_branch(word))))
+            *absent &= ~(feature_set)FEATURE_NESTED_BRANCHES;
+        if (*absent & FEATURE_MIN_MAX && is_instruction && may_be_min_or_max(word))
+            *absent &= ~(feature_set)FEATURE_MIN_MAX;
+    }
+}
+
+bool instructions_keep_absent(const struct entry *ptx, feature_set *features, struct error *error) {
+    const uint64_t sizes[] = {FIRST_LOOK_SIZE, UINT64_MAX};
+    size_t looks = ptx->plain_size > FIRST_LOOK_SIZE ? 2 : 1;
+    bool read = true;
+    for (size_t i = 0; read && *features && i < looks; i++) {
+        struct pool scratch = {0};
+        struct bytes text;
+        if ((read = payload_read(&scratch, ptx, sizes[i], &text, error)))
+            cross_off_features(text, features);
+        pool_free(&scratch);
+    }
+    return read;
 }
