@@ -237,6 +237,14 @@ def test_an_output_has_no_more_readers_than_its_source(
     assert permissions("home/out/*.fatbin") == {(file, group)}
 
 
+def test_pack_keeps_private_code_private(fatpatch, build):
+    source = fatpatch.directory / "code.ptx"
+    source.write_text(build.ptx())
+    source.chmod(0o600)
+    fatpatch["pack"].run("--arch=sm_120", source, "-o", "out.fatbin", umask=0o022)
+    assert (fatpatch.directory / "out.fatbin").stat().st_mode & 0o777 == 0o600
+
+
 def test_an_access_list_opens_no_output_to_others(fatpatch, build):
     path = fatpatch.copy(build.pack(), "closed/code.fatbin")
     path.parent.chmod(0o700)

@@ -169,5 +169,4 @@ def test_what_is_written_from_a_closed_directory_is_closed(subject, fatpatch):
     fatpatch.run("sm_120", subject.path, "-o", "out/", umask=0o022)
     fatpatch["extract"].run(subject.path, "-o", "out", umask=0o022)
     files = [path for path in (fatpatch.directory / "out").rglob("*") if path.is_file()]
-    files = [path for path in files if path.name not in ("RECORD", "fatpatch.toml")]
     assert len(files) > 1 and not [path for path in files if path.stat().st_mode & 0o077]

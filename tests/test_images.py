@@ -382,6 +382,15 @@ def test_an_attestation_holds_back_only_its_own_platform(fatpatch, platforms):
     assert layout.read(layout.read()["manifests"][0])["layers"] == layout.read(first)["layers"]
 
 
+def test_an_output_that_was_signed_since_is_not_replaced(fatpatch, image):
+    fatpatch.run("sm_120", image.path, "-o", "copy")
+    copy = Layout(fatpatch.directory / "copy")
+    attest(copy, tagged(copy), "cosign")
+    before = snapshot(copy.path)
+    assert "would replace" in fatpatch.run("sm_90", image.path, "-o", "copy", status=2).stderr
+    assert snapshot(copy.path) == before
+
+
 def test_new_blobs_are_as_private_as_the_old(fatpatch, image):
     def modes(path):
         return {blob.stat().st_mode & 0o777 for blob in path.glob("blobs/*/*")}

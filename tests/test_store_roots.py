@@ -354,7 +354,15 @@ def test_another_user_frees_code_beside_a_private_root(fatpatch, build, shared, 
     fatpatch.run("sm_120", private.parent, *options)
     before = snapshot(store)
     fatpatch.run("sm_120", public.parent, *options, **NOBODY)
-    assert "secret" not in fatpatch["list"].attempt(store, **NOBODY).stdout
+    listed = fatpatch["list"].json(store, **NOBODY).input["roots"]
+    assert {root["path"]: root["state"] for root in listed} == {
+        None: "out-of-reach",
+        str(public.parent): "present",
+    }
+    for verb in ("status", "verify"):
+        report = fatpatch[verb].json(store, status=1, **NOBODY)["inputs"][0]
+        assert (len(report["unexamined"]), report["findings"]) == (1, [])
+    fatpatch["check"].run("--arch=sm_120", private.parent, "--sidecar-dir", store, **NOBODY)
     shutil.rmtree(public.parent)
     assert "freed" in fatpatch["sync"].run(store, status=1, **NOBODY).stdout
     fatpatch.run("sm_120", private.parent, *options, **NOBODY)

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from devkit import synthetic
-from support import condas, record
+from support import condas, record, sidecars
 from support.builds import assert_gained, parse_observation
 
 
@@ -85,6 +85,15 @@ def test_an_output_that_another_run_wrote_meanwhile_stays(fatpatch, build):
     assert "something else wrote out meanwhile" in result.stderr
     fatpatch.run("sm_120", path, "-o", "out")
     fatpatch["check"].run("--arch=sm_90,sm_120", "out")
+
+
+def test_a_request_that_another_run_recorded_meanwhile_stays(fatpatch, build):
+    root = fatpatch.copy(build.library(sidecars.DIRECT), "env/lib.so").parent
+    (root / "pyvenv.cfg").touch()
+    other = shlex.join(map(str, fatpatch.command("sm_90", root, "--sidecar-only")))
+    fatpatch.use_script_as_ptxas(f"{other} > /dev/null")
+    fatpatch.run("sm_120", root, "--sidecar-only", "-j1")
+    assert "sm_90,sm_120" in (root / "fatpatch.toml").read_text()
 
 
 def test_a_library_that_is_loaded_keeps_working(fatpatch, build):

@@ -158,7 +158,8 @@ static const struct {
     [FATBIN_REASON_SIGNED_ARCHIVE] =
         {.info = {"signed-archive", "in a signed archive, whose signature any change would void",
                   "Run again with --drop-signature, and sign the result "
-                  "yourself; or unpack it and patch that."},
+                  "yourself; or unpack it and patch that. For a container image, write a copy with "
+                  "-o."},
          .consent = FATBIN_DROP_SIGNATURE},
     [FATBIN_REASON_INDEXED] =
         {.info = {"indexed", "in an archive that an index lists by its hash",

@@ -159,6 +159,11 @@ static bool is_in_same_place(const struct node *node, const struct member *own,
            strcmp(own->target ? own->target : "", other->target ? other->target : "") == 0;
 }
 
+/* Someone has signed or attested it since, and a new output would lose that. */
+static bool is_signed(const struct node *earlier) {
+    return earlier->obstacle.present && earlier->obstacle.reason == FATBIN_REASON_SIGNED_ARCHIVE;
+}
+
 /* A rebuild keeps the order of the members. */
 /* NOLINTNEXTLINE(misc-no-recursion): LIMIT_DEPTH bounds it. */
 static bool compare(struct node *node, const struct node *earlier, struct comparison *comparison) {
@@ -184,7 +189,7 @@ static bool compare(struct node *node, const struct node *earlier, struct compar
         if (own->size == other->size && own->check == other->check)
             continue;
         has_changes = true;
-        if (!own->node || !other->node)
+        if (!own->node || !other->node || is_signed(other->node))
             return conclude(comparison, OUTPUT_IS_FOREIGN);
         if (!compare(own->node, other->node, comparison))
             return false;

@@ -123,7 +123,9 @@ static bool describe(struct listing *listing, const struct manifest *manifest,
     static const char *const states[] = {
         [ROOT_PRESENT] = "present", [ROOT_GONE] = "gone", [ROOT_OUT_OF_REACH] = "out-of-reach"};
     enum root_state state;
-    *root = (struct fatbin_root){.state = "damaged", .manifest = manifest->name};
+    *root =
+        (struct fatbin_root){.state = manifest->is_private ? states[ROOT_OUT_OF_REACH] : "damaged",
+                             .manifest = manifest->name};
     if (manifest->is_damaged)
         return keep(listing, &root->manifest);
     if (!manifest_find_state(&listing->pool, listing->store, manifest, &state, listing->error))

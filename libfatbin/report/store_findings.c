@@ -144,7 +144,7 @@ static bool judge_root(struct judging *judging, struct sidecar *store) {
                     (!judging->reads_all || verify_provenance(judging, store, &root.old));
     FOR_EACH (path, &root.stale)
         finding_add_evidence(&judging->findings[STALE], "%s", *path);
-    if (root.old.is_damaged)
+    if (root.old.is_damaged && !root.old.is_private)
         finding_add_evidence(&judging->findings[LOST_ROOT], "%s", root.old.name);
     pool_free(&root.pool);
     return compared && judge_entries(judging, store);
@@ -181,6 +181,16 @@ static bool judge_stores_of_input(struct judging *judging) {
            (judge_root(judging, input->sidecar) && judge_library(judging, input->sidecar));
 }
 
+static bool add_unreadable(struct judging *judging, const char *path) {
+    struct input *input = judging->input;
+    struct node node = {input, &input->root,
+                        .name = pool_copy(&input->pool, bytes_of_text(path), judging->error)};
+    struct error why;
+    (void)FAIL_WITH(&why, FATBIN_ERROR_SYSTEM, "ask its owner to run this on the store",
+                    "it may not be read");
+    return node.name && node_add_unexamined(&node, &why, judging->error);
+}
+
 static bool verify_key(struct judging *judging, const struct sidecar *store, const char *text) {
     struct sidecar_hash key;
     struct packs packs;
@@ -197,12 +207,7 @@ static bool verify_key(struct judging *judging, const struct sidecar *store, con
         return false;
     if (!paths.count)
         return add_damaged(judging, directory);
-    struct node node = {judging->input, &judging->input->root, .name = paths.items[0]};
-    struct error why;
-    (void)FAIL_WITH(&why, FATBIN_ERROR_SYSTEM, "ask its owner to verify the store",
-                    "it may not be read");
-    node.name = pool_copy(&judging->input->pool, bytes_of_text(node.name), judging->error);
-    return node.name && node_add_unexamined(&node, &why, judging->error);
+    return add_unreadable(judging, paths.items[0]);
 }
 
 static bool verify_shape(struct judging *judging, const struct sidecar *store, const char *shape) {
@@ -275,7 +280,9 @@ static bool judge_store(struct judging *judging) {
     if (!manifest_read_all(&judging->pool, store, &manifests, judging->error))
         return false;
     FOR_EACH (manifest, &manifests) {
-        if (manifest->is_damaged)
+        if (manifest->is_private && !add_unreadable(judging, manifest->name))
+            return false;
+        if (manifest->is_damaged && !manifest->is_private)
             finding_add_evidence(&judging->findings[LOST_ROOT], "%s", manifest->name);
         if (judging->reads_all && !verify_root(judging, store, manifest, &seen))
             return false;

@@ -18,12 +18,16 @@ static bool check_output(const struct packing *packing, struct error *error) {
     const char *output = session->tree.options.output;
     if (!output)
         return FAIL(error, FATBIN_ERROR_USAGE, "name the fatbin to write with -o");
+    struct barrier barrier = {0};
     FOR_EACH (path, &session->paths) {
+        if (!output_add_barriers(output, *path, &barrier, &session->tree, error))
+            return false;
         if (file_is_same(file_info(*path), file_info(output)))
             return FAIL_WITH(error, FATBIN_ERROR_USAGE, "choose another place",
                              "-o names the input %s", *path);
     }
-    return output_check_new(output, FATBIN_MAGIC, "a fatbin", &session->tree, error);
+    return output_reserve(output, barrier, &session->tree, error) &&
+           output_check_new(output, FATBIN_MAGIC, "a fatbin", &session->tree, error);
 }
 
 /* Among equals the driver takes the first cubin and the last PTX, and a suffix should win. */

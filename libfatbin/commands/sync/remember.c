@@ -9,6 +9,7 @@
 #include "formats/records/conda_record.h"
 #include "formats/records/installation.h"
 #include "formats/records/python_record.h"
+#include "tree/publish.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -245,6 +246,21 @@ static bool find_if_writable(struct input *input, bool *is_writable, struct erro
     return true;
 }
 
+/* Another run may have added its request since this one began. */
+static bool read_again(struct input *input, struct requests *requests, struct error *error) {
+    const char *source = requests->source;
+    struct barrier barrier = {0};
+    if (source && !output_add_barriers(requests->path, source, &barrier, input->tree, error))
+        return false;
+    if (!output_reserve(requests->path, barrier, input->tree, error) ||
+        !requests_read(&input->pool, source ? input->source.output_dir : input->root.location,
+                       requests, error))
+        return false;
+    requests->source = source;
+    requests->files.count = 0;
+    return true;
+}
+
 bool remember_request(struct input *input, struct session *session, struct error *error) {
     struct requests *requests = memory_of(input) ? &memory_of(input)->requests : NULL;
     if (!requests || !session_writes_for_real(session) || input->root.excluded)
@@ -254,6 +270,8 @@ bool remember_request(struct input *input, struct session *session, struct error
         return false;
     if (!is_writable)
         return true;
+    if (!read_again(input, requests, error))
+        return false;
     if ((requests->source && !list_layer(input, error)) ||
         !requests_add(&input->pool, requests, &session->tree.targets, &session->tree.options,
                       policy_driver(&session->policy, input_is_in_place(input)), error) ||

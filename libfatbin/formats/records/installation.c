@@ -159,6 +159,11 @@ static bool update_record(struct update *update, struct pool *pool, const char *
     /* conda-meta lists the RECORD too, which a killed run or one beside us may have changed. */
     struct recorded_file record = {.unread = changes ? output.destination : path,
                                    .may_keep_size = true};
+    struct barrier barrier = {0};
+    if (changes && layer &&
+        (!output_add_barriers(output.destination, path, &barrier, input->tree, error) ||
+         !output_reserve(output.destination, barrier, input->tree, error)))
+        return false;
     if (changes && !output_write_bytes(&output, text, input->tree, error))
         return false;
     if (changes && layer &&
