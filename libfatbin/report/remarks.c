@@ -36,7 +36,7 @@ static void assess_file(const struct fatbin_file *file, size_t target_count, str
     uint64_t size = 0;
     for (size_t i = 0; i < target_count; i++)
         size = MAX(size, file->totals[i]->jit_ptx_size);
-    if (file->nvidia && file->sets_status && size <= SLIGHT_PTX_SIZE)
+    if (file->nvidia && file->sets_status && !file->has_finding && size <= SLIGHT_PTX_SIZE)
         size = 0;
     jit->size += size;
     jit->nvidias_size += file->nvidia ? size : 0;
