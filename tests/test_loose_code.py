@@ -1,5 +1,6 @@
 """GPU code that lies in no fatbin of its file: PTX text, cubins, streams and embedded binaries."""
 
+import bz2
 import gzip
 import lzma
 import os
@@ -7,6 +8,7 @@ import random
 import re
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -43,7 +45,7 @@ def reasons(report):
 
 
 @pytest.mark.parametrize(
-    ("compression", "pack"), [("none", bytes), ("gzip", gzip.compress), ("zstd", zstd)]
+    ("compression", "pack"), [("none", bytes), ("gzip", gzip.compress), ("zstd", zstd), ("zlib", zlib.compress)]
 )
 def test_ptx_in_a_library_is_seen_and_served(fatpatch, build, compression, pack):
     text = build.ptx().encode()
@@ -66,6 +68,27 @@ def test_ptx_in_a_library_is_seen_and_served(fatpatch, build, compression, pack)
     command = (sidecars.ways(build), "import", "cuModuleLoadData", build.write("k.ptx", text), "0")
     ((_, digits),) = sidecars.observe(store, *command)
     assert sidecars.cubins(digits) == [120]
+
+
+PACKERS = {f"zlib-{n}": lambda data, n=n: zlib.compress(data, n) for n in (1, 3, 6, 9)}
+PACKERS |= {"xz": lzma.compress, "bzip2": bz2.compress}
+
+
+@pytest.mark.parametrize("kind", PACKERS)
+def test_a_compressed_fatbin_in_a_library_is_examined(fatpatch, build, kind):
+    stored = PACKERS[kind](build.fatbin().read_bytes())
+    path = fatpatch.copy(holding(build, NOISE, stored, NOISE))
+    assert reasons(fatpatch["check"].json("sm_120", path, status=1)) == ["embedded"]
+    store = sidecars.fill(fatpatch, path)
+    command = (sidecars.ways(build), "import", "cuModuleLoadData", build.fatbin(), "4")
+    assert 120 in sidecars.cubins(sidecars.observe(store, *command)[0][1])
+
+
+def test_other_compressed_data_and_chance_marks_are_no_code(fatpatch, build):
+    streams = [pack(NOISE * 9) for pack in PACKERS.values()]
+    table = b"x\x01\0\0" * 200_000
+    path = holding(build, *streams, table, random.Random(1).randbytes(2_000_000))
+    assert not fatpatch["check"].json("sm_120", path).input["unexamined"]
 
 
 FILES = {"k.ptx": bytes, "k.ptx.zst": zstd, "k.ptx.gz": gzip.compress, "kernel.xz": lzma.compress}

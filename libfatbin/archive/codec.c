@@ -248,6 +248,9 @@ struct decoder *decoder_open(enum compression compression, struct bytes stored,
 
 void decoder_stop_at_first_end(struct decoder *decoder) {
     decoder->stops_at_first_end = true;
+    /* liblzma would go on by itself. Starting again allocates nothing. */
+    if (decoder->compression == COMPRESSION_XZ)
+        decoder->has_ended = lzma_stream_decoder(&decoder->flow.xz, XZ_MEMORY_LIMIT, 0) != LZMA_OK;
 }
 
 size_t decoder_rest(const struct decoder *decoder) {

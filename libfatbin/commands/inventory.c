@@ -114,7 +114,8 @@ static struct fatbin_module *describe_module(const struct inventory *inventory,
 
 /* Its fatbin is only ours, and says nothing of how the code is stored. */
 static void describe_storage(struct fatbin_entry *entry, struct loose_place place) {
-    static const char *const names[] = {[COMPRESSION_GZIP] = "gzip",
+    static const char *const names[] = {[COMPRESSION_ZLIB] = "zlib",
+                                        [COMPRESSION_GZIP] = "gzip",
                                         [COMPRESSION_BZIP2] = "bzip2",
                                         [COMPRESSION_XZ] = "xz",
                                         [COMPRESSION_ZSTD] = "zstd"};

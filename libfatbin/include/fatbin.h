@@ -261,12 +261,13 @@ struct fatbin_entry {
     const char *arch;       /* "sm_90a" */
     uint32_t major_version; /* Of PTX; for a cubin, 1 and its ELF ABI version. */
     uint32_t minor_version;
-    uint64_t stored_size;     /* With its header. */
-    uint64_t size;            /* Decompressed. */
-    const char *compression;  /* "none", "lz4", "zstd", "gzip", "bzip2", "xz" or "unknown". */
-    const char *options;      /* For ptxas; may be NULL. */
-    const char *identifier;   /* Mostly the source file; may be NULL. */
-    const char *added_with;   /* The version of ptxas, if fatpatch added the entry; else NULL. */
+    uint64_t stored_size; /* With its header. */
+    uint64_t size;        /* Decompressed. */
+    const char
+        *compression;       /* "none", "lz4", "zstd", "zlib", "gzip", "bzip2", "xz" or "unknown". */
+    const char *options;    /* For ptxas; may be NULL. */
+    const char *identifier; /* Mostly the source file; may be NULL. */
+    const char *added_with; /* The version of ptxas, if fatpatch added the entry; else NULL. */
     const char *extracted_to; /* NULL unless fatbin_extract wrote it, or would. */
     size_t kernel_count;      /* 0 without FATBIN_LIST_KERNELS. */
     const char *const *kernels;

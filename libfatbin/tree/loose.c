@@ -15,9 +15,11 @@ enum {
     WINDOW_SIZE = 16 * 1024,
     LONGEST_MARK = 8,
     PEEK_SIZE = 4096,
-    /* zstd gives nothing before it has a whole block. */
+    /* zstd and bzip2 give nothing before they have a whole block. */
     GZIP_PEEK_INPUT = 2 * PEEK_SIZE,
     ZSTD_PEEK_INPUT = 129 * 1024,
+    BZIP2_PEEK_INPUT = 1024 * 1024,
+    BZIP2_PEEK_COST = 100, /* In streams of the other kinds. */
 };
 
 struct search {
@@ -82,10 +84,15 @@ static bool take_binary(struct search *search, struct bytes rest, size_t *size) 
     return report(search, (struct loose_find){LOOSE_BINARY, .content = whole});
 }
 
+/* zlib's mark is too weak for `compression_of`, but the content has been seen to be code. */
+static enum compression compression_at(struct bytes stream) {
+    return compression_of(stream) ? compression_of(stream) : COMPRESSION_ZLIB;
+}
+
 static bool decompress(struct search *search, struct bytes stored, bool is_whole_file,
                        struct buffer *plain, size_t *size) {
     struct error *error = search->error;
-    struct decoder *decoder = decoder_open(compression_of(stored), stored, error);
+    struct decoder *decoder = decoder_open(compression_at(stored), stored, error);
     bool is_read = decoder != NULL;
     if (decoder && !is_whole_file)
         decoder_stop_at_first_end(decoder);
@@ -113,7 +120,7 @@ static bool search_stream(struct search *search, struct bytes stored, bool is_wh
         (!is_whole_file && FAIL_IN(search->error, "the stream at offset %#" PRIx64, start));
     struct bytes content = buffer_bytes(&plain);
     struct search inner = {search->visit, search->context, search->error, content,
-                           .stream = &(struct loose_place){{start, *size}, compression_of(stored)}};
+                           .stream = &(struct loose_place){{start, *size}, compression_at(stored)}};
     struct error ignored;
     searched =
         searched &&
@@ -127,13 +134,18 @@ static bool search_stream(struct search *search, struct bytes stored, bool is_wh
 static bool take_stream(struct search *search, struct bytes rest, size_t *size) {
     uint8_t start[PEEK_SIZE];
     struct bytes prefix = {start, sizeof start};
-    size_t most = compression_of(rest) == COMPRESSION_GZIP ? GZIP_PEEK_INPUT : ZSTD_PEEK_INPUT;
+    enum compression compression = compression_at(rest);
+    size_t most = compression == COMPRESSION_ZSTD    ? ZSTD_PEEK_INPUT
+                  : compression == COMPRESSION_BZIP2 ? BZIP2_PEEK_INPUT
+                                                     : GZIP_PEEK_INPUT;
     if (search->stream)
         return true;
-    if (!within_limit(++search->stream_count, LIMIT_STREAMS, "compressed streams", search->error))
+    /* A large file has many of zlib's marks by chance. */
+    if (!within_limit(++search->stream_count, LIMIT_STREAMS + search->file.size / PEEK_SIZE,
+                      "compressed streams", search->error))
         return false;
-    struct decoder *decoder = decoder_open(
-        compression_of(rest), bytes_of(rest.data, MIN(rest.size, most)), search->error);
+    struct decoder *decoder =
+        decoder_open(compression, bytes_of(rest.data, MIN(rest.size, most)), search->error);
     if (!decoder)
         return false;
     decoder_stop_at_first_end(decoder);
@@ -144,12 +156,30 @@ static bool take_stream(struct search *search, struct bytes rest, size_t *size) 
                    : is_read || error_is_the_inputs(search->error);
 }
 
+static bool take_bzip2(struct search *search, struct bytes rest, size_t *size) {
+    if (!compression_of(rest))
+        return true;
+    search->stream_count += BZIP2_PEEK_COST;
+    return take_stream(search, rest, size);
+}
+
+/* Two bytes occur by chance in any table, so the header of the first block must fit too. */
+static bool take_zlib(struct search *search, struct bytes rest, size_t *size) {
+    if (rest.size < 8)
+        return true;
+    unsigned type = rest.data[2] >> 1 & 3;
+    bool fits = type ? type != 3 : (load16(rest.data + 3) ^ load16(rest.data + 5)) == UINT16_MAX;
+    return !fits || take_stream(search, rest, size);
+}
+
 static const struct mark {
     const char *bytes;
     taker take;
 } marks[] = {
     {FATBIN_MAGIC, take_fatbin}, {PTX_TEXT_START, take_text},   {"\177ELF\2\1\1", take_binary},
     {"MZ", take_binary},         {"\x1F\x8B\x08", take_stream}, {"\x28\xB5\x2F\xFD", take_stream},
+    {"\3757zXZ", take_stream},   {"BZh", take_bzip2},           {"\x78\x01", take_zlib},
+    {"\x78\x5E", take_zlib},     {"\x78\x9C", take_zlib},       {"\x78\xDA", take_zlib},
 };
 
 /* Deals with every mark that starts before `end`, in order. */
