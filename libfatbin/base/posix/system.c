@@ -11,6 +11,13 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Debian's name for the directory of this processor's libraries. */
+#ifdef __aarch64__
+#define MULTIARCH "aarch64-linux-gnu"
+#else
+#define MULTIARCH "x86_64-linux-gnu"
+#endif
+
 const bool system_is_windows = false;
 const char system_program_suffix[] = "";
 
@@ -99,7 +106,7 @@ static const char *library_in(struct pool *pool, const char *directory, const ch
 
 const char *system_library(struct pool *pool, const char *name) {
     static const char *const defaults[] = {
-        "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib"};
+        "lib/" MULTIARCH, "usr/lib/" MULTIARCH, "lib64", "usr/lib64", "lib", "usr/lib"};
     const char *found = NULL;
     /* Every format of the loader's cache holds each library's path as a string. */
     struct bytes cache = system_read_file(pool, "etc/ld.so.cache");
