@@ -264,7 +264,7 @@ def test_a_dll_that_is_missing_or_off_the_path(doctor, windows_env, build):
     assert "Could not load dynamic library 'cudart64_101.dll'" in finding["symptom"]
     assert "cudart64_110.dll is another version" in finding["text"]
     shown = doctor.program.run("env", status=1).stdout
-    assert '  in cmd: conda install -c conda-forge "cudatoolkit=10.1"\n' in shown
+    assert '  in cmd or PowerShell: conda install -c conda-forge "cudatoolkit=10.1"\n' in shown
 
     toolkit = "Program Files/NVIDIA GPU Computing Toolkit/CUDA/v10.1/bin"
     doctor.system.write(f"mnt/c/{toolkit}/cudart64_101.dll")

@@ -5,10 +5,9 @@ import sys
 
 import pytest
 
-from devkit import corpus
 from support import wheels, windows
 from support.environments import Tree
-from support.tools import run, snapshot
+from support.tools import powershell, run, snapshot
 
 SETTINGS = """version = 1
 settings = [
@@ -117,10 +116,7 @@ def test_powershell(fatpatch, virtual, own):
     settle(fatpatch, virtual)
 
     def shell(script, variables):
-        more = {"CONDA_PREFIX": str(root), "HOME": str(fatpatch.directory)}
-        more |= {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
-        more["DOTNET_ROOT"] = str(corpus.powershell().parents[1] / "lib/dotnet")
-        return run(corpus.powershell(), "-NoProfile", "-Command", script, env=variables | more)
+        return powershell(script, variables | {"CONDA_PREFIX": str(root)}, fatpatch.directory)
 
     hooks = (
         f'. "$env:CONDA_PREFIX/etc/conda/{w}.d/fatpatch.ps1"' for w in ("activate", "deactivate")

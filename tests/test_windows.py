@@ -264,7 +264,7 @@ def test_cmd_reads_a_printed_command_as_it_was_meant(fatpatch, build, build_wind
         *wine.command, "cmd", input=f"{command}\r\n", env=wine.variables, cwd=fatpatch.directory
     )
     assert f"add-arch\0sm_120\0{name}\0" in shown
-    assert '"%CONDA_PREFIX%"' in fatpatch.run("--help").stdout
+    assert " native .venv\n" in fatpatch.run("--help").stdout
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,14 @@ static inline size_t utf8_decode(const char *text, uint32_t *point) {
     return valid ? length : 0;
 }
 
+/* The length of the character at the start of the text; 0 for a control character, or if it is not
+ * valid. */
+static inline size_t utf8_printable_length(const char *text) {
+    uint32_t point;
+    size_t length = utf8_decode(text, &point);
+    return point < 0x20 || (point >= 0x7F && point < 0xA0) ? 0 : length;
+}
+
 static inline bool utf8_is_valid(const char *text) {
     uint32_t point;
     for (size_t length; *text && (length = utf8_decode(text, &point));)

@@ -56,8 +56,9 @@ static struct ptxas *best_found(const struct toolchains *toolchains, struct dema
 }
 
 static void add_install_command(struct buffer *text, const struct ptxas_wheel *wheel) {
-    buffer_format(text, "pip install --upgrade --no-deps --target \"%s%s\" \"%s\"",
-                  search_releases_directory(), wheel->name, wheel->requirement);
+    buffer_format(text, "pip install --upgrade --no-deps --target \"");
+    search_add_releases_directory(text);
+    buffer_format(text, "%s\" \"%s\"", wheel->name, wheel->requirement);
     if (wheel->linker && wheel->linker[0])
         buffer_format(text, " \"%s\"", wheel->linker);
 }

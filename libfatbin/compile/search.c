@@ -124,8 +124,13 @@ static const struct releases_place *releases_place(void) {
     return &releases_places[system_variable("XDG_DATA_HOME") ? 1 : 2];
 }
 
-const char *search_releases_directory(void) {
-    return releases_place()->for_shell;
+void search_add_releases_directory(struct buffer *text) {
+    const char *home = system_variable(releases_place()->variable);
+    /* cmd and PowerShell have no way in common to name a variable, but read its value alike. */
+    if (system_is_windows && home && !strpbrk(home, "%!$`"))
+        buffer_format(text, "%s\\fatpatch\\ptxas\\", home);
+    else
+        buffer_format(text, "%s", releases_place()->for_shell);
 }
 
 bool search_find_releases(struct pool *pool, const char **path, struct error *error) {

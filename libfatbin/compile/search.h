@@ -7,8 +7,8 @@
 bool search_for_ptxas(struct pool *pool, const struct fatbin_callbacks *monitor, string_list *paths,
                       struct error *error);
 
-/* The user's directory for further releases, as a shell's words, with a separator at its end. */
-const char *search_releases_directory(void);
+/* Adds the user's directory for further releases, for a shell, with a separator at its end. */
+void search_add_releases_directory(struct buffer *text);
 /* The same as a path. Sets NULL for a user with no home. */
 bool search_find_releases(struct pool *pool, const char **path, struct error *error);
 

@@ -22,6 +22,13 @@ def cuda(tool, *arguments, **options):
     return run(corpus.cuda12() / tool, *arguments, **options)
 
 
+def powershell(script, variables, home):
+    more = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off", "HOME": str(home)}
+    more["DOTNET_ROOT"] = str(corpus.powershell().parents[1] / "lib/dotnet")
+    command = (corpus.powershell(), "-NoProfile", "-Command", script)
+    return run(*command, env=variables | more, cwd=home)
+
+
 def listed_cubins(path, arch):
     return cuda("cuobjdump", "-lelf", path).count(f".{arch}.cubin")
 

@@ -154,7 +154,7 @@ static void print_in_full(const struct fatbin_report *report, const struct fatbi
 
 static void print_briefly(const struct fatbin_report *report, const struct fatbin_input *input) {
     size_t notes = input->note_count < BRIEF_NOTES ? input->note_count : BRIEF_NOTES;
-    size_t left = SCREEN_LINES - 1 - notes - 2 * input->step_count;
+    size_t left = SCREEN_LINES - 1 - notes - input_measure_steps(input);
     left -= packages_print(report, input, input->finding_count ? left / 2 : left);
     findings_print_within(input->findings, input->finding_count, left);
     input_print_notes(input, BRIEF_NOTES);

@@ -1,6 +1,5 @@
 #include "console.h"
 
-#include "../../libfatbin/base/utf8.h"
 #include "platform.h"
 
 #include <inttypes.h>
@@ -8,15 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t printable_length(const char *text) {
-    uint32_t point;
-    size_t length = utf8_decode(text, &point);
-    return point < 0x20 || (point >= 0x7F && point < 0xA0) ? 0 : length;
-}
-
 static void print_escaped(FILE *stream, const char *text, size_t size, const char *line_break) {
     for (const char *end = text + size; text < end;) {
-        size_t length = printable_length(text);
+        size_t length = utf8_printable_length(text);
         if (length)
             fwrite(text, 1, length, stream);
         else if (*text == '\n' && line_break)
@@ -29,18 +22,6 @@ static void print_escaped(FILE *stream, const char *text, size_t size, const cha
 
 void console_text(FILE *stream, const char *text) {
     print_escaped(stream, text, strlen(text), NULL);
-}
-
-void console_command(FILE *stream, const char *const *arguments) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:,";
-    for (; *arguments; arguments++) {
-        if (**arguments && !(*arguments)[strspn(*arguments, plain)])
-            fputs(*arguments, stream);
-        else
-            platform_print_quoted(stream, *arguments);
-        fputc(arguments[1] ? ' ' : '\n', stream);
-    }
 }
 
 void console_coloured(FILE *stream, enum colour colour, const char *text) {

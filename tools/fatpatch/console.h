@@ -2,6 +2,8 @@
 #ifndef FATPATCH_CONSOLE_H
 #define FATPATCH_CONSOLE_H
 
+#include "../../libfatbin/base/utf8.h"
+
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,14 +19,8 @@ enum colour {
     COLOUR_YELLOW = 33,
 };
 
-/* The length of the UTF-8 character at the start of the text; 0 for a control character, or if it
- * is not valid. */
-size_t printable_length(const char *text);
-
 /* Prints control characters and invalid bytes as \xNN. */
 void console_text(FILE *stream, const char *text);
-/* One line that the system's shell, sh or cmd, reads as exactly these arguments. */
-void console_command(FILE *stream, const char *const *arguments);
 /* In colour only on a terminal, and without NO_COLOR. */
 void console_coloured(FILE *stream, enum colour colour, const char *text);
 

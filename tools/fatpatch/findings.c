@@ -3,21 +3,13 @@
 #include "cli.h"
 #include "console.h"
 #include "inputs.h"
+#include "steps.h"
 
 #include <string.h>
 
 enum {
     EVIDENCE_SHOWN = 6,
 };
-
-static void print_for_cmd(const char *const *arguments) {
-    for (; *arguments; arguments++) {
-        const char *quote = strpbrk(*arguments, " %&()<=>^|") ? "\"" : "";
-        fputs(quote, stdout);
-        console_text(stdout, *arguments);
-        printf("%s%c", quote, arguments[1] ? ' ' : '\n');
-    }
-}
 
 static const char *label_of(const struct fatbin_finding *finding) {
     static const char *const labels[] = {"fault", "will fail", "may fail", "will be slow"};
@@ -30,14 +22,6 @@ static void print_label(const struct fatbin_finding *finding) {
     console_coloured(stdout, finding->is_fault ? COLOUR_RED : COLOUR_YELLOW, label_of(finding));
     printf(" (%s%s%s)", finding->name, finding->target ? ", " : "",
            finding->target ? finding->target : "");
-}
-
-static void print_step(const struct fatbin_step *step, const char *indent) {
-    fputs(indent, stdout);
-    if (step->for_cmd)
-        print_for_cmd(step->arguments);
-    else
-        console_command(stdout, step->arguments);
 }
 
 static void print_in_full(const struct fatbin_finding *finding, size_t evidence_limit) {
@@ -57,9 +41,9 @@ static void print_in_full(const struct fatbin_finding *finding, size_t evidence_
         console_paragraph("    Remedy: ", finding->remedy);
     for (size_t i = 0; i < finding->step_count; i++) {
         const struct fatbin_step *step = finding->steps[i];
-        printf("    next, %s%s:\n", step->for_cmd ? "in the environment's cmd prompt, " : "",
+        printf("    next, %s%s:\n", step->for_cmd ? "in the environment's Windows prompt, " : "",
                step->purpose);
-        print_step(step, "      ");
+        step_print(step, "      ", false);
     }
 }
 
@@ -96,9 +80,10 @@ static struct brief brief_of(const struct fatbin_finding *finding) {
 static size_t measure(const struct fatbin_finding *finding, enum form form) {
     struct brief brief = brief_of(finding);
     size_t lines = form >= FORM_SENTENCE ? console_measure(brief.label, brief.sentence) : 0;
-    if (form >= FORM_CURE)
-        lines += (finding->remedy ? console_measure(REMEDY_LABEL, finding->remedy) : 0) +
-                 finding->step_count;
+    if (form >= FORM_CURE && finding->remedy)
+        lines += console_measure(REMEDY_LABEL, finding->remedy);
+    for (size_t i = 0; form >= FORM_CURE && i < finding->step_count; i++)
+        lines += step_measure(finding->steps[i]);
     if (form >= FORM_EVIDENCE)
         lines += (finding->symptom ? console_measure(SYMPTOM_LABEL, finding->symptom) : 0) +
                  (finding->evidence_count > 0);
@@ -115,7 +100,7 @@ static void print_in_form(const struct fatbin_finding *finding, enum form form) 
     if (form >= FORM_CURE && finding->remedy)
         console_paragraph(REMEDY_LABEL, finding->remedy);
     for (size_t i = 0; form >= FORM_CURE && i < finding->step_count; i++)
-        print_step(finding->steps[i], finding->steps[i]->for_cmd ? "      in cmd: " : "      ");
+        step_print(finding->steps[i], "      ", true);
 }
 
 enum {
@@ -202,7 +187,7 @@ size_t findings_print_sentences(const struct fatbin_finding *const *findings, si
 }
 
 static void print_briefly(const struct fatbin_input *input, size_t count) {
-    size_t used = 1 + input_print_notes(input, BRIEF_NOTES) + 2 * input->step_count;
+    size_t used = 1 + input_print_notes(input, BRIEF_NOTES) + input_measure_steps(input);
     findings_print_within(input->findings, count, SCREEN_LINES - used);
 }
 

@@ -1,5 +1,7 @@
 #include "inputs.h"
 
+#include "steps.h"
+
 #include <string.h>
 
 bool file_has_any_left(const struct fatbin_report *report, const struct fatbin_file *file) {
@@ -85,9 +87,16 @@ size_t input_print_notes(const struct fatbin_input *input, size_t lines) {
 
 void input_print_steps(const struct fatbin_input *input) {
     for (size_t i = 0; i < input->step_count; i++) {
-        printf(" next, %s:\n  ", input->steps[i]->purpose);
-        console_command(stdout, input->steps[i]->arguments);
+        printf(" next, %s:\n", input->steps[i]->purpose);
+        step_print(input->steps[i], "  ", false);
     }
+}
+
+size_t input_measure_steps(const struct fatbin_input *input) {
+    size_t lines = 0;
+    for (size_t i = 0; i < input->step_count; i++)
+        lines += 1 + step_measure(input->steps[i]);
+    return lines;
 }
 
 void input_print_notes_and_steps(const struct fatbin_input *input) {

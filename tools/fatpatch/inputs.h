@@ -43,6 +43,8 @@ bool input_is_installed(const struct fatbin_input *input);
 /* In at most so many lines. Gives how many it took. */
 size_t input_print_notes(const struct fatbin_input *input, size_t lines);
 void input_print_steps(const struct fatbin_input *input);
+/* How many lines that prints. */
+size_t input_measure_steps(const struct fatbin_input *input);
 void input_print_notes_and_steps(const struct fatbin_input *input);
 size_t input_count_faults(const struct fatbin_input *input);
 

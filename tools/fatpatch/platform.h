@@ -1,4 +1,4 @@
-/* Signals, terminals, the shell and time: all that the tool needs from the system. */
+/* Signals, terminals and time: all that the tool needs from the system. */
 #ifndef FATPATCH_PLATFORM_H
 #define FATPATCH_PLATFORM_H
 
@@ -23,9 +23,6 @@ void platform_read_bytes_as_they_are(void);
 bool platform_can_ask(void);
 /* Reads a line of the answer. False at the end of the input, or after an interrupt. */
 bool platform_read_line(char *line, int size);
-
-/* As one argument for the system's shell. */
-void platform_print_quoted(FILE *stream, const char *text);
 
 double platform_seconds(void);
 

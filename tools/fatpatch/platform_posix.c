@@ -128,21 +128,6 @@ bool platform_read_line(char *line, int size) {
     return got > 0;
 }
 
-void platform_print_quoted(FILE *stream, const char *text) {
-    fputc('\'', stream);
-    while (*text) {
-        size_t length = printable_length(text);
-        if (*text == '\'')
-            fputs("'\\''", stream);
-        else if (length)
-            fwrite(text, 1, length, stream);
-        else
-            fprintf(stream, "'$'\\x%02x''", (unsigned char)*text);
-        text += length ? length : 1;
-    }
-    fputc('\'', stream);
-}
-
 double platform_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

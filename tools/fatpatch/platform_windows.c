@@ -142,15 +142,6 @@ void platform_redraw(FILE *stream, const char *text, int length) {
                                     screen.dwCursorPosition, &count);
 }
 
-static void set_quoted(FILE *stream, bool *is_quoted, bool wanted) {
-    if (*is_quoted != wanted)
-        fputc('"', stream);
-    *is_quoted = wanted;
-}
-
-/* Two read the line. cmd knows no \", and expands %NAME% and !NAME! even between quotes, so those
- * marks stand outside them, where any name would have a quote in it. To the program, backslashes
- * are special only before a quote. */
 void platform_read_bytes_as_they_are(void) {
     _setmode(_fileno(stdin), _O_BINARY);
 }
@@ -164,33 +155,6 @@ bool platform_can_ask(void) {
 
 bool platform_read_line(char *line, int size) {
     return fgets(line, size, stdin) && !interrupted;
-}
-
-void platform_print_quoted(FILE *stream, const char *text) {
-    static const char special[] = "%!\"";
-    bool is_quoted = false;
-    if (!*text)
-        fputs("\"\"", stream);
-    while (*text) {
-        size_t length = printable_length(text);
-        bool is_special = strchr(special, *text) != NULL;
-        set_quoted(stream, &is_quoted, !is_special);
-        if (*text == '\\') {
-            length = strspn(text, "\\");
-            /* strchr finds the end of the text too. */
-            if (strchr(special, text[length]))
-                fwrite(text, 1, length, stream);
-        }
-        if (*text == '"')
-            fputs("\\^", stream);
-        /* No line of cmd can hold a control character. */
-        if (length)
-            fwrite(text, 1, length, stream);
-        else
-            fprintf(stream, "\\x%02x", (unsigned char)*text);
-        text += length ? length : 1;
-    }
-    set_quoted(stream, &is_quoted, false);
 }
 
 double platform_seconds(void) {

@@ -2,7 +2,8 @@
 #ifndef FATPATCH_PLATFORM_WINDOWS_H
 #define FATPATCH_PLATFORM_WINDOWS_H
 
-#define SHELL_IS_CMD true
-#define ACTIVE_ENVIRONMENT "\"%CONDA_PREFIX%\""
+#define SYSTEM_SHELL SHELL_CMD
+/* cmd and PowerShell have no way in common to name a variable. */
+#define ACTIVE_ENVIRONMENT ".venv"
 
 #endif

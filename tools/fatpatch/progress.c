@@ -51,7 +51,7 @@ static void show_compiling(struct progress *progress, const struct fatbin_progre
 static void print_json_text(const char *text) {
     fputs(text ? "\"" : "null", stderr);
     for (size_t length; text && *text; text += length ? length : 1) {
-        if ((length = printable_length(text)))
+        if ((length = utf8_printable_length(text)))
             fprintf(stderr, "%s%.*s", *text == '"' || *text == '\\' ? "\\" : "", (int)length, text);
         else
             fprintf(stderr, "\\u%04X", *text & 0x80 ? 0xFFFDu : (unsigned)*text);

@@ -125,7 +125,7 @@ static size_t print_driver(const struct fatbin_input *input) {
 /* Gives the number of lines that are left of the screen. */
 static size_t print_briefly(const struct fatbin_report *report, const struct fatbin_input *input) {
     size_t notes = input->note_count < BRIEF_NOTES ? input->note_count : BRIEF_NOTES;
-    size_t used = 1U + (input->sidecar != NULL) + notes + 2 * input->step_count;
+    size_t used = 1U + (input->sidecar != NULL) + notes + input_measure_steps(input);
     size_t wanted = used + 1 + CLOSING_LINES + 2;
     used += packages_print(report, input, 2 + (wanted < SCREEN_LINES ? SCREEN_LINES - wanted : 0));
     used += print_driver(input);

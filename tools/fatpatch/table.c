@@ -28,8 +28,9 @@ static size_t shared_length(const struct fatbin_table *table) {
 
 static void print_padded(const char *text, size_t width) {
     size_t shown = 0;
-    for (const char *at = text; *at; at += printable_length(at) ? printable_length(at) : 1)
-        shown += printable_length(at) ? 1 : strlen("\\xNN");
+    for (const char *at = text; *at;
+         at += utf8_printable_length(at) ? utf8_printable_length(at) : 1)
+        shown += utf8_printable_length(at) ? 1 : strlen("\\xNN");
     console_text(stdout, text);
     printf("%*s", shown < width ? (int)(width - shown) : 1, "");
 }
@@ -115,7 +116,7 @@ static void start_text(const char *text) {
 
 static void continue_text(const char *text) {
     for (size_t length; *text; text += length ? length : 1) {
-        if ((length = printable_length(text)))
+        if ((length = utf8_printable_length(text)))
             printf("%s%.*s", *text == '"' ? "\"" : "", (int)length, text);
         else
             printf("\\x%02X", (unsigned char)*text);

@@ -1,45 +1,31 @@
 #include "commands/gate/page_advice.h"
 
 #include "base/markup.h"
+#include "base/shell.h"
 #include "base/system.h"
-#include "base/text.h"
-#include "base/utf8.h"
 #include "decide/reasons.h"
 
-static void quote_for_sh(struct buffer *line, const char *word) {
-    buffer_format(line, "'");
-    for (size_t length; *word; word += MAX(length, 1)) {
-        uint32_t point;
-        length = utf8_decode(word, &point);
-        if (!length || point < ' ' || point == 0x7F || point == '\'')
-            buffer_format(line, *word == '\'' ? "'\\%c'" : "'$'\\x%02x''", (unsigned char)*word);
-        else
-            buffer_append(line, bytes_of(word, length));
-    }
-    buffer_format(line, "'");
+static void append(void *buffer, const char *text, size_t size) {
+    buffer_append(buffer, bytes_of(text, size));
 }
 
-/* cmd expands these even between quotes. A path has no quote of its own, and takes either slash. */
-static void quote_for_cmd(struct buffer *line, const char *word) {
-    buffer_format(line, "\"");
-    for (; *word; word++)
-        buffer_format(line, is_one_of(*word, "%!") ? "\"^%c\"" : "%c", *word == '\\' ? '/' : *word);
-    buffer_format(line, "\"");
+static void add_command(struct buffer *text, struct shell_line line,
+                        const struct fatbin_step *step) {
+    struct buffer command = {.pool = text->pool, .error = text->error};
+    line.context = &command;
+    shell_write(&line, step->arguments);
+    text->failed |= command.failed;
+    markup_add(text, "<p><small>",
+               line.shell == SHELL_POWERSHELL ? "in PowerShell" : step->purpose);
+    markup_add(text, "</small><code>", buffer_text(&command));
+    markup_add(text, "</code></p>", "");
 }
 
 static void add_step(struct buffer *text, const struct fatbin_step *step) {
-    struct buffer line = {.pool = text->pool, .error = text->error};
-    for (const char *const *word = step->arguments; *word; word++) {
-        if (**word && text_is_made_of(*word, "_+-./:,"))
-            buffer_format(&line, "%s", *word);
-        else
-            (system_is_windows ? quote_for_cmd : quote_for_sh)(&line, *word);
-        buffer_format(&line, "%s", word[1] ? " " : "");
-    }
-    text->failed |= line.failed;
-    markup_add(text, "<p><small>", step->purpose);
-    markup_add(text, "</small><code>", buffer_text(&line));
-    markup_add(text, "</code></p>", "");
+    struct shell_line line = {system_is_windows ? SHELL_CMD : SHELL_SH, .write = append};
+    add_command(text, line, step);
+    if (shell_misleads_powershell(&line, step->arguments))
+        add_command(text, (struct shell_line){SHELL_POWERSHELL, .write = append}, step);
 }
 
 static void add_remark(struct buffer *text, const char *cause, const char *remedy) {
