@@ -11,10 +11,19 @@ from support import builds, condas, mirrors, wheels, windows
 from support.program import Program
 from support.tools import ROOT
 
+# What --fast runs where no test is named: each layer, in about a minute on two cores.
+CORE = "check elf entries fix layout restore sidecar verdicts verify wheels"
+
 
 def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="run only the core, and nothing in Wine")
     parser.addoption("--full", action="store_true", help="also run the slow tests")
     parser.addoption("--sanitized-build", default="build/sanitized", help="for scripts/coverage")
+
+
+def pytest_configure(config):
+    if config.getoption("--fast") and not config.getoption("file_or_dir"):
+        config.args = [str(ROOT / f"tests/test_{name}.py") for name in CORE.split()]
 
 
 def runs_on_windows(item):
@@ -32,12 +41,17 @@ def is_for_windows(item):
     return hasattr(item, "callspec") and item.callspec.params.get("fatpatch") == windows.BUILD
 
 
+def needs_wine(item):
+    return "wine" in item.fixturenames or is_for_windows(item)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if not is_for_windows(item) or runs_on_windows(item)]
-    for item in items:
-        if "wine" in item.fixturenames or is_for_windows(item):
-            item.add_marker(pytest.mark.xdist_group("wine"))
+    for item in filter(needs_wine, items):
+        item.add_marker(pytest.mark.xdist_group("wine"))
+    if config.getoption("--fast"):
+        items[:] = [item for item in items if not needs_wine(item)]
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
