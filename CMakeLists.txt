@@ -9,7 +9,7 @@ if(FATPATCH_PORTABLE)
   include(cmake/portable.cmake)
 endif()
 # The one place of the version number.
-project(fatpatch VERSION 0.1.0 LANGUAGES C)
+project(fatpatch VERSION 0.2.0 LANGUAGES C)
 
 option(FATPATCH_WERROR "Make warnings errors; packages turn it off, for later compilers" ON)
 option(FATPATCH_TESTS "Build the unit tests, which need cmocka" OFF)
@@ -57,7 +57,8 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(libfatbin)
 add_subdirectory(tools)
-if(NOT (CMAKE_CROSSCOMPILING OR FATPATCH_SANITIZE OR FATPATCH_FUZZ))
+if((NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+   AND NOT (FATPATCH_SANITIZE OR FATPATCH_FUZZ))
   include(cmake/install.cmake)
 endif()
 if(FATPATCH_TESTS)

@@ -20,7 +20,7 @@ install(PROGRAMS ${slurm} TYPE BIN)
 set(pages ${PROJECT_BINARY_DIR}/man1)
 add_custom_command(
   OUTPUT ${pages}/fatpatch.1
-  COMMAND packaging/man/generate ${pages} $<TARGET_FILE:fatpatch> ${slurm}
+  COMMAND packaging/man/generate ${pages} ${slurm} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:fatpatch>
   DEPENDS fatpatch ${slurm} packaging/man/generate packaging/man/from_help.awk
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
 add_custom_target(man_pages ALL DEPENDS ${pages}/fatpatch.1)
@@ -45,6 +45,7 @@ if(FATPATCH_BUNDLE)
   install(DIRECTORY ${FATPATCH_BUNDLE}/licenses TYPE DOC)
 endif()
 if(SKBUILD)
+  set_target_properties(fatbin PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 

@@ -1,6 +1,7 @@
 # Builds the sidecar library for each system that there is a compiler for, and sets `sidecar_libraries`
 # to a source file that holds them all. It runs inside other programs, so it takes none of this build's
 # flags, such as those of a sanitizer.
+include(${CMAKE_CURRENT_LIST_DIR}/specs.cmake)
 set(home ${PROJECT_SOURCE_DIR}/tools/sidecar)
 set(portable ${home}/loaders.c ${home}/log.c ${home}/memo.c ${home}/offers.c
              ${home}/recording.c ${home}/stores.c ${home}/wrappers.c)
@@ -21,6 +22,7 @@ set(for_windows ${home}/windows.c -D__printf__=__gnu_printf__ -static
 # sidecar(FILE COMPILER SOURCE FLAG...)
 function(sidecar name compiler source)
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  built_in_specs(specs ${compiler})
   set(libdl)
   set(for_old_loaders)
   if(name MATCHES "-([^-]+)\\.so$")
@@ -43,7 +45,7 @@ function(sidecar name compiler source)
   endif()
   add_custom_command(OUTPUT ${path} DEPENDS ${source} ${shared} ${headers} ${libdl} VERBATIM
                      COMMAND ${compiler} ${common} ${shared} ${source} ${libdl} ${ARGN} ${for_old_loaders}
-                             -o ${path})
+                             ${specs} -o ${path})
   set(built ${built} ${path} PARENT_SCOPE)
 endfunction()
 
@@ -65,6 +67,8 @@ if(WIN32)
   sidecar(fatpatch-sidecar-windows.dll ${CMAKE_C_COMPILER} ${for_windows})
 else()
   separate_arguments(own_flags UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
+  # It must not look for libraries where it was built.
+  list(FILTER own_flags EXCLUDE REGEX "-rpath|-specs=")
   foreach(processor x86_64 aarch64)
     if(processor STREQUAL CMAKE_SYSTEM_PROCESSOR)
       sidecar(fatpatch-sidecar-${processor}.so ${CMAKE_C_COMPILER} ${for_linux} ${own_flags})

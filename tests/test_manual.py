@@ -17,7 +17,7 @@ USERS.remove("docs/reference.md")
 INTERNALS = [f"docs/internals/{p.name}" for p in sorted((ROOT / "docs/internals").glob("*.md"))]
 # These take minutes, or a network, so another file runs them.
 ELSEWHERE = {
-    "test_packaging.py": ("pipx ", "uvx ", "micromamba create -n", "scripts/build-"),
+    "test_packaging.py": ("pipx ", "uvx ", "micromamba create -n", "scripts/release"),
     "test_publishing.py": (
         "pip download",
         "micromamba create --dry",

@@ -1,4 +1,4 @@
-# For rattler-build. scripts/build-conda sets the three variables.
+# For rattler-build. scripts/release sets the three variables.
 recipe:
   name: fatpatch
   version: ${{ env.get("FATPATCH_VERSION") }}

@@ -12,6 +12,12 @@ LIBRARY = ("libfixture.so", "-shared", "-fPIC")
 PIE = ("fixture", "-fPIE", "-pie", "main.c")
 FIXED = ("fixture", "-fno-pie", "-no-pie", "main.c")
 
+# Before a command, this has the kernel hand aarch64 programs to qemu, for that command alone.
+REGISTER = r"""mount -t binfmt_misc none /proc/sys/fs/binfmt_misc &&
+    printf %s ":aarch64:M:18:\xb7\x00::$(command -v qemu-aarch64):" \
+    >/proc/sys/fs/binfmt_misc/register"""
+AS_NATIVE = ("unshare", "--map-root-user", "--mount", "sh", "-c", f'{REGISTER} && exec "$@"', "sh")
+
 
 class Builder:
     def __init__(self, build):

@@ -214,6 +214,10 @@ def small_python_environment() -> Path:
     return conda("python", "python=3.12")
 
 
+def aarch64_python() -> Path:
+    return conda("python-aarch64", "--platform", "linux-aarch64", "python=3.12") / "bin/python"
+
+
 def newest_python_environment() -> Path:
     return conda("python315", "python=3.15")
 
