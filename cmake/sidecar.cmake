@@ -43,9 +43,10 @@ function(sidecar name compiler source)
       set(for_old_loaders ${unpacked})
     endif()
   endif()
+  # conda's builders set that variable, of which the linker would make an RPATH.
   add_custom_command(OUTPUT ${path} DEPENDS ${source} ${shared} ${headers} ${libdl} VERBATIM
-                     COMMAND ${compiler} ${common} ${shared} ${source} ${libdl} ${ARGN} ${for_old_loaders}
-                             ${specs} -o ${path})
+                     COMMAND ${CMAKE_COMMAND} -E env --unset=LD_RUN_PATH ${compiler} ${common} ${shared}
+                             ${source} ${libdl} ${ARGN} ${for_old_loaders} ${specs} -o ${path})
   set(built ${built} ${path} PARENT_SCOPE)
 endfunction()
 

@@ -7,6 +7,7 @@ import asyncio
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -59,6 +60,7 @@ def main(recipe: str, channel: Path) -> None:
             target = channel / path.relative_to(built)
             copy_dated(path, target, int(os.environ["SOURCE_DATE_EPOCH"]))
     asyncio.run(index_fs(channel, write_zst=False, write_shards=False))
+    shutil.rmtree(channel / ".tmp", ignore_errors=True)
 
 
 if __name__ == "__main__":
