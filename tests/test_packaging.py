@@ -152,7 +152,7 @@ def dist(tmp_path_factory):
 
 
 def wheel_for(dist, platform):
-    wheel = dist / f"fatpatch-{manual.VERSION}-py3-none-{platform}.whl"
+    (wheel,) = dist.glob(f"fatpatch-{manual.VERSION}-py3-none-{platform}.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if re.search("ptxas|nvJit|nvlink", name)]
         licences = {name.split("/")[6] for name in archive.namelist() if "h/licenses/" in name}
@@ -162,7 +162,7 @@ def wheel_for(dist, platform):
 
 @pytest.fixture
 def wheel(dist):
-    return wheel_for(dist, "manylinux_2_28_x86_64")
+    return wheel_for(dist, "manylinux_2_2[0-8]_x86_64")
 
 
 def test_the_checksums_cover_every_file(dist):
@@ -221,7 +221,7 @@ def test_the_linux_wheel(user, wheel, build):
 
 def test_the_wheel_for_aarch64(user, dist, build):
     """Python, fatpatch and NVIDIA's ptxas all run under qemu, on glibc 2.28."""
-    wheel = wheel_for(dist, "manylinux_2_28_aarch64")
+    wheel = wheel_for(dist, "manylinux_2_2[0-8]_aarch64")
     user.wrapper = aarch64.AS_NATIVE
     user.variables["QEMU_LD_PREFIX"] = str(corpus.old_glibc("aarch64", "2.28"))
     user.shell(f"{corpus.aarch64_python()} -m venv --without-pip venv")

@@ -1,6 +1,7 @@
 """The commands that are printed for Windows, as the real PowerShell reads them."""
 
 import html
+import os
 import re
 
 import pytest
@@ -30,7 +31,7 @@ def arguments_of(lines, directory, passing="Standard"):
     for name in ("fatpatch", "pip"):
         programs.write(name, "#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
     script = "\n".join([f"$PSNativeCommandArgumentPassing = '{passing}'", *lines])
-    said = powershell(script, {"PATH": str(programs.path)}, directory)
+    said = powershell(script, {"PATH": f"{programs.path}:{os.defpath}"}, directory)
     return [line.split("\t")[:-1] for line in said.splitlines()]
 
 
@@ -76,7 +77,7 @@ def test_a_variable_is_extended(fatpatch, build, kind, base):
     doctor = Doctor(fatpatch)
     doctor.enter_wsl()
     (line,) = for_powershell(doctor.program.run("--arch=a100", "-v", "env", status=1).stdout)
-    variables = {"CONDA_PREFIX": "C:/conda", "VIRTUAL_ENV": "C:/my venv", "PATH": "C:/old"}
+    variables = {"CONDA_PREFIX": "C:/conda", "VIRTUAL_ENV": "C:/my venv", "PATH": os.defpath}
     said = powershell(f"$old = $env:PATH; {line}; $old; $env:PATH", variables, fatpatch.directory)
     old, new = said.splitlines()
     assert new == base.format(fatpatch.directory) + f"\\cuda 12;{old}"
