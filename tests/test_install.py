@@ -47,6 +47,11 @@ def test_one_version_number(prefix, variables):
     assert programs >= {"fatpatch", "fatpatch-gpu", "fatpatch-nvjitlink", "fatpatch-slurm"}
 
 
+def test_it_finds_no_gpu_code_in_itself(fatpatch):
+    """Else every environment that it is installed in would need a fix."""
+    assert fatpatch["list"].json(fatpatch.path).file["modules"] == []
+
+
 @pytest.mark.parametrize("line", manual.commands("docs/internals/c-api.md", "cc ", "cmake "))
 def test_the_example_builds_as_the_manual_says_and_patches(variables, build, tmp_path, line):
     shutil.copytree(EXAMPLE.parent, tmp_path / "examples")

@@ -7,9 +7,6 @@
 /* The driver's start and one batch take seconds, so this is a GPU that does not answer. */
 #define TIMEOUT_SECONDS 120
 
-#define CONTROL                                                                                    \
-    ".version 6.0\n.target sm_30\n.address_size 64\n.visible .entry control()\n{\nret;\n}\n"
-
 enum {
     ROUND_SIZE = 256 << 20,
 };
@@ -72,13 +69,20 @@ static bool make_fatbin(struct pool *pool, const struct bytes *parts, size_t cou
 
 /* Every driver takes this PTX, so if it fails, the GPU or our way of asking is at fault. */
 static bool load_control(struct pool *pool, const struct trials *trials, struct error *error) {
+    /* As one constant, it would be a module that fatpatch finds in its own program. */
+    const char *control = pool_format(pool, error, ".version 6.0\n%s",
+                                      ".target sm_30\n.address_size 64\n"
+                                      ".visible .entry control()\n{\nret;\n}\n");
+    if (!control)
+        return false;
+    size_t size = strlen(control) + 1;
     struct entry entry = {
         .kind = ENTRY_PTX,
         .arch.number = 30,
         .major_version = 6,
         .flags = ENTRY_64_BIT,
-        .payload = bytes_of(CONTROL, sizeof CONTROL),
-        .plain_size = sizeof CONTROL,
+        .payload = bytes_of(control, size),
+        .plain_size = size,
     };
     struct buffer header = {.pool = pool, .error = error};
     struct trial trial = {0};
