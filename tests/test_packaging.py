@@ -96,7 +96,7 @@ class User:
         root = self.home / prefix
         site = next(root.glob("lib/python*/site-packages"))
         activated = f"env PATH={root}/bin {variable}={root}"
-        self.assert_fixes(site, ("libown.so", "libcudnn.so.8"), library, activated)
+        self.assert_fixes(site, ("libown.so", "libcublas.so.12"), library, activated)
 
     def assert_whole(self, prefix, build):
         """The example of the Python API, a store for every system, and what needs a library."""
@@ -225,7 +225,7 @@ def test_the_wheel_for_aarch64(user, dist, build):
     user.wrapper = aarch64.AS_NATIVE
     user.variables["QEMU_LD_PREFIX"] = str(corpus.old_glibc("aarch64", "2.28"))
     user.shell(f"{corpus.aarch64_python()} -m venv --without-pip venv")
-    user.install(f"{sys.executable} -m pip --python venv/bin/python install {wheel}")
+    user.install(f"{wheels.BIN}/uv pip install --python venv/bin/python {wheel}")
     (ptxas,) = user.home.glob("venv/lib/*/site-packages/nvidia/cu13/bin/ptxas")
     assert "AArch64" in run("readelf", "--file-header", ptxas)
 
@@ -296,7 +296,7 @@ def test_the_windows_wheel(user, wine, dist, build_windows):
     path = f"{root}/Scripts;{python}/Library/bin;{build_windows.spy.parent}"
     user.assert_fixes(
         user.home / "venv/Lib/site-packages",
-        ("own.dll", "cudnn64_8.dll"),
+        ("own.dll", "cublas64_12.dll"),
         build_windows.mingw(sidecars.DIRECT),
         f"WINEPATH='{path}' VIRTUAL_ENV={root} {launch}",
     )

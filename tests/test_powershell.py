@@ -76,7 +76,8 @@ def test_a_variable_is_extended(fatpatch, build, kind, base):
             (env.path / name).unlink()
     doctor = Doctor(fatpatch)
     doctor.enter_wsl()
-    (line,) = for_powershell(doctor.program.run("--arch=a100", "-v", "env", status=1).stdout)
+    text = doctor.program.run("--arch=a100", "-v", "env", status=1).stdout
+    (line,) = (line for line in for_powershell(text) if "PATH" in line)
     variables = {"CONDA_PREFIX": "C:/conda", "VIRTUAL_ENV": "C:/my venv", "PATH": os.defpath}
     said = powershell(f"$old = $env:PATH; {line}; $old; $env:PATH", variables, fatpatch.directory)
     old, new = said.splitlines()

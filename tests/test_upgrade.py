@@ -1,4 +1,4 @@
-"""What the last release wrote gives this one no work."""
+"""What the last release wrote is recognised, and nothing of it is compiled again."""
 
 import copy
 
@@ -26,8 +26,8 @@ def test_outputs_stay_and_the_cache_serves(fatpatch, build, kind):
 
     fatpatch["check"].run("sm_120", output)
     fatpatch["verify"].run(output)
-    for path in (old, output):
-        assert fatpatch.json("sm_120", path).input["action"] != "written"
+    assert fatpatch.json("sm_120", output).input["action"] == "unchanged"
     assert snapshot(old.parent).items() >= written.items()
-    assert fatpatch.json("sm_120", fresh).totals["served"] == 4
+    for path in (old, fresh):
+        assert fatpatch.json("sm_120", path).totals["served"] == 4
     assert runs.read_text() == compiled
