@@ -16,7 +16,10 @@ outputs:
       name: fatpatch-programs
     build:
       skip: not linux
+      # The compiler's own specs leave room in each RPATH for the directory of the build.
       script: |
+        "$CC" -dumpspecs > built-in.specs
+        export LDFLAGS="$LDFLAGS -specs=$PWD/built-in.specs"
         cmake -B build -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DFATPATCH_WERROR=OFF \
           -DFATPATCH_ZYDIS_SOURCE="$PWD/zydis" -DFATPATCH_SQUASHFS="${{ env.get("FATPATCH_SQUASHFS") }}"
         cmake --build build --parallel "$CPU_COUNT"

@@ -35,6 +35,8 @@ def dated_tar(compressed: bytes, epoch: int) -> bytes:
             content = file.read() if file else b""
             if member.name == "info/index.json":
                 index = json.loads(content) | {"timestamp": epoch * 1000}
+                # Their order differs from run to run.
+                index["depends"].sort()
                 content = json.dumps(index, indent=2).encode()
             member.mtime, member.size = epoch, len(content)
             new.addfile(member, io.BytesIO(content))
