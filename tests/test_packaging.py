@@ -112,9 +112,8 @@ class User:
         assert len(libraries) == 3
         for path in tree.glob("fatpatch-sidecar/*.so"):
             assert "PATH)" not in run("readelf", "--dynamic", path)
-        self.shell(
-            f"{prefix}/bin/fatpatch add-arch sm_90 {squash.make(tree, self.home / 'a.sqfs')}"
-        )
+        image = squash.make(tree, self.home / "a.sqfs")
+        self.shell(f"{prefix}/bin/fatpatch add-arch sm_90 {image} --include-nvidia")
         ir = build.write("a.ll", "define ptx_kernel void @k() {\nret void\n}")
         self.shell(f"{prefix}/bin/fatpatch pack sm_86 {ir} -o a.fatbin")
         assert list(self.home.glob(f"{prefix}/lib/python*/site-packages/fatpatch/py.typed"))
