@@ -45,7 +45,8 @@ def reasons(report):
 
 
 @pytest.mark.parametrize(
-    ("compression", "pack"), [("none", bytes), ("gzip", gzip.compress), ("zstd", zstd), ("zlib", zlib.compress)]
+    ("compression", "pack"),
+    [("none", bytes), ("gzip", gzip.compress), ("zstd", zstd), ("zlib", zlib.compress)],
 )
 def test_ptx_in_a_library_is_seen_and_served(fatpatch, build, compression, pack):
     text = build.ptx().encode()

@@ -269,10 +269,8 @@ static void describe_toolchains(const struct session *session) {
 
 static void warn_of_fault(struct session *session) {
     const char *more = session->toolchains.were_named
-                           ? "without --ptxas a sound one is chosen"
-                           : "so can this driver's own compiler, and no release without the fault "
-                             "suits that driver and this code. Upgrade the driver and run again to "
-                             "be rid of it";
+                           ? "without --ptxas it would not be used for this code"
+                           : "so can the compiler of every driver for this GPU and this PTX";
     FOR_EACH (ptxas, &session->toolchains.found) {
         if (!ptxas->fault || session->has_warned_of_fault)
             continue;

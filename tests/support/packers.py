@@ -4,8 +4,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from devkit.apt import private_apt
 from devkit.downloads import conda, once
-from devkit.zydis import private_apt
 from support.tools import run
 
 
