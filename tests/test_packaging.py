@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from devkit import corpus, downloads, portable
-from support import aarch64, links, manual, sidecars, squash, wheels
+from support import aarch64, links, manual, sidecars, wheels
 from support.builds import assert_gained, parse_observation
 from support.formats import FORMATS
 from support.tools import ROOT, run, snapshot
@@ -112,8 +112,9 @@ class User:
         assert len(libraries) == 3
         for path in tree.glob("fatpatch-sidecar/*.so"):
             assert "PATH)" not in run("readelf", "--dynamic", path)
-        image = squash.make(tree, self.home / "a.sqfs")
-        self.shell(f"{prefix}/bin/fatpatch add-arch sm_90 {image} --include-nvidia")
+        image = self.home / "a.sqfs"
+        FORMATS["squashfs"].pack(build.library(), image)
+        self.shell(f"{prefix}/bin/fatpatch add-arch sm_90 {image}")
         ir = build.write("a.ll", "define ptx_kernel void @k() {\nret void\n}")
         self.shell(f"{prefix}/bin/fatpatch pack sm_86 {ir} -o a.fatbin")
         assert list(self.home.glob(f"{prefix}/lib/python*/site-packages/fatpatch/py.typed"))
