@@ -89,7 +89,9 @@ def test_a_crash_costs_no_interpreter(fatpatch, build):
 def test_ctrl_c_stops_the_work(fatpatch, build):
     path = fatpatch.copy(build.library())
     state = fatpatch.use_script_as_ptxas('echo $$ >"$state/pid"; exec sleep 600')
-    code = f"""import fatpatch, os
+    # A shell has its background jobs ignore the signal.
+    code = f"""import fatpatch, os, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def show(progress):
     if os.path.exists({str(state / "pid")!r}): print(flush=True)
 fatpatch.add_arch("sm_90", {str(path)!r}, ptxas={str(state / "ptxas")!r}, jobs=1, progress=show)"""
