@@ -49,6 +49,7 @@ class Bench:
         self.work = work / "run"
         self.work.mkdir()
         self.remarks: list[str] = []
+        self.pause = 0
 
     def clear(self) -> None:
         shutil.rmtree(self.work)
@@ -57,6 +58,7 @@ class Bench:
     def run(self, command: Command, scratch_too: bool = False) -> Measurement:
         """In a directory that holds nothing of the last command's."""
         self.clear()
+        time.sleep(self.pause)
         return measure(command, self.work, scratch_too)
 
     def patch(
@@ -132,6 +134,13 @@ class Bench:
         self.compare(
             f"Warm, {name}", self.patch(library, *options), "`dd conv=fsync`", copy, repeats
         )
+
+    def warm_after_a_pause(self) -> None:
+        """A virtual machine may give freed memory back to its host within seconds, and is then
+        slow to get it again. Without a pause, only the command that writes at once is spared."""
+        self.pause = 3
+        self.warm("TensorFlow 2.14, after a pause", tensorflow(), repeats=5)
+        self.pause = 0
 
     def reading(self) -> None:
         library, cuobjdump = tensorflow(), corpus.cuda12() / "cuobjdump"
@@ -388,6 +397,7 @@ WORKS: dict[str, Callable[[Bench], None]] = {
         "onnxruntime-gpu==1.16.3", "manylinux2014_x86_64", "_cuda.so", 8
     ),
     "warm": lambda bench: bench.warm("TensorFlow 2.14", tensorflow()),
+    "warm-paused": Bench.warm_after_a_pause,
     "warm-windows": lambda bench: bench.warm(
         "TensorFlow 2.7 for Windows", corpus.tensorflow_windows_library()
     ),

@@ -177,9 +177,6 @@ class Interfaces:
         script = f"cp -r {source} public && sha256sum public/* && unzip -tq 'public/*.whl' 2>&1"
         baseline = ("`cp`, `sha256sum`, `unzip -t` and `sync`", f"{script} && sync -f public")
         yield Case(f"First `mirror`, {name}", "mirror", [source], *baseline, TARGET, options)
-        indexing = f"{stacks.stack('simple503==0.4.0')}/bin/simple503 --copy {source} public"
-        baseline = ("simple503 and `sync`", f"{indexing} && sync -f public")
-        yield Case("The same", "mirror", [source], *baseline, TARGET, options)
         public = self.kept / f"mirror-of-{source.name}"
         options = options | {"output": public}
         listing = ("`find -ls`", f"find {source} {public} -ls")
