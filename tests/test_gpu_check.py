@@ -97,7 +97,9 @@ def stand_ins(build, tmp_path_factory):
     write_script(directory / "nvidia-smi", "echo 'Stand-in, 580.0'")
     for name in (*DRIVER_NAMES, *RUNTIME_NAMES):
         options = (f"-Wl,-soname,{name}", "-Wl,--default-symver", "-o", directory / name)
-        run(*shared, TESTDATA / "gpu/stand_in.c", *options)
+        # A real runtime loads the driver, and only such a process waits for the recorder.
+        needs = ["-Wl,--no-as-needed", directory / DRIVER_NAMES[0]] if name in RUNTIME_NAMES else []
+        run(*shared, TESTDATA / "gpu/stand_in.c", *needs, *options)
     # Like a current cuBLAS, this one has machine code for the GPU, and PTX only for a later one.
     targets = ("-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_120,code=compute_120")
     current = build.fatbin(*targets)

@@ -367,15 +367,22 @@ void decoder_close(struct decoder *decoder) {
     pool_free(&pool);
 }
 
-bool decoder_peek(struct bytes stored, uint8_t *room, size_t *size, struct error *error) {
-    struct decoder *decoder = decoder_open(compression_of(stored), stored, error);
+bool decoder_peek_as(enum compression compression, struct bytes stored, bool is_followed,
+                     uint8_t *room, size_t *size, struct error *error) {
+    struct decoder *decoder = decoder_open(compression, stored, error);
     struct bytes start = {0};
+    if (decoder && is_followed)
+        decoder_stop_at_first_end(decoder);
     bool is_read = decoder && decoder_take(decoder, *size, &start, error);
     *size = start.size;
     if (start.size)
         memcpy(room, start.data, start.size);
     decoder_close(decoder);
     return is_read;
+}
+
+bool decoder_peek(struct bytes stored, uint8_t *room, size_t *size, struct error *error) {
+    return decoder_peek_as(compression_of(stored), stored, false, room, size, error);
 }
 
 struct encoder {

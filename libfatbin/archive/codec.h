@@ -19,6 +19,9 @@ enum {
     DECODER_BLOCK_SIZE = 256 * 1024
 };
 
+/* zlib's usual first bytes, as rows of a table. They also occur by chance. */
+#define ZLIB_MARKS(row) row("\x78\x01"), row("\x78\x5E"), row("\x78\x9C"), row("\x78\xDA")
+
 enum compression compression_of(struct bytes prefix);
 
 struct decoder;
@@ -37,6 +40,9 @@ bool decoder_take(struct decoder *decoder, size_t size, struct bytes *taken, str
 void decoder_close(struct decoder *decoder);
 /* Copies the first *size bytes of a stream of any compression, and sets *size to how many. */
 bool decoder_peek(struct bytes stored, uint8_t *room, size_t *size, struct error *error);
+/* The same where the compression is known. `is_followed` says that other data may follow. */
+bool decoder_peek_as(enum compression compression, struct bytes stored, bool is_followed,
+                     uint8_t *room, size_t *size, struct error *error);
 
 struct encoder;
 /* The bytes do not depend on the number of threads. */

@@ -42,10 +42,8 @@ static bool is_patched(const struct gpu_file *file) {
 static bool write_original(struct gpu_file *file, const char *scratch_directory,
                            struct draft *draft, struct error *error) {
     (void)scratch_directory;
-    bool whole;
-    return original_write(&file->task->binary, draft, &whole, file->policy->tree->monitor, error) &&
-           (whole || FAIL_WITH(error, FATBIN_ERROR_VERIFY, "check the disk, and run again",
-                               "what was written lacks the original's hash"));
+    return original_write_recoverable(&file->task->binary, draft, file->policy->tree->monitor,
+                                      error);
 }
 
 static bool check(struct input *input, struct session *session, struct error *error) {

@@ -51,9 +51,13 @@ static void make_key(struct spool *spool, struct job *job) {
     bool made = ptxas_make_keys(&pool, job, &error);
     spool_release_heap(spool, job);
     spool_keep_pool(spool, &pool);
-    job->expected = costs_expect(&spool->caches, job);
     if (!made)
         spool_keep_failure(spool, job, &error);
+}
+
+static void look_up(struct spool *spool, struct job *job) {
+    job->expected = costs_expect(&spool->caches, job);
+    spool_try_cache(spool, job);
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -170,7 +174,7 @@ bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,
         return false;
     if (batch->shard.count)
         keep_own_share(&batch->shard, &batch->distinct);
-    if (!act_on_all(spool, &batch->distinct, threads, spool_try_cache, monitor, error))
+    if (!act_on_all(spool, &batch->distinct, threads, look_up, monitor, error))
         return false;
     choose_siblings(&batch->distinct);
     return spread_results(batch, threads, monitor, error);

@@ -263,8 +263,7 @@ static struct fatbin_progress measure_progress(const struct scheduler *scheduler
         if (!worker->ticket)
             continue;
         const struct job *job = worker->ticket->job;
-        double expected =
-            worker->ticket->job->expected.seconds * pace_factor(&scheduler->pace, job->rank);
+        double expected = job->expected.seconds * pace_factor(&scheduler->pace, job->rank);
         double used = MIN(worker->spent, expected);
         left -= used;
         spent += worker->spent;

@@ -64,18 +64,30 @@ static bool write_or_hash(void *context, size_t part, struct error *error) {
     return true;
 }
 
-bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
-                    const struct fatbin_callbacks *monitor, struct error *error) {
-    *whole = false;
-    if (!steps_fit(binary))
-        return true;
-    struct restoring restoring = {binary, draft, .monitor = monitor};
+static bool write_steps(struct restoring *restoring, bool *whole, struct error *error) {
+    const struct binary *binary = restoring->binary;
+    size_t parts = restoring->has_recorded_hash ? 1 : 2;
     struct mapping original;
-    if (!parallel_for(2, binary->object_options.threads, write_or_hash, &restoring, error) ||
-        !draft_map(draft, &original, error))
+    if (!parallel_for(parts, binary->object_options.threads, write_or_hash, restoring, error) ||
+        !draft_map(restoring->draft, &original, error))
         return false;
-    *whole = restoring.has_recorded_hash &&
+    *whole = restoring->has_recorded_hash &&
              restore_gives(&binary->record, binary->object.file, original.bytes);
     file_unmap(&original);
     return true;
+}
+
+bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
+                    const struct fatbin_callbacks *monitor, struct error *error) {
+    *whole = false;
+    return !steps_fit(binary) ||
+           write_steps(&(struct restoring){binary, draft, monitor, false}, whole, error);
+}
+
+bool original_write_recoverable(const struct binary *binary, struct draft *draft,
+                                const struct fatbin_callbacks *monitor, struct error *error) {
+    bool whole;
+    return write_steps(&(struct restoring){binary, draft, monitor, true}, &whole, error) &&
+           (whole || FAIL_WITH(error, FATBIN_ERROR_VERIFY, "check the disk, and run again",
+                               "what was written is not the original"));
 }

@@ -18,5 +18,8 @@ bool original_check(const struct binary *binary, enum original_state *state, str
 /* Writes the original that the record describes. Sets *whole if its hash is the recorded one. */
 bool original_write(const struct binary *binary, struct draft *draft, bool *whole,
                     const struct fatbin_callbacks *monitor, struct error *error);
+/* The same with no second hashing, once original_check has found it recoverable. */
+bool original_write_recoverable(const struct binary *binary, struct draft *draft,
+                                const struct fatbin_callbacks *monitor, struct error *error);
 
 #endif

@@ -15,11 +15,13 @@ enum {
     WINDOW_SIZE = 16 * 1024,
     LONGEST_MARK = 8,
     PEEK_SIZE = 4096,
-    /* zstd and bzip2 give nothing before they have a whole block. */
-    GZIP_PEEK_INPUT = 2 * PEEK_SIZE,
-    ZSTD_PEEK_INPUT = 129 * 1024,
-    BZIP2_PEEK_INPUT = 1024 * 1024,
-    BZIP2_PEEK_COST = 100, /* In streams of the other kinds. */
+};
+
+struct stream_kind {
+    enum compression compression;
+    size_t peek_input;  /* zstd and bzip2 give nothing before they have a whole block. */
+    unsigned peek_cost; /* Against the limit of streams. */
+    bool (*fits)(struct bytes rest); /* For a mark that is too short to tell. */
 };
 
 struct search {
@@ -30,7 +32,8 @@ struct search {
     const struct loose_place *stream; /* If set, the bytes in hand came out of it. */
     uint64_t stream_count;
     uint64_t *unpacked_size;
-    const uint8_t *next_fatbin; /* In the bytes in hand; NULL until it has been sought. */
+    const struct stream_kind *kind; /* Of the mark in hand, if that starts a stream. */
+    const uint8_t *next_fatbin;     /* In the bytes in hand; NULL until it has been sought. */
 };
 
 static bool search_file(struct search *search, struct bytes file);
@@ -84,15 +87,10 @@ static bool take_binary(struct search *search, struct bytes rest, size_t *size) 
     return report(search, (struct loose_find){LOOSE_BINARY, .content = whole});
 }
 
-/* zlib's mark is too weak for `compression_of`, but the content has been seen to be code. */
-static enum compression compression_at(struct bytes stream) {
-    return compression_of(stream) ? compression_of(stream) : COMPRESSION_ZLIB;
-}
-
-static bool decompress(struct search *search, struct bytes stored, bool is_whole_file,
-                       struct buffer *plain, size_t *size) {
+static bool decompress(struct search *search, enum compression compression, struct bytes stored,
+                       bool is_whole_file, struct buffer *plain, size_t *size) {
     struct error *error = search->error;
-    struct decoder *decoder = decoder_open(compression_at(stored), stored, error);
+    struct decoder *decoder = decoder_open(compression, stored, error);
     bool is_read = decoder != NULL;
     if (decoder && !is_whole_file)
         decoder_stop_at_first_end(decoder);
@@ -110,17 +108,17 @@ static bool decompress(struct search *search, struct bytes stored, bool is_whole
 }
 
 /* NOLINTBEGIN(misc-no-recursion): a stream in a stream is not opened. */
-static bool search_stream(struct search *search, struct bytes stored, bool is_whole_file,
-                          size_t *size) {
+static bool search_stream(struct search *search, enum compression compression, struct bytes stored,
+                          bool is_whole_file, size_t *size) {
     struct pool pool = {0};
     struct buffer plain = {.pool = &pool, .error = search->error};
     uint64_t start = (uint64_t)(stored.data - search->file.data);
     bool searched =
-        decompress(search, stored, is_whole_file, &plain, size) ||
+        decompress(search, compression, stored, is_whole_file, &plain, size) ||
         (!is_whole_file && FAIL_IN(search->error, "the stream at offset %#" PRIx64, start));
     struct bytes content = buffer_bytes(&plain);
     struct search inner = {search->visit, search->context, search->error, content,
-                           .stream = &(struct loose_place){{start, *size}, compression_at(stored)}};
+                           .stream = &(struct loose_place){{start, *size}, compression}};
     struct error ignored;
     searched =
         searched &&
@@ -132,54 +130,56 @@ static bool search_stream(struct search *search, struct bytes stored, bool is_wh
 }
 
 static bool take_stream(struct search *search, struct bytes rest, size_t *size) {
-    uint8_t start[PEEK_SIZE];
-    struct bytes prefix = {start, sizeof start};
-    enum compression compression = compression_at(rest);
-    size_t most = compression == COMPRESSION_ZSTD    ? ZSTD_PEEK_INPUT
-                  : compression == COMPRESSION_BZIP2 ? BZIP2_PEEK_INPUT
-                                                     : GZIP_PEEK_INPUT;
-    if (search->stream)
+    const struct stream_kind *kind = search->kind;
+    if (search->stream || (kind->fits && !kind->fits(rest)))
         return true;
     /* A large file has many of zlib's marks by chance. */
-    if (!within_limit(++search->stream_count, LIMIT_STREAMS + search->file.size / PEEK_SIZE,
+    search->stream_count += kind->peek_cost;
+    if (!within_limit(search->stream_count, LIMIT_STREAMS + search->file.size / PEEK_SIZE,
                       "compressed streams", search->error))
         return false;
-    struct decoder *decoder =
-        decoder_open(compression, bytes_of(rest.data, MIN(rest.size, most)), search->error);
-    if (!decoder)
-        return false;
-    decoder_stop_at_first_end(decoder);
-    bool is_read = decoder_take(decoder, sizeof start, &prefix, search->error);
-    bool is_code = is_read && (loose_ptx_starts(prefix) || object_may_recognise(prefix));
-    decoder_close(decoder);
-    return is_code ? search_stream(search, rest, false, size)
-                   : is_read || error_is_the_inputs(search->error);
+    uint8_t room[PEEK_SIZE];
+    struct bytes start = {room, sizeof room};
+    struct bytes input = bytes_of(rest.data, MIN(rest.size, kind->peek_input));
+    if (!decoder_peek_as(kind->compression, input, true, room, &start.size, search->error))
+        return error_is_the_inputs(search->error);
+    bool is_code = loose_ptx_starts(start) || object_may_recognise(start);
+    return !is_code || search_stream(search, kind->compression, rest, false, size);
 }
 
-static bool take_bzip2(struct search *search, struct bytes rest, size_t *size) {
-    if (!compression_of(rest))
-        return true;
-    search->stream_count += BZIP2_PEEK_COST;
-    return take_stream(search, rest, size);
+static bool fits_bzip2(struct bytes rest) {
+    return compression_of(rest) == COMPRESSION_BZIP2;
 }
 
 /* Two bytes occur by chance in any table, so the header of the first block must fit too. */
-static bool take_zlib(struct search *search, struct bytes rest, size_t *size) {
+static bool fits_zlib(struct bytes rest) {
     if (rest.size < 8)
-        return true;
+        return false;
     unsigned type = rest.data[2] >> 1 & 3;
-    bool fits = type ? type != 3 : (load16(rest.data + 3) ^ load16(rest.data + 5)) == UINT16_MAX;
-    return !fits || take_stream(search, rest, size);
+    return type ? type != 3 : (load16(rest.data + 3) ^ load16(rest.data + 5)) == UINT16_MAX;
 }
+
+#define ZLIB_ROW(mark)                                                                             \
+    {                                                                                              \
+        mark, take_stream, {                                                                       \
+            COMPRESSION_ZLIB, 8 * KIB, 1, fits_zlib                                                \
+        }                                                                                          \
+    }
 
 static const struct mark {
     const char *bytes;
     taker take;
+    struct stream_kind kind;
 } marks[] = {
-    {FATBIN_MAGIC, take_fatbin}, {PTX_TEXT_START, take_text},   {"\177ELF\2\1\1", take_binary},
-    {"MZ", take_binary},         {"\x1F\x8B\x08", take_stream}, {"\x28\xB5\x2F\xFD", take_stream},
-    {"\3757zXZ", take_stream},   {"BZh", take_bzip2},           {"\x78\x01", take_zlib},
-    {"\x78\x5E", take_zlib},     {"\x78\x9C", take_zlib},       {"\x78\xDA", take_zlib},
+    {FATBIN_MAGIC, .take = take_fatbin},
+    {PTX_TEXT_START, .take = take_text},
+    {"\177ELF\2\1\1", .take = take_binary},
+    {"MZ", .take = take_binary},
+    {"\x1F\x8B\x08", take_stream, {COMPRESSION_GZIP, 8 * KIB, 1, NULL}},
+    {"\x28\xB5\x2F\xFD", take_stream, {COMPRESSION_ZSTD, 129 * KIB, 1, NULL}},
+    {"\3757zXZ", take_stream, {COMPRESSION_XZ, 8 * KIB, 1, NULL}},
+    {"BZh", take_stream, {COMPRESSION_BZIP2, MIB, 100, fits_bzip2}},
+    ZLIB_MARKS(ZLIB_ROW),
 };
 
 /* Deals with every mark that starts before `end`, in order. */
@@ -202,6 +202,7 @@ static bool search_window(struct search *search, struct bytes data, size_t *at, 
         }
         size_t size = next[first] < end;
         *at = MIN(next[first], end);
+        search->kind = &marks[first].kind;
         if (size && !marks[first].take(search, bytes_from(data, *at), &size))
             return false;
         *at += size;
@@ -257,7 +258,7 @@ bool loose_visit(const char *name, struct bytes file, uint64_t *unpacked_size, l
         return error_is_the_inputs(error);
     if (!loose_file_starts(name, bytes_of(prefix, size)))
         return true;
-    return compression_of(file) ? search_stream(&search, file, true, &size)
+    return compression_of(file) ? search_stream(&search, compression_of(file), file, true, &size)
                                 : search_data(&search, file);
 }
 

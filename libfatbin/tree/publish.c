@@ -112,22 +112,17 @@ static bool check_unchanged(const struct output *output, const struct reservatio
                      output->destination);
 }
 
-static struct reservation *reservation_for(const struct output *output, const struct tree *tree) {
-    return table_get_text(&tree->listed->reservations, output->destination);
-}
-
-static bool restrict_draft(const struct output *output, struct draft *draft,
-                           const struct tree *tree, struct error *error) {
-    const struct reservation *reservation = reservation_for(output, tree);
+static bool restrict_draft(const struct reservation *reservation, struct draft *draft,
+                           struct error *error) {
     return !reservation || draft_restrict(draft, reservation->barrier, error);
 }
 
-static bool finish(struct pool *pool, const struct output *output, struct draft *draft,
+static bool finish(struct pool *pool, const struct output *output,
+                   const struct reservation *reservation, struct draft *draft,
                    const struct tree *tree, struct error *error) {
-    const struct reservation *reservation = reservation_for(output, tree);
     bool waits = tree->syncs_later && file_link_info(output->destination).kind == FILE_MISSING;
     if (output->source && (!draft_imitate(draft, output->source, error) ||
-                           !restrict_draft(output, draft, tree, error)))
+                           !restrict_draft(reservation, draft, error)))
         return false;
     if ((!waits && !draft_sync(draft, error)) || !monitor_continue(tree->monitor, error))
         return false;
@@ -150,13 +145,15 @@ bool output_write(const struct output *output, output_filler fill, void *context
                   const struct tree *tree, struct error *error) {
     struct pool pool = {0};
     const char *directory;
+    const struct reservation *reservation =
+        table_get_text(&tree->listed->reservations, output->destination);
     struct draft *draft = begin(&pool, output->source ? DRAFT_REPLACEMENT : DRAFT_NEW,
                                 output->destination, &directory, error);
     /* A replacement is private while it is filled, and a new file must be so too. */
     bool is_ready = draft && output_sweep(directory, tree, error) &&
-                    (output->source || restrict_draft(output, draft, tree, error));
+                    (output->source || restrict_draft(reservation, draft, error));
     bool written = is_ready && fill(context, draft, directory, error) &&
-                   finish(&pool, output, draft, tree, error);
+                   finish(&pool, output, reservation, draft, tree, error);
     draft_close(draft);
     pool_free(&pool);
     return written;

@@ -1,12 +1,12 @@
 """Programs that hide the files of other programs."""
 
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from devkit.apt import private_apt
+from devkit.apt import private_apt, unpack
 from devkit.downloads import conda, once
-from support.tools import run
 
 
 def upx():
@@ -21,8 +21,7 @@ def upx():
                     if kind == "deb" and "-" not in release:
                         print(kind, place, f"{release}-backports", part, file=file)
             subprocess.run([*apt, "update"], check=False, capture_output=True)
-            run(*apt, "download", "upx-ucl", cwd=name)
-            run("dpkg-deb", "-x", *Path(name).glob("*.deb"), directory)
+            shutil.copytree(unpack(apt, Path(name), "upx-ucl"), directory / "usr", symlinks=True)
 
     return once("upx", "upx from apt", fetch) / "usr/bin/upx-ucl"
 

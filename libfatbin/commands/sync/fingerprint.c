@@ -14,6 +14,7 @@
 #include <inttypes.h>
 
 #define GROUP "unchanged"
+#define MAGIC "3 "
 
 uint64_t fingerprint_of_file(const char *path, struct file_info info) {
     uint64_t facts[] = {sidecar_hash(path, strlen(path)).low, info.size, (uint64_t)info.modified_ns,
@@ -117,7 +118,7 @@ static bool describe(struct pool *pool, const struct session *session, const cha
     note->name = pool_format(pool, &ignored, "%016" PRIx64, sidecar_hash(root, strlen(root)).low);
     /* The driver decides which cubins can be made, and which are trusted. */
     note->text =
-        pool_format(pool, &ignored, "3 %s %u %016" PRIx64 " %016" PRIx64 "\n", fatbin_version(),
+        pool_format(pool, &ignored, "%s %u %016" PRIx64 " %016" PRIx64 "\n", fatbin_version(),
                     driver_of_this_machine(pool), fingerprint.of_packages, fingerprint.of_ours);
     return note->name && note->text && fingerprint.is_whole && session->caches.own;
 }
@@ -128,9 +129,9 @@ void fingerprint_remember(const struct session *session, const char *root,
     struct error ignored;
     struct note note;
     if (describe(&pool, session, root, fingerprint, &note)) {
-        struct bytes text = bytes_of_text(note.text);
-        cache_write_file(session->caches.own, GROUP, note.name, &(bytes_list){&text, 1, 1},
-                         &ignored);
+        struct bytes parts[] = {bytes_of_text(MAGIC), bytes_of_text(note.text)};
+        cache_write_file(session->caches.own, GROUP, note.name,
+                         &(bytes_list){parts, COUNT_OF(parts), COUNT_OF(parts)}, &ignored);
     }
     pool_free(&pool);
 }
@@ -139,11 +140,11 @@ bool fingerprint_is_remembered(const struct session *session, const char *root,
                                struct fingerprint fingerprint) {
     struct pool pool = {0};
     struct note note;
-    struct bytes rest;
+    struct bytes text;
     bool is = describe(&pool, session, root, fingerprint, &note) &&
-              cache_read_file(&pool, session->caches.own, GROUP, note.name, note.text, &rest) ==
+              cache_read_file(&pool, session->caches.own, GROUP, note.name, MAGIC, &text) ==
                   CACHE_FILE_READ &&
-              !rest.size;
+              bytes_equal(text, bytes_of_text(note.text));
     pool_free(&pool);
     return is;
 }

@@ -55,14 +55,15 @@ static bool has_lzma_header(struct bytes content) {
  */
 static bool has_code_in_zlib(struct bytes content) {
     struct error ignored;
-    struct bytes start;
-    struct decoder *decoder = decoder_open(COMPRESSION_ZLIB, content, &ignored);
-    bool has_code = decoder && decoder_take(decoder, MEMBER_PREFIX_SIZE, &start, &ignored)
-                        ? object_may_recognise(start) || loose_ptx_starts(start)
-                        : !error_is_the_inputs(&ignored);
-    decoder_close(decoder);
-    return has_code;
+    uint8_t room[MEMBER_PREFIX_SIZE];
+    struct bytes start = {room, sizeof room};
+    if (!decoder_peek_as(COMPRESSION_ZLIB, content, false, room, &start.size, &ignored))
+        return !error_is_the_inputs(&ignored);
+    return object_may_recognise(start) || loose_ptx_starts(start);
 }
+
+#define ZLIB_KIND(mark)                                                                            \
+    { MAGIC(mark), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib }
 
 static const struct kind {
     struct bytes magic;
@@ -93,10 +94,7 @@ static const struct kind {
     {MAGIC("\xFF\x06\0\0sNaPpY"), 0, .title = "compressed with Snappy"},
     {MAGIC("\x1F\x9D\x90"), 0, .title = "compressed with compress"},
     {MAGIC("\x5D\0"), 0, "compressed with lzma", has_lzma_header, COMPRESSION_LZMA},
-    {MAGIC("\x78\x01"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
-    {MAGIC("\x78\x5E"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
-    {MAGIC("\x78\x9C"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
-    {MAGIC("\x78\xDA"), 0, "compressed with zlib", .may_hold_code = has_code_in_zlib},
+    ZLIB_MARKS(ZLIB_KIND),
     {MAGIC("#!/usr/bin/env run-singularity\n"), 0, .title = "an image of Singularity 2"},
     {MAGIC("#!"), 0, "a script with data appended, such as an installer",
      .may_hold_code = has_payload},
@@ -132,12 +130,10 @@ static bool bids(struct bytes prefix) {
 static bool start_may_be_wanted(const struct tree *tree, const char *location,
                                 enum compression compression, struct bytes content) {
     struct error ignored;
-    struct bytes start;
-    struct decoder *decoder = decoder_open(compression, content, &ignored);
-    bool is_wanted = !decoder || !decoder_take(decoder, MEMBER_PREFIX_SIZE, &start, &ignored) ||
-                     walk_may_want(tree, location, start);
-    decoder_close(decoder);
-    return is_wanted;
+    uint8_t room[MEMBER_PREFIX_SIZE];
+    struct bytes start = {room, sizeof room};
+    return !decoder_peek_as(compression, content, false, room, &start.size, &ignored) ||
+           walk_may_want(tree, location, start);
 }
 
 static bool probe(const struct tree *tree, const char *location, struct bytes content) {

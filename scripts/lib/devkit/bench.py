@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from devkit import bare, channels, corpus, downloads, simulation, sites, stacks, synthetic
-from devkit.interfaces import ROOT, Case, Interfaces, UnderWine
+from devkit.interfaces import ROOT, Case, Interfaces, UnderWine, copying
 from devkit.measure import (
     Command,
     Measurement,
@@ -49,16 +50,15 @@ class Bench:
         self.work = work / "run"
         self.work.mkdir()
         self.remarks: list[str] = []
-        self.pause = 0
 
     def clear(self) -> None:
         shutil.rmtree(self.work)
         self.work.mkdir()
 
-    def run(self, command: Command, scratch_too: bool = False) -> Measurement:
+    def run(self, command: Command, scratch_too: bool = False, pause: int = 0) -> Measurement:
         """In a directory that holds nothing of the last command's."""
         self.clear()
-        time.sleep(self.pause)
+        time.sleep(pause)
         return measure(command, self.work, scratch_too)
 
     def patch(
@@ -69,10 +69,17 @@ class Bench:
         return [self.program, "add-arch", arch, path, *common, *options]
 
     def compare(
-        self, work: str, ours: Command, baseline: str, theirs: Command, repeats: int = REPEATS
+        self,
+        work: str,
+        ours: Command,
+        baseline: str,
+        theirs: Command,
+        repeats: int = REPEATS,
+        pause: int = 0,
     ) -> None:
         self.run(ours)
-        print_row(work, baseline, [(self.run(ours), self.run(theirs)) for _ in range(repeats)])
+        run = functools.partial(self.run, pause=pause)
+        print_row(work, baseline, [(run(ours), run(theirs)) for _ in range(repeats)])
 
     def remark_on_result(self) -> None:
         result = json.loads((self.work / "log").read_text())["inputs"][0]["files"][0]
@@ -129,18 +136,17 @@ class Bench:
         library.write_bytes(b"".join(each for place, each in all_modules if place in chosen))
         self.cold(f"{len(chosen)} of TensorFlow's modules", library)
 
-    def warm(self, name: str, library: Path, *options: str, repeats: int = REPEATS) -> None:
-        copy = ["dd", f"if={library}", "of=copy", "bs=16M", "conv=fsync", "status=none"]
-        self.compare(
-            f"Warm, {name}", self.patch(library, *options), "`dd conv=fsync`", copy, repeats
-        )
+    def warm(
+        self, name: str, library: Path, *options: str, repeats: int = REPEATS, pause: int = 0
+    ) -> None:
+        baseline, script = copying(library)
+        ours = self.patch(library, *options)
+        self.compare(f"Warm, {name}", ours, baseline, shlex.split(script), repeats, pause)
 
     def warm_after_a_pause(self) -> None:
         """A virtual machine may give freed memory back to its host within seconds, and is then
         slow to get it again. Without a pause, only the command that writes at once is spared."""
-        self.pause = 3
-        self.warm("TensorFlow 2.14, after a pause", tensorflow(), repeats=5)
-        self.pause = 0
+        self.warm("TensorFlow 2.14, after a pause", tensorflow(), repeats=5, pause=3)
 
     def reading(self) -> None:
         library, cuobjdump = tensorflow(), corpus.cuda12() / "cuobjdump"
@@ -316,23 +322,10 @@ class Bench:
                 )
 
     def mirror(self, count: int = 10_000) -> None:
-        """Each tenth package has GPU code. The baseline parses with Python's json module."""
-
-        def files(number: int) -> dict[str, bytes]:
-            return {"text": b""} if number % 10 else {"kernels.fatbin": channels.kernels()}
-
-        def wheels(source: Path) -> None:
-            for i in range(count):
-                channels.wheel(source / f"p{i // 10}-{i}-py3-none-any.whl", files(i))
-
-        def conda_packages(source: Path) -> None:
-            paths = (source / f"linux-64/p{i // 10}-{i}-h0_0.conda" for i in range(count))
-            records = {p.name: channels.conda_package(p, files(i)) for i, p in enumerate(paths)}
-            channels.write_repodata(source / "linux-64", records)
-
-        for make in (wheels, conda_packages):
+        """The baseline parses with Python's json module."""
+        for make in (channels.wheels, channels.conda_packages):
             source, public = (self.work.with_name(make.__name__ + end) for end in ("", "-mirror"))
-            make(source)
+            make(source, count)
             ours: Command = [self.program, "mirror", TARGET, source, "-o", public, "-q"]
             ours = [*ours, f"--ptxas={corpus.newest_cuda()}/ptxas", f"--cache-dir={KEPT_CACHE}"]
             first = self.run(ours)

@@ -41,6 +41,16 @@ def wheel(path: Path, files: Files, metadata: str = "") -> Path:
     return path
 
 
+def usual_files(number: int) -> Files:
+    """Each tenth package has GPU code."""
+    return {"text": b""} if number % 10 else {"kernels.fatbin": kernels()}
+
+
+def wheels(source: Path, count: int) -> None:
+    for i in range(count):
+        wheel(source / f"p{i // 10}-{i}-py3-none-any.whl", usual_files(i))
+
+
 def tar(files: Files, compressed: bool = False) -> bytes:
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:bz2" if compressed else "w") as archive:
@@ -95,3 +105,9 @@ def write_repodata(directory: Path, records: Mapping[str, object]) -> Path:
     path = directory / "repodata.json"
     path.write_text(json.dumps({"info": {"subdir": directory.name}} | sections, indent=1))
     return path
+
+
+def conda_packages(source: Path, count: int) -> None:
+    paths = (source / f"linux-64/p{i // 10}-{i}-h0_0.conda" for i in range(count))
+    records = {path.name: conda_package(path, usual_files(i)) for i, path in enumerate(paths)}
+    write_repodata(source / "linux-64", records)

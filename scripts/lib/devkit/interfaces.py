@@ -57,6 +57,11 @@ def reading(prefix: Path) -> tuple[str, str]:
     return "`cat` of its libraries", f"find {prefix} -type f -name '*.so*' -exec cat {{}} +"
 
 
+def copying(library: Path) -> tuple[str, str]:
+    source = shlex.quote(str(library))
+    return "`dd conv=fsync`", f"dd if={source} of=copy bs=16M conv=fsync status=none"
+
+
 class Interfaces:
     def __init__(self, program: Path, work: Path, cache: Path) -> None:
         self.program, self.kept, self.work = program, work, work / "run"
@@ -125,7 +130,7 @@ class Interfaces:
         print("|", " | ".join([case.name, *cells, case.baseline, f"{theirs:.3f} s |"]), flush=True)
 
     def copying(self, library: Path) -> tuple[str, str]:
-        return "`dd conv=fsync`", f"dd if={library} of=copy bs=16M conv=fsync status=none"
+        return copying(library)
 
     def on_library(self, library: Path) -> Iterator[Case]:
         size, dump = f"{library.stat().st_size / 1e6:,.0f} MB", self.cuobjdump
@@ -245,9 +250,7 @@ class Interfaces:
         yield from self.on_wheels(real)
         with self.in_memory():
             many = self.kept / "many"
-            for i in range(10_000):
-                files = {"text": b""} if i % 10 else {"kernels.fatbin": channels.kernels()}
-                channels.wheel(many / f"p{i // 10}-{i}-py3-none-any.whl", files)
+            channels.wheels(many, 10_000)
             yield from self.on_wheels(many)
 
     def print_table(self, cases: Iterable[Case]) -> None:
