@@ -289,3 +289,8 @@ def test_an_environment_takes_one_screen(fatpatch, fix, env, build):
     for verb in ("status", "sync", "restore"):
         said = fatpatch[verb].attempt("env").stdout
         assert said.startswith("env: ") and len(said.splitlines()) <= 25, said
+
+
+def test_quiet_with_nothing_to_do_still_tells_of_a_fault(fix, slow):
+    fix.run("env", RTX_5090, "--yes", status=1)
+    assert "jit-in-nvidia-libraries" in fix.run("env", RTX_5090, "--yes", "-q", status=1).stdout

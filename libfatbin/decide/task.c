@@ -51,6 +51,7 @@ static bool find_obstacles(struct task *task, const struct policy *policy, struc
         task->stays_with_store |=
             is_stored(&task->matches, i) || is_stored(&task->other_matches, i);
     }
+    grows &= !task->stays_with_store;
     /* A sealed file is patched from its original, which is known to have had room. */
     bool is_sealed = false;
     if (grows && !binary_is_sealed(&task->binary, &is_sealed, error))

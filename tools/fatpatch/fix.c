@@ -166,21 +166,32 @@ static struct fatbin_report *record_and_compile(struct fatbin_report *prepared,
     return report;
 }
 
+/* Planning reads all that the work will read again, so it is left
+ * out where nobody would see it. */
+static bool agree_on_plan(const char *const *paths, bool will_record, struct arguments *arguments,
+                          struct fatbin_report **plan) {
+    struct fatbin_options planning = arguments->options;
+    bool is_confirmed = planning.flags & FATBIN_CONFIRMED;
+    bool is_shown = !arguments->json && (arguments->verbosity >= 0 || !is_confirmed);
+    if (is_confirmed && !is_shown && !(planning.flags & FATBIN_DRY_RUN))
+        return true;
+    planning.flags &= ~(uint64_t)FATBIN_CONFIRMED;
+    *plan = fatbin_fix(paths, will_record, &planning);
+    if (!*plan || (*plan)->error)
+        return false;
+    if (is_shown)
+        print_plan(*plan, arguments->verbosity);
+    fflush(stdout);
+    return get_consent((*plan)->fix, arguments);
+}
+
 static struct fatbin_report *call(struct arguments *arguments) {
     const char *const *operands = arguments->operands.items;
     const char *const *command = operands + arguments->before_dashes;
     size_t count = arguments->before_dashes;
     const char *const paths[] = {count ? operands[0] : NULL, count > 1 ? operands[1] : NULL, NULL};
-    struct fatbin_options planning = arguments->options;
-    planning.flags &= ~(uint64_t)FATBIN_CONFIRMED;
-    struct fatbin_report *plan = fatbin_fix(paths, *command != NULL, &planning);
-    if (!plan || plan->error)
-        return plan;
-    if (!arguments->json &&
-        (arguments->verbosity >= 0 || !(arguments->options.flags & FATBIN_CONFIRMED)))
-        print_plan(plan, arguments->verbosity);
-    fflush(stdout);
-    if (!get_consent(plan->fix, arguments))
+    struct fatbin_report *plan = NULL;
+    if (!agree_on_plan(paths, *command != NULL, arguments, &plan))
         return plan;
     fatbin_report_free(plan);
     arguments->options.flags |= FATBIN_CONFIRMED;

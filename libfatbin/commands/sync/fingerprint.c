@@ -1,5 +1,6 @@
 #include "commands/sync/fingerprint.h"
 
+#include "base/parallel.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "compile/cache.h"
@@ -60,19 +61,31 @@ static bool add_content(const char *path, uint64_t *sum) {
     return true;
 }
 
-static bool take_entry(struct pool *pool, const char *root, const char *path,
-                       string_list *directories, struct fingerprint *fingerprint) {
+/* Each thread sums one directory at a time, and lists those in it. */
+struct folder {
+    const char *root;
+    const char *path;
+    struct pool pool;
+    string_list directories;
+    struct fingerprint sums;
+};
+
+static bool take_entry(struct pool *pool, const char *path, struct folder *folder) {
+    const char *root = folder->root;
     struct error ignored;
     struct file_info own = file_link_info(path);
     struct file_info info = own.kind == FILE_LINK ? file_info(path) : own;
     string_list places = {0};
-    if (info.kind == FILE_DIRECTORY)
-        return own.kind == FILE_LINK ? stays_inside(pool, root, path)
-                                     : VECTOR_PUSH(pool, &ignored, directories, path);
+    if (info.kind == FILE_DIRECTORY && own.kind == FILE_LINK)
+        return stays_inside(pool, root, path);
+    if (info.kind == FILE_DIRECTORY) {
+        const char *kept = pool_copy(&folder->pool, bytes_of_text(path), &ignored);
+        return kept && VECTOR_PUSH(&folder->pool, &ignored, &folder->directories, kept);
+    }
     bool is_ours = activation_owns(path) ||
                    strstr(path + strlen(root), "/" SIDECAR_DIRECTORY "/") ||
                    strcmp(path_name(path), REQUESTS_NAME) == 0;
-    uint64_t *sum = is_ours ? &fingerprint->of_ours : &fingerprint->of_packages;
+    uint64_t *sum = is_ours ? &folder->sums.of_ours : &folder->sums.of_packages;
     /* A link's target inside counts there. */
     if (info.size && (own.kind != FILE_LINK || !stays_inside(pool, root, path))) {
         *sum += fingerprint_of_file(path, info);
@@ -87,21 +100,48 @@ static bool take_entry(struct pool *pool, const char *root, const char *path,
     return stays;
 }
 
-struct fingerprint fingerprint_take(const char *root) {
+static bool take_folder(void *context, size_t index, struct error *error) {
+    struct folder *folder = (struct folder *)context + index;
+    struct pool pool = {0};
+    string_list paths = {0};
+    bool is_whole = directory_list(&pool, folder->path, &paths, error);
+    FOR_EACH (path, &paths)
+        is_whole = is_whole && (is_passed_over(*path) || take_entry(&pool, *path, folder));
+    pool_free(&pool);
+    return is_whole;
+}
+
+/* Replaces the directories by those one level further down. */
+static bool take_level(struct pool *pool, const char *root, unsigned threads,
+                       string_list *directories, struct fingerprint *fingerprint) {
+    struct error ignored = {0};
+    size_t count = directories->count;
+    struct folder *folders = POOL_NEW(pool, struct folder, count, &ignored);
+    if (!folders)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        folders[i] = (struct folder){.root = root, .path = directories->items[i]};
+    bool is_whole = parallel_for(count, threads, take_folder, folders, &ignored);
+    *directories = (string_list){0};
+    for (struct folder *folder = folders; folder < folders + count; folder++) {
+        fingerprint->of_packages += folder->sums.of_packages;
+        fingerprint->of_ours += folder->sums.of_ours;
+        FOR_EACH (path, &folder->directories)
+            is_whole = is_whole && VECTOR_PUSH(pool, &ignored, directories, *path);
+        pool_merge(pool, &folder->pool);
+    }
+    return is_whole;
+}
+
+struct fingerprint fingerprint_take(const char *root, unsigned threads) {
     struct pool pool = {0};
     struct error ignored;
     string_list directories = {0};
     struct fingerprint fingerprint = {.is_whole = VECTOR_PUSH(&pool, &ignored, &directories, root)};
     bool has_base;
     fingerprint.is_whole &= base_environment_find_if_used(root, &has_base, &ignored) && !has_base;
-    for (size_t i = 0; fingerprint.is_whole && i < directories.count; i++) {
-        string_list paths = {0};
-        fingerprint.is_whole = directory_list(&pool, directories.items[i], &paths, &ignored);
-        FOR_EACH (path, &paths)
-            fingerprint.is_whole = fingerprint.is_whole &&
-                                   (is_passed_over(*path) ||
-                                    take_entry(&pool, root, *path, &directories, &fingerprint));
-    }
+    while (fingerprint.is_whole && directories.count)
+        fingerprint.is_whole = take_level(&pool, root, threads, &directories, &fingerprint);
     pool_free(&pool);
     return fingerprint;
 }

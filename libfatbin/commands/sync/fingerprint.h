@@ -12,7 +12,7 @@ struct fingerprint {
     uint64_t of_ours; /* Of the sidecar store, and of fatpatch.toml. */
 };
 
-struct fingerprint fingerprint_take(const char *root);
+struct fingerprint fingerprint_take(const char *root, unsigned threads);
 uint64_t fingerprint_of_file(const char *path, struct file_info info);
 
 /* It is noted in the compile cache. A note that is lost costs only time. */

@@ -64,7 +64,7 @@ bool remember_begin(struct input *input, struct session *session, struct error *
     input->state = memory;
     requests->source = output ? root : NULL;
     if (!output && session_writes_for_real(session) && session->caches.own)
-        memory->before = fingerprint_take(root);
+        memory->before = fingerprint_take(root, session->tree.options.jobs);
     for (size_t i = 0; layer && i < requests->files.count; i++) {
         if (!take_listed(input, layer, requests->files.items[i], error))
             return false;
@@ -221,7 +221,7 @@ static void remember_if_whole(struct input *input, struct session *session) {
     const struct memory *memory = memory_of(input);
     if (!memory->before.is_whole || !is_as_asked_for(input, session))
         return;
-    struct fingerprint now = fingerprint_take(input->root.location);
+    struct fingerprint now = fingerprint_take(input->root.location, session->tree.options.jobs);
     uint64_t expected = memory->before.of_packages;
     FOR_EACH (each, &input->root.children) {
         const struct node *file = *each;

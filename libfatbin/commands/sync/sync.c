@@ -175,7 +175,7 @@ static bool find_status(struct input *input, struct session *session, struct err
         return !requests.settings.count || advise_sync(input, error);
     tell_of_newer_driver(input, &requests);
     if (!requests.source && !input->state && !requests_select(&requests))
-        fingerprint = fingerprint_take(input->root.location);
+        fingerprint = fingerprint_take(input->root.location, session->tree.options.jobs);
     if (fingerprint_is_remembered(session, input->root.location, fingerprint))
         return advise_sync(input, error);
     FOR_EACH (request, &requests.list) {
