@@ -2,6 +2,7 @@
 
 import os
 import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -322,3 +323,12 @@ def test_an_entry_made_from_the_manual_is_a_hit(fatpatch, build):
     store_entry(fatpatch, text, cubin)
     path = build.write("k.fatbin", synthetic.container(synthetic.entry(synthetic.ptx())))
     assert fatpatch.json("sm_120", path).verdicts("outcome") == ["cached"]
+
+
+def test_an_entry_that_cannot_be_read_stays_and_takes_its_room(fatpatch, cache):
+    if subprocess.run(["unshare", "-U", "true"], check=False).returncode:
+        pytest.skip("root reads every file, except from a user namespace")
+    fill(fatpatch, {"a": 9, "b": 5, "c": 1})
+    entries(fatpatch.cache)[0].chmod(0)
+    cache.run("clean", "--max-size=2M", prefix=("unshare", "-U"))
+    assert made_up(fatpatch) == "ac"
