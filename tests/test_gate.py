@@ -217,6 +217,7 @@ def test_a_baseline_as_editors_save_it(release):
         (text.replace("baseline 1", "baseline 2").encode(), "upgrade fatpatch"),
         (text.replace("    ptx", "<<<<<<< HEAD\n    ptx").encode(), "line 8 is '<<<<<<< head'"),
         (text[: text.index("    ptx")].encode(), "ends before the size of 'wheel demo"),
+        (text.replace("demo", "de\0o").encode(), "it has a zero byte"),
         (b"", "is no baseline"),
     ]:
         release.baseline.write_bytes(content)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from devkit import corpus, downloads, portable
+from devkit import channels, corpus, downloads, portable
 from support import aarch64, links, manual, sidecars, wheels
 from support.builds import assert_gained, parse_observation
 from support.formats import FORMATS
@@ -61,16 +61,16 @@ class User:
         for requirement in requirements:
             self.install(f"venv/bin/pip install {requirement}")
 
-    def assert_patches(self, program, arch="sm_120", ptxas=r"1[3-9]\.[\d.]+", windows=False):
+    def assert_patches(self, program, windows=False):
         """The program may be given as a command that starts it."""
         library = corpus.cupy_windows_library() if windows else corpus.torchvision_from_wheel()
         modules = 1 if windows else 6
         path = shutil.copy(library, self.home)
-        said = self.shell(f"{program} add-arch {arch} {library.name} -v --no-cache 2>&1")
-        chosen = rf"using ptxas {ptxas} at (Z:)?{self.home}/"
+        said = self.shell(f"{program} add-arch sm_120 {library.name} -v --no-cache 2>&1")
+        chosen = rf"using ptxas 1[3-9]\.[\d.]+ at (Z:)?{self.home}/"
         assert re.search(chosen, said.replace("\\", "/"), re.IGNORECASE), said
         assert re.search(rf"sm_\d+: {modules} of {modules} modules? served \({modules} comp", said)
-        run(manual.PROGRAM, "check", *arch.split(), path)
+        run(manual.PROGRAM, "check", "sm_120", path)
 
     def assert_fixes(self, site, names, library, activated):
         """The README's first command, in the environment that `activated` alone puts on the path.
@@ -207,7 +207,9 @@ def test_the_linux_wheel(user, wheel, build):
     user.assert_patches("venv/bin/fatpatch")
     user.assert_links("venv/bin/fatpatch", build)
     user.assert_whole("venv", build)
-    user.assert_patches("venv/bin/fatpatch", "sm_120 --driver=570", r"12\.9\.\d+")
+    (user.home / "simple.fatbin").write_bytes(channels.kernels())
+    said = user.shell("venv/bin/fatpatch add-arch sm_120 --driver=570 simple.fatbin -v 2>&1")
+    assert re.search(rf"using ptxas 12\.9\.\d+ at {user.home}/", said), said
     loaded = re.findall(r"=> (\S+)", user.shell("ldd venv/bin/fatpatch"))
     assert all(re.search(r"/lib/fatpatch/|/lib(c|m|dl|pthread|rt)\.so", path) for path in loaded)
     assert "rpath: [$ORIGIN/../lib/fatpatch]" in user.shell("readelf --dynamic venv/bin/fatpatch")

@@ -147,6 +147,9 @@ bool baseline_parse(struct pool *pool, struct bytes text, struct baseline *basel
     if (!read_heading(&lines, error) ||
         !within_limit(text.size, LIMIT_METADATA_SIZE, "bytes", error))
         return false;
+    if (memchr(text.data, 0, text.size))
+        return FAIL_WITH(error, FATBIN_ERROR_USAGE, REMEDY,
+                         "it has a zero byte, which no text has");
     while (take_line(&lines)) {
         bool is_known;
         const char *expected =
