@@ -35,7 +35,8 @@ class Wine:
 
     def __enter__(self) -> Self:
         self.prefix.mkdir(exist_ok=True)
-        self.detached("wineserver", "--persistent=600")
+        # With a time limit it would end during a long test that needs no Wine.
+        self.detached("wineserver", "--persistent")
         self.detached(*self.command, "wineboot")
         return self
 
