@@ -1,7 +1,7 @@
 # Static Windows builds of the parts that fatpatch uses of its libraries. Their own build systems
 # would take minutes, mostly to probe a compiler that is known and to build what is never called.
 cmake_minimum_required(VERSION 3.19)
-project(fatpatch_windows_libraries LANGUAGES C)
+project(fatpatch_windows_libraries LANGUAGES C ASM)
 
 set(SOURCES "" CACHE PATH "Holds each unpacked source package under its Debian name")
 set(ZYCORE_HEADERS /usr/include/Zycore CACHE PATH "Zydis's decoder needs only Zycore's headers")
@@ -61,13 +61,18 @@ library(lzma xz-utils HEADERS src/liblzma/api/lzma.h src/liblzma/api/lzma INCLUD
                 HAVE_DECODER_LZMA1 HAVE_DECODER_LZMA2 HAVE_DECODER_X86 HAVE_DECODER_ARM64
                 HAVE_DECODER_DELTA)
 
-# Only OpenSSL's own scripts can make its headers.
-foreach(step "perl;Configure;mingw64;no-asm" "make;build_generated")
+# Only OpenSSL's own scripts can make its headers and its assembly code. Every patch hashes whole
+# files with SHA-256, which the processor's own instructions do several times as fast as C.
+set(ENV{CC} ${CMAKE_C_COMPILER})
+foreach(step "perl;Configure;mingw64" "make;build_generated"
+             "perl;crypto/x86_64cpuid.pl;mingw64;crypto/x86_64cpuid.s"
+             "perl;crypto/sha/asm/sha512-x86_64.pl;mingw64;crypto/sha/sha256-x86_64.s")
   execute_process(COMMAND ${step} WORKING_DIRECTORY ${SOURCES}/openssl OUTPUT_QUIET
                   COMMAND_ERROR_IS_FATAL ANY)
 endforeach()
 library(crypto openssl HEADERS include/openssl INCLUDES include .
         SOURCES crypto/md5/md5_dgst.c crypto/sha/sha1dgst.c crypto/sha/sha256.c crypto/sha/sha512.c
-                crypto/mem_clr.c)
+                crypto/sha/sha256-x86_64.s crypto/cpuid.c crypto/ctype.c crypto/x86_64cpuid.s
+        DEFINES OPENSSL_CPUID_OBJ SHA256_ASM)
 
 install(DIRECTORY ${generated} DESTINATION .)
