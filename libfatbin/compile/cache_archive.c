@@ -11,6 +11,8 @@ enum {
     FIELD_VERSION = 8,
     FIELD_COUNT = 16,
     HEADER_SIZE = 24,
+    WINDOW_ENTRIES = 128,
+    WINDOW_SIZE = 16 * MIB,
 };
 
 static void count(struct fatbin_cache *facts, struct bytes content) {
@@ -26,20 +28,69 @@ static bool append_record(struct draft *draft, const struct digest *key, struct 
            draft_append(draft, content, error);
 }
 
-static bool export_entry(const struct cache_transfer *transfer, struct pool *pool,
-                         const struct cache_entry *entry, struct draft *draft,
-                         struct error *error) {
+struct exported {
+    const struct cache_entry *entry;
+    struct pool pool;
     struct bytes content;
+    bool is_read;
+    bool is_sound;
+    struct error error;
+};
+
+/* Entries that are read and checked on all cores while the earlier ones are written. */
+struct export {
+    const struct cache_transfer *transfer;
+    struct draft *draft;
+    struct exported *window;
+    size_t count;
+};
+
+static void read_entry(void *context, size_t index) {
+    struct exported *item = &((struct export *)context)->window[index];
     struct cache_value value;
-    /* Another run may be cleaning. */
-    if (!file_read(pool, entry->path, &content, error))
-        return file_info(entry->path).kind == FILE_MISSING;
-    if (!cache_parse(&entry->key, content, &value)) {
-        transfer->facts->damaged_entries += cache_entry_is_ours(entry);
+    item->is_read = file_read(&item->pool, item->entry->path, &item->content, &item->error);
+    item->is_sound = item->is_read && cache_parse(&item->entry->key, item->content, &value);
+}
+
+static bool export_entry(void *context, size_t index, struct error *error) {
+    const struct export *export = context;
+    const struct cache_transfer *transfer = export->transfer;
+    const struct exported *item = &export->window[index];
+    if (!item->is_read) {
+        *error = item->error;
+        /* Another run may be cleaning. */
+        return file_info(item->entry->path).kind == FILE_MISSING;
+    }
+    if (!item->is_sound) {
+        transfer->facts->damaged_entries += cache_entry_is_ours(item->entry);
         return true;
     }
-    count(transfer->facts, content);
-    return transfer->dry_run || append_record(draft, &entry->key, content, error);
+    count(transfer->facts, item->content);
+    return transfer->dry_run ||
+           append_record(export->draft, &item->entry->key, item->content, error);
+}
+
+static bool export_entries(const struct cache_transfer *transfer, const cache_entry_list *entries,
+                           struct draft *draft, struct error *error) {
+    struct pool pool = {0};
+    struct export export = {.transfer = transfer, .draft = draft};
+    export.window = POOL_NEW(&pool, struct exported, WINDOW_ENTRIES, error);
+    bool sound = export.window;
+    for (size_t next = 0; sound && next < entries->count;) {
+        uint64_t size = 0;
+        export.count = 0;
+        while (next < entries->count && export.count < WINDOW_ENTRIES && size < WINDOW_SIZE) {
+            size += entries->items[next].size;
+            export.window[export.count++] = (struct exported){.entry = &entries->items[next++]};
+        }
+        sound = monitor_continue(transfer->monitor, error) &&
+                parallel_ahead(export.count, transfer->threads, read_entry, export_entry, &export,
+                               error);
+        for (size_t i = 0; i < export.count; i++)
+            pool_free(&export.window[i].pool);
+    }
+    pool_free(&pool);
+    return sound;
 }
 
 bool cache_export(const struct cache_transfer *transfer, const cache_entry_list *entries,
@@ -47,12 +98,7 @@ bool cache_export(const struct cache_transfer *transfer, const cache_entry_list 
     uint8_t header[HEADER_SIZE] = CACHE_ARCHIVE_MAGIC;
     uint64_t earlier = transfer->facts->affected_entries;
     bool sound = transfer->dry_run || draft_append(draft, bytes_of(NULL, sizeof header), error);
-    for (size_t i = 0; sound && i < entries->count; i++) {
-        struct pool pool = {0};
-        sound = monitor_continue(transfer->monitor, error) &&
-                export_entry(transfer, &pool, &entries->items[i], draft, error);
-        pool_free(&pool);
-    }
+    sound = sound && export_entries(transfer, entries, draft, error);
     store64(header + FIELD_VERSION, ARCHIVE_VERSION);
     store64(header + FIELD_COUNT, transfer->facts->affected_entries - earlier);
     return sound &&
