@@ -616,8 +616,11 @@ def test_tensorflow_for_windows_on_an_rtx_5090(big):
     target = ("--target", prefix / "Lib/site-packages")
     run(sys.executable, "-m", "pip", "install", *options, *target, *corpus.nvidia_windows_wheels())
     found = Doctor(big).findings(prefix, "rtx5090", status=1)
-    assert found.faults == {"jit", "cudnn-unsupported"}
-    assert found["jit"]["commands"] == [["fatpatch", "add-arch", "sm_120", str(prefix)]]
+    assert found.faults == {"jit", "jit-in-nvidia-libraries", "cudnn-unsupported"}
+    # Only a store can serve the kernels that XLA has as text.
+    assert found["jit"]["commands"] == [
+        ["fatpatch", "add-arch", "sm_120", str(prefix), "--sidecar"]
+    ]
     assert "2,031 of 2,031 modules" in found["jit"]["text"]
     assert "up to 984 MB" in found["jit-in-nvidia-libraries"]["summary"]
     assert found["jit-cache-too-small"]["commands"] == [
@@ -632,9 +635,11 @@ def test_tensorflow_for_windows_on_an_rtx_5090(big):
 def test_tensorflow_from_conda(big):
     doctor, prefix = Doctor(big), corpus.tensorflow_environment()
     doctor.variables["PATH"] = str(corpus.cuda12())
-    doctor.expect(prefix, "a100,rtx4090")
+    for gpu in ("a100", "rtx4090"):
+        # XLA has a few kernels only as text.
+        assert "up to 20 kB" in doctor.findings(prefix, gpu, status=0)["jit"]["summary"]
     faults = doctor.findings(prefix, "rtx5090", status=1).faults
-    assert faults == {"jit", "jit-cache-too-small", "cudnn-unsupported"}
+    assert faults == {"jit", "jit-in-nvidia-libraries", "jit-cache-too-small", "cudnn-unsupported"}
 
 
 @pytest.mark.full
@@ -648,15 +653,17 @@ def test_new_tensorflow_on_an_rtx_5090(big):
 def test_torch_on_an_rtx_5090(big):
     found = Doctor(big).findings(corpus.torch_wheel(), "rtx5090", status=1)
     assert found.faults == {"no-kernel-image"}
-    for words in ("libtorch_cuda.so: 340 of 340 modules: no PTX", "Install a CUDA 12.8 build"):
+    # The other 35 are empty.
+    for words in ("libtorch_cuda.so: 305 of 340 modules: no PTX", "Install a CUDA 12.8 build"):
         assert words in found["no-kernel-image"]["text"]
 
 
 @pytest.mark.full
 def test_old_torch_on_a_k40(big):
     report = Doctor(big).program.json("--arch=k40,v100", corpus.old_torch_wheel(), status=1)
-    (fault,) = (finding for finding in report.input["findings"] if finding["fault"])
+    fault, doubt = (finding for finding in report.input["findings"] if finding["fault"])
     assert (fault["name"], fault["arch"]) == ("no-kernel-image", "sm_35")
+    assert (doubt["name"], doubt["arch"]) == ("perhaps-no-kernel-image", "sm_35")
     assert "older than this build" in fault["summary"] and "PTX for sm_37" in fault["evidence"][0]
     assert "TORCH_CUDA_ARCH_LIST=3.5" in fault["remedy"]
     assert fault["next_steps"][0]["arguments"][-1] == "--allow-lowering"

@@ -489,7 +489,8 @@ def test_tensorflow_goes_through_a_registry(big, registry):
     oci.copy(f"{registry}/app:v1", f"oci:{pulled.path}:v1", "--src-tls-verify=false")
     prefix = pulled.unpack() / "opt/env"
     assert run(prefix / "bin/python", "-c", COMPUTE) == "64\n"
-    report = big["check"].json("sm_120", prefix)
+    # NVIDIA's libraries still need JIT.
+    report = big["check"].json("sm_120", prefix, status=1)
     files = {(each["path"], each["format"]): each for each in report.input["files"]}
     file = files[corpus.TENSORFLOW_LIBRARY, "elf"]
     assert file["totals"][0]["served"] == 1420

@@ -171,6 +171,7 @@ def test_no_option_is_offered_that_ptxas_would_refuse(fatpatch, build):
 @pytest.mark.full
 def test_a_real_librarys_modules_are_promised_where_ptxas_takes_them(fatpatch, build):
     library = stacks.stack(alone=("vllm==0.10.2",)) / stacks.SITE / "vllm/_moe_C.abi3.so"
+    fatpatch.use_cuda12()
     options = ("--allow-lowering", "--allow-retarget", "--dry-run")
     modules = fatpatch.json("sm_61", library, *options, status=1).file["modules"]
     content = library.read_bytes()
