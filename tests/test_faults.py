@@ -22,6 +22,13 @@ def device_link(fatpatch, build):
     return "add-arch", "sm_120", "tree/lib.so"
 
 
+def twins(fatpatch, build):
+    """Inputs of one content share their plan and their jobs, which a failed one must not spoil."""
+    for name in ("first", "second"):
+        fatpatch.copy(build.library(), f"tree/{name}.so")
+    return "add-arch", "sm_120", "tree/first.so", "tree/second.so"
+
+
 def wheel(fatpatch, build):
     wheels.write(fatpatch.directory / "tree" / wheels.NAME, wheels.members_for(build.library()))
     return "add-arch", "sm_120", f"tree/{wheels.NAME}"
@@ -63,6 +70,11 @@ def stored(fatpatch, build, name="first", arch="sm_120"):
 def second_root(fatpatch, build):
     fatpatch.run(*stored(fatpatch, build)[1:])
     return stored(fatpatch, build, "second", "sm_90")
+
+
+def stored_twins(fatpatch, build):
+    stored(fatpatch, build)
+    return *stored(fatpatch, build, "second"), "tree/first"
 
 
 def private_root(fatpatch, build):
@@ -172,6 +184,8 @@ class Scene:
 SCENES = [
     library,
     device_link,
+    twins,
+    stored_twins,
     wheel,
     conda_package,
     environment,

@@ -331,7 +331,7 @@ def test_python_is_asked_for_its_packages(fatpatch, build):
     fatpatch.copy(fatpatch.ptxas.pop(), site / "nvidia/cuda_nvcc/bin/ptxas.exe")
     fatpatch.variables["WINEPATH"] = str(corpus.tensorflow_windows_environment())
     fatpatch.variables["PYTHONPATH"] = as_windows_writes(site)
-    assert "Zoë 漢" in fatpatch.run("sm_120", "--driver=570", build.pack(), "-v").stderr
+    assert "Zoë 漢" in fatpatch.run("sm_120", build.pack(), "-v").stderr
 
 
 def test_the_cache_is_under_localappdata(fatpatch, wine):
@@ -348,9 +348,10 @@ def test_what_is_left_out_says_so(fatpatch, build):
 
 
 @pytest.fixture
-def driver(build):
-    """A stand-in for driver 576.80 and an RTX 5090."""
-    script = build.write("version.rc", "1 VERSIONINFO FILEVERSION 32,0,15,7680 {}")
+def driver(build, request):
+    """A stand-in for an RTX 5090 and its driver, by default 576.80."""
+    version = getattr(request, "param", "7680")
+    script = build.write("version.rc", f"1 VERSIONINFO FILEVERSION 32,0,15,{version} {{}}")
     resource = build.make("version.o", "x86_64-w64-mingw32-windres", script)
     return build.make(
         "nvcuda.dll", windows.MINGW, "-shared", build.write("a.c", RTX_5090), resource
@@ -431,6 +432,7 @@ def test_doctor_reads_the_driver_and_its_settings(doctor, env, build, driver):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("driver", ["8088"], ids=["580.88"], indirect=True)
 def test_tensorflow(big, wine, driver):
     prefix = clone(big, corpus.tensorflow_windows_environment()).rename(
         big.directory / "Zoë Müller"

@@ -13,7 +13,7 @@ struct pass {
     void (*act)(struct spool *spool, struct job *job);
 };
 
-bool batch_add(struct batch *batch, struct job *job, struct error *error) {
+static bool add(struct batch *batch, struct job *job, struct error *error) {
     FOR_EACH (input, &job->inputs) {
         if (input->job && !split_if_large(&batch->pool, input->job, batch->split_compile, error))
             return false;
@@ -21,6 +21,15 @@ bool batch_add(struct batch *batch, struct job *job, struct error *error) {
     return split_if_large(&batch->pool, job, batch->split_compile, error) &&
            VECTOR_PUSH(&batch->pool, error, job->mode == JOB_LINK ? &batch->links : &batch->jobs,
                        job);
+}
+
+bool batch_add(struct batch *batch, struct job *job, struct error *error) {
+    if (add(batch, job, error))
+        return true;
+    /* Other inputs may share the job, and must not wait for a result that never comes. */
+    job->result = (struct job_result){
+        .state = JOB_FAILED, .status = error->status, .remedy = "", .message = "out of memory"};
+    return false;
 }
 
 void batch_close(struct batch *batch) {

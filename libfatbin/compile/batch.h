@@ -22,7 +22,8 @@ static inline bool batch_is_empty(const struct batch *batch) {
     return !batch->jobs.count && !batch->links.count;
 }
 
-/* The job must outlive the batch's use. A link brings its members along. */
+/* The job must outlive the batch's use. A link brings its members along. A job that cannot be
+ * added has failed. */
 bool batch_add(struct batch *batch, struct job *job, struct error *error);
 /* Gives each job its key, and its result if the cache has that. */
 bool batch_look_up(struct batch *batch, struct caches caches, unsigned threads,

@@ -52,6 +52,9 @@ static bool sort_out(struct pool *pool, const struct module_order *module, struc
 bool patch_make_entry(struct pool *pool, const struct spool *spool, const struct job *job,
                       struct added_entry *added, struct error *error) {
     static const uint8_t padding[FATBIN_ALIGNMENT];
+    /* The output is verified against this entry, so an empty one would pass. */
+    if (!job_has_cubin(job))
+        return FAIL_WITH(error, FATBIN_ERROR_VERIFY, "run again", "a module was not compiled");
     struct bytes payload = spool_cubin(spool, job);
     struct entry entry = cubin_entry(&job->result.cubin, job->target, payload, &job->ptx);
     struct buffer header = {.pool = pool, .error = error};
