@@ -193,7 +193,7 @@ def test_lightgbms_device_link(big):
 @pytest.mark.parametrize(
     ("source", "arch", "flag", "toolkit"),
     [
-        (corpus.onnxruntime_library, "sm_120", "--allow-retarget", corpus.cuda12),
+        (corpus.onnxruntime_library, "sm_120", "--allow-retarget", corpus.newest_cuda),
         (
             lambda: corpus.torch_library(corpus.old_torch_wheel()),
             "sm_35",
