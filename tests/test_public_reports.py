@@ -58,7 +58,7 @@ def test_hallo_203_onnxruntime_for_another_cuda(doctor):
 def test_triton_server_8632_ptxas_blackwell_on_thor(doctor):
     """https://github.com/triton-inference-server/server/issues/8632"""
     finding = cause(doctor, stack("triton==3.6.0"), "thor")
-    assert "TRITON_PTXAS_BLACKWELL_PATH to a ptxas from CUDA 13.0" in finding["remedy"]
+    assert "TRITON_PTXAS_BLACKWELL_PATH to a ptxas from CUDA 13.5" in finding["remedy"]
 
 
 def test_xformers_1251_flash_attention_3_on_an_rtx_5090(doctor):

@@ -1,5 +1,6 @@
 """The doctor on environments of real packages: healthy ones, and one for each kind of fault."""
 
+import re
 import shutil
 import subprocess
 
@@ -15,6 +16,8 @@ pytestmark = pytest.mark.full
 
 CUPY = "cupy-cuda12x==13.3.0"
 CTRANSLATE2 = "ctranslate2==4.4.0"
+# In CUDA 12.8, cuFFT has only PTX for an RTX 5090, and cuSPARSELt for a V100.
+NVIDIAS_JIT = "jit-in-nvidia-libraries"
 
 
 @pytest.fixture
@@ -39,12 +42,14 @@ def install(finding):
         pytest.param(("cuml-cu12==26.10.0",), ("a100", "h100"), id="rapids"),
     ],
 )
-def test_a_healthy_environment_has_no_fault(doctor, requirements, gpus):
+def test_a_healthy_environment_has_no_fault_of_its_own(doctor, requirements, gpus):
     prefix = stack(*requirements)
     if requirements[0].startswith("cupy"):
         doctor.variables["LD_LIBRARY_PATH"] = nvidia_directories(prefix)
-    shown = doctor.program.run(f"--arch={','.join(gpus)}", "--driver=575", "-v", prefix).stdout
-    assert shown.startswith(f"{prefix}: no fault found") and "no-gpu-code" not in shown
+    for gpu in gpus:
+        waits = gpu in ("v100", "rtx5090")
+        found = doctor.findings(prefix, gpu, "--driver=575", status=int(waits))
+        assert found.faults == ({NVIDIAS_JIT} if waits else set()) and "no-gpu-code" not in found
 
 
 def test_cupy_with_an_nvrtc_from_before_the_gpu(big, doctor):
@@ -65,13 +70,12 @@ def test_cupy_with_an_nvrtc_from_before_the_gpu(big, doctor):
 
 def test_openmm_with_an_nvrtc_from_after_the_driver(big, doctor):
     prefix = clone(big, stack("openmm-cuda-12==8.6.1", *CUDA_12_8[1:4], CUDA_12_8[5]))
-    notes = ["jit-in-nvidia-libraries"]
-    doctor.expect(prefix, "a100", "--driver=570", notes=notes)
+    doctor.expect(prefix, "a100", "--driver=570")
     faults = ["nvrtc-newer-than-driver"]
-    finding = doctor.expect(prefix, "a100", "--driver=550", faults=faults, notes=notes)
+    finding = doctor.expect(prefix, "a100", "--driver=550", faults=faults)
     assert all(words in finding["summary"] for words in ("NVRTC 12.8", "driver 550", "CUDA 12.4"))
     install(finding)
-    doctor.expect(prefix, "a100", "--driver=550", notes=notes)
+    doctor.expect(prefix, "a100", "--driver=550")
 
 
 def test_ctranslate2_opens_cudnn_by_name(doctor):
@@ -95,18 +99,20 @@ def test_a_vendored_library_is_found_as_the_loader_finds_it(doctor):
 
 def test_bitsandbytes_loads_one_library_of_its_set(doctor):
     found = doctor.findings(stack(*TORCH, alone=("bitsandbytes==0.45.0",)), "rtx5090", status=1)
-    assert found.faults == {"no-library-for-cuda"}
+    assert found.faults == {"no-library-for-cuda", NVIDIAS_JIT}
     assert "no library for CUDA 12.8" in found["no-library-for-cuda"]["summary"]
 
     prefix = stack(*TORCH, alone=("bitsandbytes==0.51.0",))
-    assert "bitsandbytes" not in str(doctor.findings(prefix, "rtx5090", status=0))
+    found = doctor.findings(prefix, "rtx5090", status=1)
+    assert found.faults == {NVIDIAS_JIT}
+    assert set(re.findall(r"libbitsandbytes_\w+", str(found))) == {"libbitsandbytes_cuda128"}
     doctor.variables["BNB_CUDA_VERSION"] = "118"
     assert "library-missing" in doctor.findings(prefix, "a100", status=1).faults
 
 
 def test_vllm_has_modules_for_other_gpus(big, doctor):
     prefix = clone(big, stack(*TORCH, alone=("vllm==0.10.2",)))
-    assert doctor.findings(prefix, "rtx5090", status=1).faults == {"jit"}
+    assert doctor.findings(prefix, "rtx5090", status=1).faults == {"jit", NVIDIAS_JIT}
     assert "vllm/_C.abi3.so" in doctor.findings(prefix, "p100", status=1)["no-kernel-image"]["text"]
     big.run("sm_80", prefix / SITE / "vllm/_C.abi3.so", status=1)
     assert (
@@ -117,8 +123,9 @@ def test_vllm_has_modules_for_other_gpus(big, doctor):
 
 def test_a_driver_that_has_dropped_the_gpu(doctor):
     prefix = stack(*TORCH)
-    assert not doctor.findings(prefix, "v100", "--driver=580", status=0).faults
-    assert doctor.findings(prefix, "v100", "--driver=590", status=1).faults == {"driver-too-new"}
+    assert doctor.findings(prefix, "v100", "--driver=580", status=1).faults == {NVIDIAS_JIT}
+    found = doctor.findings(prefix, "v100", "--driver=590", status=1)
+    assert found.faults == {"driver-too-new", NVIDIAS_JIT}
 
 
 def test_onnxruntime_for_windows_is_signed_and_tied_to_one_gpu(big, doctor):
