@@ -154,12 +154,13 @@ def from_prune(fatpatch, build):
 def from_files(fatpatch, build):
     for_windows = windows.as_built_on_windows(build.fatbin().read_bytes())
     with_cubin = "-gencode=arch=compute_52,code=[sm_52,compute_52]"
-    sources = [
-        build.write("windows.fatbin", for_windows),
-        *(build.fatbin(with_cubin, *KINDS[kind]) for kind in ("debug", "relocatable")),
-    ]
-    family = first_fatbin(patched(fatpatch, build.fatbin(), "sm_120f"))
-    return [family, *(first_fatbin(patched(fatpatch, source)) for source in sources)]
+    debug, relocatable = (build.fatbin(with_cubin, *KINDS[k]) for k in ("debug", "relocatable"))
+    made = [first_fatbin(patched(fatpatch, build.fatbin(), "sm_120f"))]
+    for source in (build.write("windows.fatbin", for_windows), debug):
+        made.append(first_fatbin(patched(fatpatch, source)))
+    # The judge is a linker of 12.9, which refuses the objects of a later ptxas.
+    fatpatch.use_cuda12()
+    return [*made, first_fatbin(patched(fatpatch, relocatable))]
 
 
 SOURCES = [from_library, from_link, from_store, from_pack, from_prune, from_files]
