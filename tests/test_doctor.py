@@ -635,9 +635,9 @@ def test_tensorflow_for_windows_on_an_rtx_5090(big):
 def test_tensorflow_from_conda(big):
     doctor, prefix = Doctor(big), corpus.tensorflow_environment()
     doctor.variables["PATH"] = str(corpus.cuda12())
-    for gpu in ("a100", "rtx4090"):
+    for gpu, notes in (("a100", ["jit", "driver-unknown"]), ("rtx4090", ["jit"])):
         # XLA has a few kernels only as text.
-        assert "up to 20 kB" in doctor.findings(prefix, gpu, status=0)["jit"]["summary"]
+        assert "up to 20 kB" in doctor.expect(prefix, gpu, notes=notes)["summary"]
     faults = doctor.findings(prefix, "rtx5090", status=1).faults
     assert faults == {"jit", "jit-in-nvidia-libraries", "jit-cache-too-small", "cudnn-unsupported"}
 

@@ -46,10 +46,13 @@ def test_a_healthy_environment_has_no_fault_of_its_own(doctor, requirements, gpu
     prefix = stack(*requirements)
     if requirements[0].startswith("cupy"):
         doctor.variables["LD_LIBRARY_PATH"] = nvidia_directories(prefix)
-    for gpu in gpus:
-        waits = gpu in ("v100", "rtx5090")
-        found = doctor.findings(prefix, gpu, "--driver=575", status=int(waits))
-        assert found.faults == ({NVIDIAS_JIT} if waits else set()) and "no-gpu-code" not in found
+    waiting = {"v100", "rtx5090"} & set(gpus)
+    served = ",".join(gpu for gpu in gpus if gpu not in waiting)
+    shown = doctor.program.run(f"--arch={served}", "--driver=575", "-v", prefix).stdout
+    assert shown.startswith(f"{prefix}: no fault found") and "no-gpu-code" not in shown
+    for gpu in waiting:
+        found = doctor.findings(prefix, gpu, "--driver=575", status=1)
+        assert found.faults == {NVIDIAS_JIT} and "no-gpu-code" not in found
 
 
 def test_cupy_with_an_nvrtc_from_before_the_gpu(big, doctor):

@@ -43,6 +43,7 @@ static inline bool error_is_the_inputs(const struct error *error) {
 #define FAIL_ADVISING(error, ...) (error_set_remedy(error, __VA_ARGS__), false)
 #define FAIL_IN(error, ...) (error_add_context(error, __VA_ARGS__), false)
 #define FAIL_DAMAGED(error, ...) FAIL(error, FATBIN_ERROR_DAMAGED, __VA_ARGS__)
-#define FAIL_NO_MEMORY(error) FAIL(error, FATBIN_ERROR_SYSTEM, "out of memory")
+#define NO_MEMORY "out of memory"
+#define FAIL_NO_MEMORY(error) FAIL(error, FATBIN_ERROR_SYSTEM, NO_MEMORY)
 
 #endif

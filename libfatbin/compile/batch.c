@@ -28,7 +28,7 @@ bool batch_add(struct batch *batch, struct job *job, struct error *error) {
         return true;
     /* Other inputs may share the job, and must not wait for a result that never comes. */
     job->result = (struct job_result){
-        .state = JOB_FAILED, .status = error->status, .remedy = "", .message = "out of memory"};
+        .state = JOB_FAILED, .status = error->status, .remedy = "", .message = NO_MEMORY};
     return false;
 }
 

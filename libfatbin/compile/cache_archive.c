@@ -11,8 +11,8 @@ enum {
     FIELD_VERSION = 8,
     FIELD_COUNT = 16,
     HEADER_SIZE = 24,
-    WINDOW_ENTRIES = 128,
-    WINDOW_SIZE = 16 * MIB,
+    AHEAD_ENTRIES = 128,
+    AHEAD_SIZE = 16 * MIB,
 };
 
 static void count(struct fatbin_cache *facts, struct bytes content) {
@@ -41,12 +41,11 @@ struct exported {
 struct export {
     const struct cache_transfer *transfer;
     struct draft *draft;
-    struct exported *window;
-    size_t count;
+    struct exported *ahead;
 };
 
 static void read_entry(void *context, size_t index) {
-    struct exported *item = &((struct export *)context)->window[index];
+    struct exported *item = &((struct export *)context)->ahead[index];
     struct cache_value value;
     item->is_read = file_read(&item->pool, item->entry->path, &item->content, &item->error);
     item->is_sound = item->is_read && cache_parse(&item->entry->key, item->content, &value);
@@ -55,7 +54,7 @@ static void read_entry(void *context, size_t index) {
 static bool export_entry(void *context, size_t index, struct error *error) {
     const struct export *export = context;
     const struct cache_transfer *transfer = export->transfer;
-    const struct exported *item = &export->window[index];
+    const struct exported *item = &export->ahead[index];
     if (!item->is_read) {
         *error = item->error;
         /* Another run may be cleaning. */
@@ -74,20 +73,19 @@ static bool export_entries(const struct cache_transfer *transfer, const cache_en
                            struct draft *draft, struct error *error) {
     struct pool pool = {0};
     struct export export = {.transfer = transfer, .draft = draft};
-    export.window = POOL_NEW(&pool, struct exported, WINDOW_ENTRIES, error);
-    bool sound = export.window;
+    export.ahead = POOL_NEW(&pool, struct exported, AHEAD_ENTRIES, error);
+    bool sound = export.ahead;
     for (size_t next = 0; sound && next < entries->count;) {
         uint64_t size = 0;
-        export.count = 0;
-        while (next < entries->count && export.count < WINDOW_ENTRIES && size < WINDOW_SIZE) {
+        size_t taken = 0;
+        while (next < entries->count && taken < AHEAD_ENTRIES && size < AHEAD_SIZE) {
             size += entries->items[next].size;
-            export.window[export.count++] = (struct exported){.entry = &entries->items[next++]};
+            export.ahead[taken++] = (struct exported){.entry = &entries->items[next++]};
         }
         sound = monitor_continue(transfer->monitor, error) &&
-                parallel_ahead(export.count, transfer->threads, read_entry, export_entry, &export,
-                               error);
-        for (size_t i = 0; i < export.count; i++)
-            pool_free(&export.window[i].pool);
+                parallel_ahead(taken, transfer->threads, read_entry, export_entry, &export, error);
+        for (size_t i = 0; i < taken; i++)
+            pool_free(&export.ahead[i].pool);
     }
     pool_free(&pool);
     return sound;

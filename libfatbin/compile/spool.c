@@ -32,7 +32,7 @@ static void keep_message(struct spool *spool, struct job *job, enum job_state st
         .state = state,
         .status = status,
         .remedy = remedy ? remedy : "",
-        .message = copy ? copy : "out of memory",
+        .message = copy ? copy : NO_MEMORY,
     };
 }
 

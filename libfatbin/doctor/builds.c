@@ -125,9 +125,9 @@ void check_own_cubins(struct survey *survey, const struct troubles *troubles) {
         const struct built_for *built_for = troubles_built_for(troubles, *binary);
         struct ptxas_version ptxas = built_for->ptxas;
         const char *fault = ptxas.major ? ptxas_fault(ptxas, built_for->arch) : NULL;
-        if (!fault || (*binary)->excluded || gpu_file_of(*binary)->key.is_nvidias)
+        if (!fault || gpu_file_of(*binary)->key.is_nvidias)
             continue;
-        if (library_set_loads(survey, survey_location(survey, *binary), troubles->gpu))
+        if (library_set_counts(survey, *binary, troubles->gpu))
             finding_add_evidence(&finding, "%s: ptxas %u.%u.%u %s", (*binary)->name, ptxas.major,
                                  ptxas.minor, ptxas.patch, fault);
     }

@@ -72,3 +72,7 @@ bool library_set_loads(struct survey *survey, const char *path, const struct arc
     return cuda == owner->choice.cuda &&
            wants_old == (strstr(path_name(path), set->old_suffix) != NULL);
 }
+
+bool library_set_counts(struct survey *survey, const struct node *binary, const struct arch *gpu) {
+    return !binary->excluded && library_set_loads(survey, survey_location(survey, binary), gpu);
+}

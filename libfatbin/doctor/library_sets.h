@@ -10,4 +10,7 @@ void library_sets_survey(struct survey *survey);
 /* False only for a member of a set that is passed over on the GPU, or with NULL on the newest. */
 bool library_set_loads(struct survey *survey, const char *path, const struct arch *gpu);
 
+/* Whether the binary's faults count on the GPU: it is neither excluded nor passed over. */
+bool library_set_counts(struct survey *survey, const struct node *binary, const struct arch *gpu);
+
 #endif

@@ -294,8 +294,7 @@ struct troubles troubles_take(struct survey *survey, size_t target) {
                                 .gpu = &survey->session->tree.targets.items[target]};
     FOR_EACH (found, &survey->binaries) {
         const struct node *binary = *found;
-        if (binary->excluded ||
-            !library_set_loads(survey, survey_location(survey, binary), troubles.gpu))
+        if (!library_set_counts(survey, binary, troubles.gpu))
             continue;
         struct tally tally = tally_of(&troubles, binary);
         const struct framework *owner = frameworks_owner(survey, survey_location(survey, binary));
