@@ -27,9 +27,13 @@ const char *phrase_modules(struct survey *survey, size_t count) {
 }
 
 const char *phrase_share(struct survey *survey, const struct share *share) {
-    return SURVEY_FORMAT(
-        survey, "%s: %s of %s", share->binary->name, phrase_count(survey, share->modules),
-        phrase_modules(survey, gpu_file_of(share->binary)->task->plan.modules.count));
+    const struct node *binary = share->binary;
+    /* Loose code bears its file's name, but its count leaves out that file's fatbins. */
+    bool is_beside_fatbins = binary->loose_places.count && binary->parent->has_modules;
+    return SURVEY_FORMAT(survey, "%s: %s of %s%s", binary->name,
+                         phrase_count(survey, share->modules),
+                         phrase_modules(survey, gpu_file_of(binary)->task->plan.modules.count),
+                         is_beside_fatbins ? " outside fatbins" : "");
 }
 
 const char *phrase_range(struct survey *survey, unsigned first, unsigned last) {
