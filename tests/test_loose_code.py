@@ -2,20 +2,25 @@
 
 import bz2
 import gzip
+import io
+import json
 import lzma
 import os
 import random
 import re
 import shutil
+import struct
 import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from devkit import corpus, survey_packages
 from support import sidecars, wheels
 from support.builds import assert_gained
+from support.environments import Doctor
 from support.tools import run
 
 HEADER = ".version 7.0\n.target sm_52\n.address_size 64\n"
@@ -69,6 +74,14 @@ def test_ptx_in_a_library_is_seen_and_served(fatpatch, build, compression, pack)
     command = (sidecars.ways(build), "import", "cuModuleLoadData", build.write("k.ptx", text), "0")
     ((_, digits),) = sidecars.observe(store, *command)
     assert sidecars.cubins(digits) == [120]
+
+
+def test_the_doctor_counts_text_apart_from_the_fatbins_of_its_file(fatpatch, build):
+    source = build.write("text.c", f"const char text[] = {json.dumps(HEADER + KERNEL)};")
+    fatpatch.copy(build.library(source), "tree/lib.so")
+    found = Doctor(fatpatch).findings("tree", "sm_120", status=1)
+    counts = [line.partition(",")[0] for line in found["jit"]["evidence"]]
+    assert counts == ["lib.so: 4 of 4 modules", "lib.so: 1 of 1 module outside fatbins"]
 
 
 PACKERS = {f"zlib-{n}": lambda data, n=n: zlib.compress(data, n) for n in (1, 3, 6, 9)}
@@ -132,6 +145,52 @@ def test_cubin_files_are_a_set_from_which_the_program_picks(fatpatch, build):
     fatpatch["extract"].run("tree/k_120.cubin.zst", "-o", "out")
     (extracted,) = (fatpatch.directory / "out").iterdir()
     assert extracted.read_bytes() == cubin(build, "sm_120a")
+
+
+def with_table_first(content):
+    """As the cubins in CUPTI: no segments, and the sections after their table, names first."""
+    file = ELFFile(io.BytesIO(content))
+    header = bytearray(content[:64])
+    struct.pack_into("<QQ", header, 32, 0, 64)
+    struct.pack_into("<H", header, 56, 0)
+    start, size = file["e_shoff"], file["e_shnum"] * 64
+    table, rest = bytearray(content[start : start + size]), b""
+    for index, section in enumerate(file.iter_sections()):
+        struct.pack_into("<Q", table, index * 64 + 24, bool(index) * (64 + size + len(rest)))
+        if not section.name.startswith(".nv.shared"):
+            rest += section.data()
+    return bytes(header + table + rest)
+
+
+def relocatable_cubin(build):
+    shared = "{\n.shared .b8 s[40000];\n.reg .b32 %r<2>;\nld.volatile.shared.u32 %r1, [s];\n}\n"
+    source = build.write("k.ptx", HEADER + KERNEL.replace(BODY, shared))
+    return build.make(
+        "k.cubin", corpus.cuda12() / "ptxas", "-c", "-arch=sm_60", source
+    ).read_bytes()
+
+
+def test_a_cubin_whose_table_comes_first_is_taken_whole(fatpatch, build):
+    image = bytearray(with_table_first(relocatable_cubin(build)))
+    assert b".nv.shared" in image
+    # This flag makes sm_90a of sm_90, and CUPTI has it for sm_60.
+    image[49] |= 8
+    path = fatpatch.copy(holding(build, NOISE, bytes(image) * 2, NOISE))
+    fatpatch["verify"].run(path)
+    fatpatch["extract"].run(path, "-o", "out")
+    extracted = {each.name: each.read_bytes() for each in (fatpatch.directory / "out").iterdir()}
+    padded = image + bytes(-len(image) % 8)
+    assert extracted == {f"libdata.so.{number}.sm_60.cubin": padded for number in (1, 2)}
+
+
+@pytest.mark.parametrize("arrange", [bytes, with_table_first])
+def test_a_cut_cubin_is_not_passed_over(fatpatch, build, arrange):
+    cut = arrange(relocatable_cubin(build))[:-8]
+    fatpatch.copy(build.write("k", cut), "tree/k.cubin")
+    fatpatch.copy(build.write("k", zstd(cut)), "tree/k.cubin.zst")
+    unexamined = fatpatch["check"].json("sm_120", "tree", status=1).input["unexamined"]
+    assert sorted(each["path"] for each in unexamined) == ["k.cubin", "k.cubin.zst"]
+    assert "an incomplete cubin" in fatpatch["list"].run("tree/k.cubin", status=2).stderr
 
 
 def test_the_cubins_of_clangs_offload_sections(fatpatch, build):

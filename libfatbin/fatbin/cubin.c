@@ -8,7 +8,8 @@ enum {
     /* From this ABI on, the GPU's number is the second byte of the flags. */
     SECOND_ABI = 8,
     FLAG_MERCURY = 0x2,
-    FLAG_FOR_ONE_GPU = 0x8, /* In the byte of the flags that does not have the GPU's number. */
+    FLAG_FOR_ONE_GPU = 0x8,     /* In the byte of the flags that does not have the GPU's number. */
+    FIRST_GPU_WITH_SUFFIX = 90, /* For earlier ones, that flag means something else. */
     FIRST_GPU_WITH_COMPAT = 100,
     NOTE_VIRTUAL_GPU = 26,
     TYPE_OBJECT = 1,
@@ -23,7 +24,9 @@ static bool read_sections(struct bytes bytes, struct cubin *cubin) {
         return false;
     for (uint64_t i = 1; i < sections.count; i++) {
         const char *name = section_name(&sections, i);
-        if (!name)
+        struct span place = section_place(&sections, i);
+        if (!name || (sections_follow_table(&sections) && place.size &&
+                      !range_fits(bytes.size, place.start, place.size)))
             return false;
         if (cubin->gpu >= FIRST_GPU_WITH_COMPAT && strcmp(name, ".nv.compat") == 0 &&
             !section_content(&sections, i, &cubin->compat))
@@ -56,7 +59,7 @@ bool cubin_parse(struct bytes bytes, struct cubin *cubin, struct error *error) {
         .relocatable = load16(bytes.data + HEADER_TYPE) == TYPE_RELOCATABLE,
         .size = bytes.size,
     };
-    /* The two tables end the file, so a cubin that was cut short fails here. */
+    /* A cubin that was cut short lacks one of its tables, or what follows them. */
     uint64_t segments_size = (uint64_t)load16(bytes.data + HEADER_SEGMENT_COUNT) *
                              load16(bytes.data + HEADER_SEGMENT_SIZE);
     if (!range_fits(bytes.size, load64(bytes.data + HEADER_SEGMENTS), segments_size) ||
@@ -121,7 +124,8 @@ struct bytes cubin_tool_note(struct bytes bytes) {
 }
 
 char cubin_suffix(struct bytes bytes, const struct cubin *cubin) {
-    return bytes.data[HEADER_FLAGS + (cubin->abi < SECOND_ABI)] & FLAG_FOR_ONE_GPU ? 'a' : 0;
+    unsigned flags = bytes.data[HEADER_FLAGS + (cubin->abi < SECOND_ABI)];
+    return cubin->gpu >= FIRST_GPU_WITH_SUFFIX && flags & FLAG_FOR_ONE_GPU ? 'a' : 0;
 }
 
 unsigned cubin_cuda_major(struct bytes prefix) {

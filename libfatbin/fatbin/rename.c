@@ -6,11 +6,6 @@
 
 enum {
     TYPE_STRINGS = 3,
-    TYPE_NO_BITS = 8,
-    TYPE_GLOBAL = 0x70000007,
-    TYPE_LOCAL = 0x70000009,
-    TYPE_SHARED = 0x7000000A,
-    TYPE_RESERVED_SHARED = 0x70000015,
     TYPE_MERCURY_SYMBOL_TABLE = 0x70000085,
     FLAG_ALLOCATED = 0x2,
     TABLE_ALIGNMENT = 8,
@@ -50,20 +45,11 @@ static bool name_ends_with(const struct sections *sections, uint64_t index, cons
 }
 
 /* What it takes of the file. */
-static struct span place_of(const struct sections *sections, uint64_t index) {
-    const uint8_t *header = section_header(sections, index);
-    uint32_t type = type_of(sections, index);
-    bool is_empty = type == TYPE_NO_BITS || type == TYPE_GLOBAL || type == TYPE_LOCAL ||
-                    type == TYPE_SHARED || type == TYPE_RESERVED_SHARED;
-    return (struct span){load64(header + SECTION_OFFSET),
-                         is_empty ? 0 : load64(header + SECTION_SIZE)};
-}
-
 /* The string tables, and with line information the PTX's text, which is referred to by lines. */
 static bool list_texts(struct renaming *renaming, span_list *texts) {
     const struct sections *old = &renaming->old;
     for (uint64_t i = 1; i < old->count; i++) {
-        struct span place = place_of(old, i);
+        struct span place = section_place(old, i);
         if (!range_fits(old->file.size, place.start, place.size))
             return false;
         if (type_of(old, i) != TYPE_STRINGS && !name_ends_with(old, i, ".nv_debug_ptx_txt"))
@@ -133,9 +119,9 @@ static bool may_hide_token(const struct renaming *renaming, struct bytes strings
 
 /* A section for Mercury may have the very bytes of an earlier one. */
 static bool place_alias(struct renaming *renaming, uint64_t index) {
-    struct span place = place_of(&renaming->old, index);
+    struct span place = section_place(&renaming->old, index);
     for (uint64_t i = 1; i < index; i++) {
-        struct span earlier = place_of(&renaming->old, i);
+        struct span earlier = section_place(&renaming->old, i);
         if (earlier.start == place.start && earlier.size == place.size) {
             renaming->places[index] = renaming->places[i];
             return true;
@@ -147,7 +133,7 @@ static bool place_alias(struct renaming *renaming, uint64_t index) {
 /* ptxas lays each section out after the last, but leaves a gap before the symbols' names. */
 static bool place_section(struct renaming *renaming, uint64_t index, uint64_t *old_end) {
     const struct sections *old = &renaming->old;
-    struct span place = place_of(old, index);
+    struct span place = section_place(old, index);
     uint64_t alignment = MAX(load64(section_header(old, index) + SECTION_ALIGNMENT), 1);
     if (place.start < *old_end)
         return place_alias(renaming, index);
@@ -242,7 +228,7 @@ static bool update_segment(const struct renaming *renaming, uint8_t *header) {
     const struct span *first = NULL;
     uint64_t new_size = size;
     for (uint64_t i = 1; i < old->count; i++) {
-        struct span place = place_of(old, i);
+        struct span place = section_place(old, i);
         const struct span *moved = &renaming->places[i];
         if (!(load64(section_header(old, i) + SECTION_FLAGS) & FLAG_ALLOCATED))
             continue;

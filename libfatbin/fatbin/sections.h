@@ -42,6 +42,11 @@ enum {
 
     INDEX_IN_FIRST_SECTION = 0xFFFF,
     TYPE_SYMBOL_TABLE = 2,
+    TYPE_NO_BITS = 8,
+    TYPE_GLOBAL = 0x70000007,
+    TYPE_LOCAL = 0x70000009,
+    TYPE_SHARED = 0x7000000A,
+    TYPE_RESERVED_SHARED = 0x70000015,
 };
 
 struct sections {
@@ -53,6 +58,16 @@ struct sections {
 
 static inline const uint8_t *section_header(const struct sections *sections, uint64_t index) {
     return sections->table.data + index * SECTION_HEADER_SIZE;
+}
+
+/* Memory that is only reserved has a size, but takes no room in the file. */
+static inline struct span section_place(const struct sections *sections, uint64_t index) {
+    const uint8_t *header = section_header(sections, index);
+    uint32_t type = load32(header + SECTION_TYPE);
+    bool is_empty = type == TYPE_NO_BITS || type == TYPE_GLOBAL || type == TYPE_LOCAL ||
+                    type == TYPE_SHARED || type == TYPE_RESERVED_SHARED;
+    return (struct span){load64(header + SECTION_OFFSET),
+                         is_empty ? 0 : load64(header + SECTION_SIZE)};
 }
 
 static inline bool section_content(const struct sections *sections, uint64_t index,
@@ -79,6 +94,11 @@ static inline bool open_sections(struct bytes bytes, struct sections *sections) 
         names_index = load32(first.data + SECTION_LINK);
     return bytes_slice(bytes, offset, sections->count * SECTION_HEADER_SIZE, &sections->table) &&
            section_content(sections, names_index, &sections->names);
+}
+
+/* As in the cubins of CUPTI. In those of ptxas, the tables end the file. */
+static inline bool sections_follow_table(const struct sections *sections) {
+    return sections->names.data > sections->table.data;
 }
 
 /* NULL if it has none. */

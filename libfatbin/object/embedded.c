@@ -3,6 +3,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "fatbin/sections.h"
 
 #define ELF_START "\177ELF\2\1\1"
 #define ELF_32_START "\177ELF\1\1\1"
@@ -11,7 +12,6 @@ enum {
     ELF_HEADER_SIZE = 64,
     ELF_SEGMENT_SIZE = 56,
     ELF_SECTION_SIZE = 64,
-    ELF_NO_BITS = 8,
     PE_HEADER_SIZE = 24,
     PE_32_PLUS = 0x20B,
     PE_SIGNATURE_ENTRY = 168,
@@ -27,7 +27,19 @@ static void take_in(uint64_t *end, uint64_t offset, uint64_t size) {
         *end = MAX(*end, offset + size < offset ? UINT64_MAX : offset + size);
 }
 
-/* The section table may come before some content, but then the names are the last of that. */
+static void take_in_sections(uint64_t *end, struct bytes bytes) {
+    struct sections sections;
+    if (!open_sections(bytes, &sections))
+        return;
+    take_in(end, load64(bytes.data + HEADER_SECTIONS), sections.table.size);
+    if (!sections_follow_table(&sections) || sections.count > LIMIT_SECTIONS)
+        return;
+    for (uint64_t i = 1; i < sections.count; i++) {
+        struct span place = section_place(&sections, i);
+        take_in(end, place.start, place.size);
+    }
+}
+
 static uint64_t elf_end(struct bytes bytes) {
     const uint8_t *header = bytes.data;
     struct bytes segments;
@@ -44,8 +56,9 @@ static uint64_t elf_end(struct bytes bytes) {
     for (; segments.size; segments = bytes_from(segments, ELF_SEGMENT_SIZE))
         take_in(&end, load64(segments.data + 8), load64(segments.data + 32));
     struct bytes names = bytes_from(sections, (uint64_t)load16(header + 62) * ELF_SECTION_SIZE);
-    if (names.size && load32(names.data + 4) != ELF_NO_BITS)
+    if (names.size && load32(names.data + 4) != TYPE_NO_BITS)
         take_in(&end, load64(names.data + 24), load64(names.data + 32));
+    take_in_sections(&end, bytes);
     return end;
 }
 
@@ -117,7 +130,7 @@ static struct bytes elf_section_named(struct bytes file, const char *wanted) {
         struct bytes name = bytes_from(names, load32(sections.data));
         struct bytes content;
         if (bytes_start_with(name, bytes_of(wanted, strlen(wanted) + 1)) &&
-            load32(sections.data + 4) != ELF_NO_BITS &&
+            load32(sections.data + 4) != TYPE_NO_BITS &&
             bytes_slice(file, load64(sections.data + 24), load64(sections.data + 32), &content))
             return content;
     }

@@ -75,13 +75,15 @@ static bool has_fatbin_within(struct search *search, struct bytes rest, size_t s
 static bool take_binary(struct search *search, struct bytes rest, size_t *size) {
     struct bytes whole = bytes_of(rest.data, embedded_size(rest));
     struct cubin cubin;
-    if (cubin_starts(whole)) {
-        *size = whole.size;
-        return !cubin_parse(whole, &cubin, search->error) ||
-               report(search, (struct loose_find){LOOSE_CUBIN, .content = whole});
+    bool is_the_file = rest.data == search->file.data;
+    if (cubin_starts(rest)) {
+        *size = MAX(whole.size, 1);
+        if (cubin_parse(whole, &cubin, search->error))
+            return report(search, (struct loose_find){LOOSE_CUBIN, .content = whole});
+        /* In a binary's data, such a header may be only a template. */
+        return !is_the_file || FAIL_DAMAGED(search->error, "an incomplete cubin");
     }
-    if (!whole.size || rest.data == search->file.data ||
-        !has_fatbin_within(search, rest, whole.size))
+    if (!whole.size || is_the_file || !has_fatbin_within(search, rest, whole.size))
         return true;
     *size = whole.size;
     return report(search, (struct loose_find){LOOSE_BINARY, .content = whole});
