@@ -281,6 +281,19 @@ def test_only_the_merged_view_counts(fatpatch, code):
     assert oci.changed_files(image.unpack(), patched.unpack()) == expected
 
 
+@pytest.mark.parametrize(
+    "kind", [tarfile.REGTYPE, tarfile.FIFOTYPE, tarfile.CHRTYPE, tarfile.LNKTYPE]
+)
+def test_a_path_replaces_a_parent_that_is_no_directory(fatpatch, code, kind):
+    layers = layer(link("opt", "absent", kind)), layer(entry("opt/lib.so", code))
+    image = oci.write(fatpatch.directory / "app", *layers)
+    assert fatpatch.json("sm_120", image.path).totals["served"] == 4
+    fatpatch["check"].run("sm_120", image.path)
+    digest = image.read()["layers"][-1]["digest"]
+    with tarfile.open(image.path / "blobs" / digest.replace(":", "/")) as added:
+        assert [name for name in added.getnames() if "opt" in name] == ["opt/lib.so"]
+
+
 def test_each_platform_is_patched_and_its_attestation_dropped(fatpatch, code):
     layout = Layout(fatpatch.directory / "app")
     images = [

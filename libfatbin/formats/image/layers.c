@@ -36,6 +36,10 @@ static bool is_symbolic_link(const struct place *place) {
     return place->entry && place->entry->target && !place->entry->stated_target;
 }
 
+static bool is_directory(const struct place *place) {
+    return place && (!place->entry || place->entry->is_directory);
+}
+
 static struct place *find_child(const struct place *directory, struct bytes name) {
     struct place *child = table_get(&directory->children, name);
     return child && !child->is_hidden ? child : NULL;
@@ -79,7 +83,7 @@ static struct place *enter(struct merging *merging, struct bytes path) {
     for (size_t links = 0; place && text_take_word(&path, "/", &name);) {
         struct place *child = find_step(place, name);
         if (!child || !is_symbolic_link(child)) {
-            place = child && !child->file ? child : add_child(merging, place, name);
+            place = is_directory(child) ? child : add_child(merging, place, name);
             continue;
         }
         const char *link = child->entry->link;
@@ -149,7 +153,7 @@ static bool apply_entry(struct merging *merging, struct member *member) {
         bytes_start_with(name, bytes_of_text(WHITEOUT)))
         return directory != NULL;
     struct place *place = find_child(directory, name);
-    bool merges = member->is_directory && place && (!place->entry || place->entry->is_directory);
+    bool merges = member->is_directory && is_directory(place);
     if (!merges && !(place = add_child(merging, directory, name)))
         return false;
     place->entry = member;
