@@ -44,7 +44,6 @@ static bool name_ends_with(const struct sections *sections, uint64_t index, cons
     return name && text_ends_with(name, ending);
 }
 
-/* What it takes of the file. */
 /* The string tables, and with line information the PTX's text, which is referred to by lines. */
 static bool list_texts(struct renaming *renaming, span_list *texts) {
     const struct sections *old = &renaming->old;

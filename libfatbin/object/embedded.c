@@ -9,9 +9,6 @@
 #define ELF_32_START "\177ELF\1\1\1"
 
 enum {
-    ELF_HEADER_SIZE = 64,
-    ELF_SEGMENT_SIZE = 56,
-    ELF_SECTION_SIZE = 64,
     PE_HEADER_SIZE = 24,
     PE_32_PLUS = 0x20B,
     PE_SIGNATURE_ENTRY = 168,
@@ -44,18 +41,18 @@ static uint64_t elf_end(struct bytes bytes) {
     const uint8_t *header = bytes.data;
     struct bytes segments;
     struct bytes sections;
-    if (load16(header + 52) != ELF_HEADER_SIZE || load16(header + 56) > LIMIT_SEGMENTS ||
-        !bytes_slice(bytes, load64(header + 32), (uint64_t)load16(header + 56) * ELF_SEGMENT_SIZE,
-                     &segments) ||
-        !bytes_slice(bytes, load64(header + 40), (uint64_t)load16(header + 60) * ELF_SECTION_SIZE,
-                     &sections))
+    if (load16(header + 52) != HEADER_SIZE || load16(header + 56) > LIMIT_SEGMENTS ||
+        !bytes_slice(bytes, load64(header + 32),
+                     (uint64_t)load16(header + 56) * SEGMENT_HEADER_SIZE, &segments) ||
+        !bytes_slice(bytes, load64(header + 40),
+                     (uint64_t)load16(header + 60) * SECTION_HEADER_SIZE, &sections))
         return 0;
-    uint64_t end = ELF_HEADER_SIZE;
+    uint64_t end = HEADER_SIZE;
     take_in(&end, load64(header + 32), segments.size);
     take_in(&end, load64(header + 40), sections.size);
-    for (; segments.size; segments = bytes_from(segments, ELF_SEGMENT_SIZE))
+    for (; segments.size; segments = bytes_from(segments, SEGMENT_HEADER_SIZE))
         take_in(&end, load64(segments.data + 8), load64(segments.data + 32));
-    struct bytes names = bytes_from(sections, (uint64_t)load16(header + 62) * ELF_SECTION_SIZE);
+    struct bytes names = bytes_from(sections, (uint64_t)load16(header + 62) * SECTION_HEADER_SIZE);
     if (names.size && load32(names.data + 4) != TYPE_NO_BITS)
         take_in(&end, load64(names.data + 24), load64(names.data + 32));
     take_in_sections(&end, bytes);
@@ -91,7 +88,7 @@ static uint64_t pe_end(struct bytes bytes) {
 }
 
 uint64_t embedded_size(struct bytes bytes) {
-    uint64_t end = bytes.size < ELF_HEADER_SIZE                        ? 0
+    uint64_t end = bytes.size < HEADER_SIZE                            ? 0
                    : bytes_start_with(bytes, bytes_of_text(ELF_START)) ? elf_end(bytes)
                    : bytes_start_with(bytes, bytes_of_text("MZ"))      ? pe_end(bytes)
                                                                        : 0;
@@ -102,7 +99,7 @@ uint64_t embedded_size(struct bytes bytes) {
 static struct bytes overlay_of(struct bytes file) {
     struct span signature = {0};
     uint64_t end = 0;
-    if (file.size < ELF_HEADER_SIZE)
+    if (file.size < HEADER_SIZE)
         return bytes_from(file, file.size);
     if (bytes_start_with(file, bytes_of_text("MZ")))
         end = pe_sections_end(file, &signature);
@@ -120,13 +117,13 @@ static struct bytes elf_section_named(struct bytes file, const char *wanted) {
     if (!bytes_start_with(file, bytes_of_text(ELF_START)) || !embedded_size(file))
         return none;
     struct bytes sections = bytes_of(file.data + load64(file.data + 40),
-                                     (size_t)load16(file.data + 60) * ELF_SECTION_SIZE);
+                                     (size_t)load16(file.data + 60) * SECTION_HEADER_SIZE);
     struct bytes of_names =
-        bytes_from(sections, (uint64_t)load16(file.data + 62) * ELF_SECTION_SIZE);
+        bytes_from(sections, (uint64_t)load16(file.data + 62) * SECTION_HEADER_SIZE);
     if (!of_names.size)
         return none;
     struct bytes names = bytes_from(file, load64(of_names.data + 24));
-    for (; sections.size; sections = bytes_from(sections, ELF_SECTION_SIZE)) {
+    for (; sections.size; sections = bytes_from(sections, SECTION_HEADER_SIZE)) {
         struct bytes name = bytes_from(names, load32(sections.data));
         struct bytes content;
         if (bytes_start_with(name, bytes_of(wanted, strlen(wanted) + 1)) &&
@@ -154,11 +151,11 @@ struct bytes embedded_without_overlay(struct bytes file) {
 bool embedded_is_packed(struct bytes file) {
     struct bytes mark = bytes_of_text("UPX!");
     struct bytes headers = bytes_of(file.data, MIN(file.size, UPX_PE_HEADERS_SIZE));
-    if (file.size < ELF_HEADER_SIZE)
+    if (file.size < HEADER_SIZE)
         return false;
     if (bytes_start_with(file, bytes_of_text("MZ")))
         return text_contains(headers, "UPX1") && text_contains(headers, "UPX!");
-    size_t table_end = ELF_HEADER_SIZE + (size_t)load16(file.data + 56) * ELF_SEGMENT_SIZE;
+    size_t table_end = HEADER_SIZE + (size_t)load16(file.data + 56) * SEGMENT_HEADER_SIZE;
     return bytes_start_with(bytes_from(file, file.size - UPX_TRAILER_SIZE), mark) ||
            bytes_start_with(bytes_from(file, table_end + sizeof(uint32_t)), mark);
 }
