@@ -172,15 +172,14 @@ def relocatable_cubin(build):
 
 def test_a_cubin_whose_table_comes_first_is_taken_whole(fatpatch, build):
     image = bytearray(with_table_first(relocatable_cubin(build)))
-    assert b".nv.shared" in image
+    assert b".nv.shared" in image and len(image) % 8
     # This flag makes sm_90a of sm_90, and CUPTI has it for sm_60.
     image[49] |= 8
     path = fatpatch.copy(holding(build, NOISE, bytes(image) * 2, NOISE))
     fatpatch["verify"].run(path)
     fatpatch["extract"].run(path, "-o", "out")
     extracted = {each.name: each.read_bytes() for each in (fatpatch.directory / "out").iterdir()}
-    padded = image + bytes(-len(image) % 8)
-    assert extracted == {f"libdata.so.{number}.sm_60.cubin": padded for number in (1, 2)}
+    assert extracted == {f"libdata.so.{number}.sm_60.cubin": image for number in (1, 2)}
 
 
 @pytest.mark.parametrize("arrange", [bytes, with_table_first])

@@ -8,6 +8,7 @@
 #include "fatbin/nature.h"
 #include "fatbin/payload.h"
 #include "fatbin/ptx.h"
+#include "object/embedded.h"
 #include "tree/publish.h"
 
 /* Leaves room for our endings in a file name of 255 bytes. */
@@ -19,6 +20,7 @@ struct work {
     struct pool pool;
     const struct session *session;
     const struct object *object;
+    bool has_loose_cubins;
     const char *directory;
     struct barrier barrier;
     stock_list stock;
@@ -141,6 +143,9 @@ static bool write_entry(struct pool *pool, const struct work *work, const struct
                        : payload_read(pool, &item->entry, UINT64_MAX, &plain, error);
     if (!is_read)
         return FAIL_IN_MODULE(error, work->object, item->module);
+    /* The entry that stands for a loose cubin is padded. */
+    if (work->has_loose_cubins)
+        plain.size = embedded_size(plain);
     if (!check_replaceable(item->report->extracted_to, plain, error))
         return false;
     struct draft *draft = draft_create_for(DRAFT_NEW, work->directory, error);
@@ -206,6 +211,7 @@ static bool extract(struct work *work, struct node *node, struct session *sessio
 static bool examine(struct gpu_file *file, struct session *session, struct error *error) {
     struct node *node = file->node;
     struct work work = {.session = session, .object = &gpu_file_of(node)->task->binary.object};
+    work.has_loose_cubins = node->loose_kind == LOOSE_CUBIN;
     bool extracted = binary_prove(&file->task->binary, error) &&
                      inventory_list(&work.pool, node, true, &work.stock, error) &&
                      (node->excluded || !work.stock.count || extract(&work, node, session, error));
