@@ -192,6 +192,39 @@ def test_an_archive_that_is_appended_to_a_program(fatpatch, build, kind, has_cod
         assert not fatpatch["check"].json("sm_120", "tree").input["files"]
 
 
+# What sstrip and packers leave of e_shoff, e_shnum and e_shstrndx.
+WITHOUT_SECTIONS = {
+    "no-table": [(40, 48), (60, 64)],
+    "no-offset": [(40, 48)],
+    "no-count": [(60, 64)],
+}
+
+
+@pytest.mark.parametrize("lack", WITHOUT_SECTIONS)
+def test_an_archive_after_a_program_without_sections(fatpatch, build, lack):
+    content = bytearray(fatpatch.copy(PROGRAM).read_bytes())
+    for start, end in WITHOUT_SECTIONS[lack]:
+        content[start:end] = bytes(end - start)
+    program = fatpatch.copy(PROGRAM, "tree/program")
+    program.write_bytes(content)
+    fatpatch.copy(build.library(), "content/libfixture.so")
+    run("bash", "-ec", APPENDED["zip"], program, cwd=fatpatch.directory)
+    run(program)
+    assert_examined_and_left(fatpatch, program)
+
+
+@pytest.mark.parametrize("has_table", [True, False], ids=["table", "no-table"])
+def test_an_archive_after_a_32_bit_program(fatpatch, build, has_table):
+    source = build.write("stub.c", "void _start(void) {}")
+    stub = build.make("stub", "gcc", "-m32", "-nostdlib", "-static", source)
+    program = fatpatch.copy(stub, "tree/program")
+    if not has_table:
+        run("llvm-objcopy", "--strip-sections", program)
+    fatpatch.copy(build.library(), "content/libfixture.so")
+    run("bash", "-ec", APPENDED["tar"], program, cwd=fatpatch.directory)
+    assert_examined_and_left(fatpatch, program)
+
+
 def test_an_archive_beside_a_programs_own_code_is_reported(fatpatch, build):
     fatpatch.copy(build.library(), "content/libfixture.so")
     program = fatpatch.copy(build.executable(), "tree/program")

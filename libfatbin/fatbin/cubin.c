@@ -25,6 +25,7 @@ static bool read_sections(struct bytes bytes, struct cubin *cubin) {
     for (uint64_t i = 1; i < sections.count; i++) {
         const char *name = section_name(&sections, i);
         struct span place = section_place(&sections, i);
+        /* Only where a cut could hide: a later ptxas may add a type that takes no room. */
         if (!name || (sections_follow_table(&sections) && place.size &&
                       !range_fits(bytes.size, place.start, place.size)))
             return false;

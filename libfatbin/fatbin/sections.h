@@ -13,6 +13,7 @@ enum {
     HEADER_SEGMENTS = 32,
     HEADER_SECTIONS = 40,
     HEADER_FLAGS = 48,
+    HEADER_OWN_SIZE = 52,
     HEADER_SEGMENT_SIZE = 54,
     HEADER_SEGMENT_COUNT = 56,
     HEADER_SECTION_COUNT = 60,
@@ -79,11 +80,11 @@ static inline bool section_content(const struct sections *sections, uint64_t ind
                        load64(header + SECTION_SIZE), content);
 }
 
-/* The bytes must hold an ELF header. */
+/* The bytes must hold an ELF header. An offset of 0 means that the file has no table. */
 static inline bool open_sections(struct bytes bytes, struct sections *sections) {
     uint64_t offset = load64(bytes.data + HEADER_SECTIONS);
     struct bytes first;
-    if (!bytes_slice(bytes, offset, SECTION_HEADER_SIZE, &first))
+    if (!offset || !bytes_slice(bytes, offset, SECTION_HEADER_SIZE, &first))
         return false;
     *sections =
         (struct sections){.file = bytes, .count = load16(bytes.data + HEADER_SECTION_COUNT)};

@@ -9,6 +9,7 @@
 #define ELF_32_START "\177ELF\1\1\1"
 
 enum {
+    ELF_32_SEGMENT_SIZE = 32,
     PE_HEADER_SIZE = 24,
     PE_32_PLUS = 0x20B,
     PE_SIGNATURE_ENTRY = 168,
@@ -24,11 +25,17 @@ static void take_in(uint64_t *end, uint64_t offset, uint64_t size) {
         *end = MAX(*end, offset + size < offset ? UINT64_MAX : offset + size);
 }
 
+/* A program runs without sections, so a table that cannot be read is no fault here. */
 static void take_in_sections(uint64_t *end, struct bytes bytes) {
+    uint64_t offset = load64(bytes.data + HEADER_SECTIONS);
+    uint64_t count = load16(bytes.data + HEADER_SECTION_COUNT);
     struct sections sections;
-    if (!open_sections(bytes, &sections))
+    if (!open_sections(bytes, &sections)) {
+        take_in(end, offset, count * SECTION_HEADER_SIZE);
         return;
-    take_in(end, load64(bytes.data + HEADER_SECTIONS), sections.table.size);
+    }
+    take_in(end, offset, sections.table.size);
+    take_in(end, (uint64_t)(sections.names.data - bytes.data), sections.names.size);
     if (!sections_follow_table(&sections) || sections.count > LIMIT_SECTIONS)
         return;
     for (uint64_t i = 1; i < sections.count; i++) {
@@ -37,25 +44,33 @@ static void take_in_sections(uint64_t *end, struct bytes bytes) {
     }
 }
 
+/* Past the end of the bytes if the file is cut short. */
 static uint64_t elf_end(struct bytes bytes) {
-    const uint8_t *header = bytes.data;
+    uint64_t offset = load64(bytes.data + HEADER_SEGMENTS);
+    uint64_t count = load16(bytes.data + HEADER_SEGMENT_COUNT);
     struct bytes segments;
-    struct bytes sections;
-    if (load16(header + 52) != HEADER_SIZE || load16(header + 56) > LIMIT_SEGMENTS ||
-        !bytes_slice(bytes, load64(header + 32),
-                     (uint64_t)load16(header + 56) * SEGMENT_HEADER_SIZE, &segments) ||
-        !bytes_slice(bytes, load64(header + 40),
-                     (uint64_t)load16(header + 60) * SECTION_HEADER_SIZE, &sections))
+    if (load16(bytes.data + HEADER_OWN_SIZE) != HEADER_SIZE || count > LIMIT_SEGMENTS ||
+        !bytes_slice(bytes, offset, count * SEGMENT_HEADER_SIZE, &segments))
         return 0;
     uint64_t end = HEADER_SIZE;
-    take_in(&end, load64(header + 32), segments.size);
-    take_in(&end, load64(header + 40), sections.size);
+    take_in(&end, offset, segments.size);
     for (; segments.size; segments = bytes_from(segments, SEGMENT_HEADER_SIZE))
-        take_in(&end, load64(segments.data + 8), load64(segments.data + 32));
-    struct bytes names = bytes_from(sections, (uint64_t)load16(header + 62) * SECTION_HEADER_SIZE);
-    if (names.size && load32(names.data + 4) != TYPE_NO_BITS)
-        take_in(&end, load64(names.data + 24), load64(names.data + 32));
+        take_in(&end, load64(segments.data + SEGMENT_OFFSET),
+                load64(segments.data + SEGMENT_FILE_SIZE));
     take_in_sections(&end, bytes);
+    return end;
+}
+
+static uint64_t elf_32_end(struct bytes bytes) {
+    const uint8_t *header = bytes.data;
+    struct bytes segments;
+    if (!bytes_slice(bytes, load32(header + 28),
+                     (uint64_t)load16(header + 44) * ELF_32_SEGMENT_SIZE, &segments))
+        return 0;
+    uint64_t end = 0;
+    for (; segments.size; segments = bytes_from(segments, ELF_32_SEGMENT_SIZE))
+        take_in(&end, load32(segments.data + 4), load32(segments.data + 16));
+    take_in(&end, load32(header + 32), (uint64_t)load16(header + 46) * load16(header + 48));
     return end;
 }
 
@@ -106,7 +121,7 @@ static struct bytes overlay_of(struct bytes file) {
     else if (bytes_start_with(file, bytes_of_text(ELF_START)))
         end = elf_end(file);
     else if (bytes_start_with(file, bytes_of_text(ELF_32_START)))
-        end = load32(file.data + 32) + (uint64_t)load16(file.data + 46) * load16(file.data + 48);
+        end = elf_32_end(file);
     if (signature.size && signature.start >= end)
         file.size = MIN(file.size, signature.start);
     return bytes_from(file, end ? end : file.size);
@@ -114,21 +129,16 @@ static struct bytes overlay_of(struct bytes file) {
 
 static struct bytes elf_section_named(struct bytes file, const char *wanted) {
     struct bytes none = bytes_from(file, file.size);
-    if (!bytes_start_with(file, bytes_of_text(ELF_START)) || !embedded_size(file))
+    struct sections sections;
+    if (!bytes_start_with(file, bytes_of_text(ELF_START)) || !embedded_size(file) ||
+        !open_sections(file, &sections))
         return none;
-    struct bytes sections = bytes_of(file.data + load64(file.data + 40),
-                                     (size_t)load16(file.data + 60) * SECTION_HEADER_SIZE);
-    struct bytes of_names =
-        bytes_from(sections, (uint64_t)load16(file.data + 62) * SECTION_HEADER_SIZE);
-    if (!of_names.size)
-        return none;
-    struct bytes names = bytes_from(file, load64(of_names.data + 24));
-    for (; sections.size; sections = bytes_from(sections, SECTION_HEADER_SIZE)) {
-        struct bytes name = bytes_from(names, load32(sections.data));
+    for (uint64_t i = 1; i < sections.count; i++) {
+        struct bytes name =
+            bytes_from(sections.names, load32(section_header(&sections, i) + SECTION_NAME));
         struct bytes content;
         if (bytes_start_with(name, bytes_of(wanted, strlen(wanted) + 1)) &&
-            load32(sections.data + 4) != TYPE_NO_BITS &&
-            bytes_slice(file, load64(sections.data + 24), load64(sections.data + 32), &content))
+            section_place(&sections, i).size && section_content(&sections, i, &content))
             return content;
     }
     return none;
