@@ -11,7 +11,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from devkit import corpus
-from support import environments, packers, wheels
+from support import environments, packers, wheels, windows
 from support.builds import assert_gained
 from support.marks import quick_only
 from support.tools import run, sha256, snapshot
@@ -220,6 +220,15 @@ def test_an_archive_after_a_32_bit_program(fatpatch, build, has_table):
     program = fatpatch.copy(stub, "tree/program")
     if not has_table:
         run("llvm-objcopy", "--strip-sections", program)
+    fatpatch.copy(build.library(), "content/libfixture.so")
+    run("bash", "-ec", APPENDED["tar"], program, cwd=fatpatch.directory)
+    assert_examined_and_left(fatpatch, program)
+
+
+@pytest.mark.parametrize("symbols", ["-g", "-s"])
+def test_an_archive_after_a_windows_program(fatpatch, build, symbols):
+    source = build.write("stub.c", "int main(void) { return 0; }")
+    program = fatpatch.copy(build.make("stub.exe", windows.MINGW, symbols, source), "tree/a.exe")
     fatpatch.copy(build.library(), "content/libfixture.so")
     run("bash", "-ec", APPENDED["tar"], program, cwd=fatpatch.directory)
     assert_examined_and_left(fatpatch, program)

@@ -16,6 +16,7 @@ enum {
     PE_32_SIGNATURE_ENTRY = 152,
     PE_SECTION_SIZE = 40,
     PE_SECTION_LIMIT = 96,
+    PE_SYMBOL_SIZE = 18,
     UPX_TRAILER_SIZE = 36,
     UPX_PE_HEADERS_SIZE = 4096,
 };
@@ -74,8 +75,16 @@ static uint64_t elf_32_end(struct bytes bytes) {
     return end;
 }
 
-/* Where its sections end. The signature lies outside them. */
-static uint64_t pe_sections_end(struct bytes bytes, struct span *signature) {
+/* MinGW puts COFF symbols and their names just after the sections. Any other pointer is stale. */
+static void take_in_symbols(uint64_t *end, struct bytes bytes, uint64_t offset, uint64_t count) {
+    uint64_t names = offset + count * PE_SYMBOL_SIZE;
+    if (offset && offset == *end && range_fits(bytes.size, names, sizeof(uint32_t)) &&
+        range_fits(bytes.size, names, load32(bytes.data + names)))
+        *end = names + MAX(load32(bytes.data + names), sizeof(uint32_t));
+}
+
+/* Where its sections and symbols end. The signature lies outside them. */
+static uint64_t pe_image_end(struct bytes bytes, struct span *signature) {
     struct bytes header = bytes_from(bytes, load32(bytes.data + 60));
     struct bytes table;
     if (header.size < PE_HEADER_SIZE || !bytes_start_with(header, bytes_of("PE\0", 4)) ||
@@ -92,12 +101,13 @@ static uint64_t pe_sections_end(struct bytes bytes, struct span *signature) {
         *signature = (struct span){load32(header.data + entry), load32(header.data + entry + 4)};
     for (; table.size; table = bytes_from(table, PE_SECTION_SIZE))
         take_in(&end, load32(table.data + 20), load32(table.data + 16));
+    take_in_symbols(&end, bytes, load32(header.data + 12), load32(header.data + 16));
     return end;
 }
 
 static uint64_t pe_end(struct bytes bytes) {
     struct span signature = {0};
-    uint64_t end = pe_sections_end(bytes, &signature);
+    uint64_t end = pe_image_end(bytes, &signature);
     take_in(&end, signature.start, signature.size);
     return end;
 }
@@ -117,7 +127,7 @@ static struct bytes overlay_of(struct bytes file) {
     if (file.size < HEADER_SIZE)
         return bytes_from(file, file.size);
     if (bytes_start_with(file, bytes_of_text("MZ")))
-        end = pe_sections_end(file, &signature);
+        end = pe_image_end(file, &signature);
     else if (bytes_start_with(file, bytes_of_text(ELF_START)))
         end = elf_end(file);
     else if (bytes_start_with(file, bytes_of_text(ELF_32_START)))
