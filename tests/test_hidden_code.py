@@ -215,9 +215,7 @@ def test_an_archive_after_a_program_without_sections(fatpatch, build, lack):
 
 @pytest.mark.parametrize("has_table", [True, False], ids=["table", "no-table"])
 def test_an_archive_after_a_32_bit_program(fatpatch, build, has_table):
-    source = build.write("stub.c", "void _start(void) {}")
-    stub = build.make("stub", "gcc", "-m32", "-nostdlib", "-static", source)
-    program = fatpatch.copy(stub, "tree/program")
+    program = fatpatch.copy(build.program_of_32_bits(), "tree/program")
     if not has_table:
         run("llvm-objcopy", "--strip-sections", program)
     fatpatch.copy(build.library(), "content/libfixture.so")

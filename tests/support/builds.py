@@ -109,6 +109,11 @@ class Builder:
         return self.link("fixture", "main.c", "loads.c", *self.wrapped_objects("nvcc"), *options)
 
     @cache
+    def program_of_32_bits(self):
+        source = self.write("stub.c", "void _start(void) {}")
+        return self.make("stub", "gcc", "-m32", "-nostdlib", "-static", source)
+
+    @cache
     def caller(self):
         return self.make("call", "gcc", TESTDATA / "call.c", "-ldl")
 

@@ -169,6 +169,7 @@ def make(build, build_windows):
     arm = (*aarch64.LIBRARY, "loads.c", "-s", "-Wl,-z,max-page-size=4096")
     elf.insert(0, aarch64.Builder(build).link(*arm).read_bytes())
     pe = with_patched(build_windows.lld_link(), build_windows.mingw("-s"))
+    other_hosts = (build.program_of_32_bits(), build_windows.mingw())
     standalone = with_patched(
         build.fatbin(),
         build.fatbin("-arch=sm_120", "--compress-mode=size"),
@@ -209,7 +210,7 @@ def make(build, build_windows):
         "squashfs": squashed(build),
         "program": [
             host + carried
-            for host in (elf[0], pe[0])
+            for host in (elf[0], pe[0], *(path.read_bytes() for path in other_hosts))
             for carried in (wheel(), wheel(zip64=True), pyinstaller_archive(text))
         ],
         "coff": [path.read_bytes() for path in coff],
