@@ -306,6 +306,27 @@ def test_a_manifest_follows_its_directory_when_that_is_closed_or_opened(fatpatch
     assert (snapshot(store), modes(store)) == before
 
 
+@needs_root
+@pytest.mark.parametrize(("group", "mode"), [(5678, 0o700), (5679, 0o750)])
+def test_a_manifest_is_closed_to_a_group_that_loses_its_directory(fatpatch, first, group, mode):
+    def readable_by(group):
+        files = [path for path in store.rglob("*") if path.is_file()]
+        files = [path for path in files if first.name.encode() in path.read_bytes()]
+        return [p for p in files if p.stat().st_gid == group and p.stat().st_mode & stat.S_IRGRP]
+
+    fatpatch.directory.chmod(0o755)
+    os.chown(first.parent, 0, 5678)
+    first.parent.chmod(0o750)
+    store = fill(fatpatch, first.parent)
+    assert len(readable_by(5678)) == 2
+    os.chown(first.parent, 0, group)
+    first.parent.chmod(mode)
+    fatpatch["sync"].run(store)
+    assert not readable_by(5678)
+    again = fatpatch.json("sm_120", first.parent, "--sidecar-only", "--sidecar-dir", store)
+    assert again.input["action"] == "unchanged"
+
+
 def test_a_store_in_a_directory_that_hides_names_shows_none_of_them(fatpatch, first):
     fatpatch.directory.chmod(0o711)
     store = fatpatch.directory / "store"

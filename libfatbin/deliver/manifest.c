@@ -495,6 +495,11 @@ bool manifest_find_if_privacy_changed(struct pool *pool, const struct sidecar *s
         return false;
     bool was_private = !store->is_in_image && file_info(needs).kind == FILE_REGULAR;
     *changed = was_private != (barrier.path != NULL);
+    if (was_private) {
+        struct barrier own = file_barrier(manifest->name, SECRET_CONTENT);
+        bool is_for_same_group = barrier.audience == AUDIENCE_GROUP && barrier.group == own.group;
+        *changed |= own.audience == AUDIENCE_GROUP && !is_for_same_group;
+    }
     return true;
 }
 
