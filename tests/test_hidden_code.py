@@ -179,12 +179,16 @@ APPENDED = {
 }
 
 
+def append(fatpatch, program, kind, member):
+    fatpatch.copy(member, "content/libfixture.so")
+    run("bash", "-ec", APPENDED[kind], program, cwd=fatpatch.directory)
+
+
 @pytest.mark.parametrize("kind", quick_only(APPENDED, "zip", "adjusted-zip", "squashfs"))
 @pytest.mark.parametrize("has_code", [True, False], ids=["code", "none"])
 def test_an_archive_that_is_appended_to_a_program(fatpatch, build, kind, has_code):
-    fatpatch.copy(build.library() if has_code else PROGRAM, "content/libfixture.so")
     program = fatpatch.copy(PROGRAM, "tree/program")
-    run("bash", "-ec", APPENDED[kind], program, cwd=fatpatch.directory)
+    append(fatpatch, program, kind, build.library() if has_code else PROGRAM)
     run(program)
     if has_code:
         assert_examined_and_left(fatpatch, program)
@@ -202,13 +206,12 @@ WITHOUT_SECTIONS = {
 
 @pytest.mark.parametrize("lack", WITHOUT_SECTIONS)
 def test_an_archive_after_a_program_without_sections(fatpatch, build, lack):
-    content = bytearray(fatpatch.copy(PROGRAM).read_bytes())
+    content = bytearray(PROGRAM.read_bytes())
     for start, end in WITHOUT_SECTIONS[lack]:
         content[start:end] = bytes(end - start)
     program = fatpatch.copy(PROGRAM, "tree/program")
     program.write_bytes(content)
-    fatpatch.copy(build.library(), "content/libfixture.so")
-    run("bash", "-ec", APPENDED["zip"], program, cwd=fatpatch.directory)
+    append(fatpatch, program, "zip", build.library())
     run(program)
     assert_examined_and_left(fatpatch, program)
 
@@ -218,8 +221,7 @@ def test_an_archive_after_a_32_bit_program(fatpatch, build, has_table):
     program = fatpatch.copy(build.program_of_32_bits(), "tree/program")
     if not has_table:
         run("llvm-objcopy", "--strip-sections", program)
-    fatpatch.copy(build.library(), "content/libfixture.so")
-    run("bash", "-ec", APPENDED["tar"], program, cwd=fatpatch.directory)
+    append(fatpatch, program, "tar", build.library())
     assert_examined_and_left(fatpatch, program)
 
 
@@ -227,15 +229,13 @@ def test_an_archive_after_a_32_bit_program(fatpatch, build, has_table):
 def test_an_archive_after_a_windows_program(fatpatch, build, symbols):
     source = build.write("stub.c", "int main(void) { return 0; }")
     program = fatpatch.copy(build.make("stub.exe", windows.MINGW, symbols, source), "tree/a.exe")
-    fatpatch.copy(build.library(), "content/libfixture.so")
-    run("bash", "-ec", APPENDED["tar"], program, cwd=fatpatch.directory)
+    append(fatpatch, program, "tar", build.library())
     assert_examined_and_left(fatpatch, program)
 
 
 def test_an_archive_beside_a_programs_own_code_is_reported(fatpatch, build):
-    fatpatch.copy(build.library(), "content/libfixture.so")
     program = fatpatch.copy(build.executable(), "tree/program")
-    run("bash", "-ec", APPENDED["zip"], program, cwd=fatpatch.directory)
+    append(fatpatch, program, "zip", build.library())
     report = fatpatch["list"].json("tree", status=1)
     assert len(report.file["modules"]) == 4 and "carries an" in unexamined(report)[0]["cause"]
 

@@ -175,7 +175,8 @@ bool embedded_is_packed(struct bytes file) {
         return false;
     if (bytes_start_with(file, bytes_of_text("MZ")))
         return text_contains(headers, "UPX1") && text_contains(headers, "UPX!");
-    size_t table_end = HEADER_SIZE + (size_t)load16(file.data + 56) * SEGMENT_HEADER_SIZE;
+    size_t table_end =
+        HEADER_SIZE + (size_t)load16(file.data + HEADER_SEGMENT_COUNT) * SEGMENT_HEADER_SIZE;
     return bytes_start_with(bytes_from(file, file.size - UPX_TRAILER_SIZE), mark) ||
            bytes_start_with(bytes_from(file, table_end + sizeof(uint32_t)), mark);
 }
